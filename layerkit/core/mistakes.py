@@ -1,0 +1,108 @@
+"""The wording for a ``forward`` or ``backward`` that breaks the rules for Functions."""
+
+import linecache
+import re
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..errors import FunctionError, WriteError
+from .signature import parse
+
+Shape = tuple[int, ...]
+
+
+def input_name(function: Any, position: int) -> str:
+    """Name an input as ``input 1 (gain)``, or as ``input 1`` where there is no signature."""
+    names = parse(function.signature).names if function.signature is not None else ()
+    return f"input {position}" + (f" ({names[position]})" if position < len(names) else "")
+
+
+def wrong_count(function: Any, returned: int, expected: int) -> FunctionError:
+    """Describe a ``backward`` that returned too few or too many gradients."""
+    names = ", ".join(input_name(function, position) for position in range(expected))
+    return FunctionError(
+        f"{type(function).__name__}.backward returned {returned} gradient(s) for {expected} "
+        f"input(s): {names}. Return one per input, in order, with None where there is none."
+    )
+
+
+def shape_advice(got: Shape, wanted: Shape) -> str:
+    """Say how a gradient of shape ``got`` probably becomes one of shape ``wanted``."""
+    added = len(got) - len(wanted)
+    if added >= 0 and all(n in (1, m) for n, m in zip(wanted, got[added:], strict=True)):
+        stretched = [added + i for i, n in enumerate(wanted) if n != got[added + i]]
+        axes = (*range(added), *stretched)
+        reshape = f", then reshape it to {wanted}" if stretched else ""
+        return f"sum it over axis {axes[0] if len(axes) == 1 else axes}{reshape}"
+    if added == 1:
+        for axis in range(len(got)):
+            if got[:axis] + got[axis + 1 :] == wanted:
+                return f"sum it over axis {axis}"
+    if sorted(got) == sorted(wanted):
+        return "its axes are in another order, so transpose it"
+    if np.prod(got) == np.prod(wanted):
+        return f"reshape it to {wanted}"
+    return "return one gradient per input, in order, each of that input's shape"
+
+
+def wrong_shape(function: Any, position: int, got: Shape, wanted: Shape) -> FunctionError:
+    """Describe a gradient whose shape is not its input's."""
+    return FunctionError(
+        f"{type(function).__name__}.backward returned a gradient of shape {got} for "
+        f"{input_name(function, position)} of shape {wanted}. Fix: {shape_advice(got, wanted)}."
+    )
+
+
+def not_an_array(function: Any, method: str, value: object) -> FunctionError:
+    """Describe a result that is not an array of real numbers."""
+    what = "None" if value is None else f"a {type(value).__name__}"
+    if hasattr(value, "dtype"):
+        what += f" of dtype {value.dtype}"
+    return FunctionError(
+        f"{type(function).__name__}.{method} returned {what}. "
+        "Return an array of real numbers, or a tuple of them."
+    )
+
+
+def explain_write(
+    error: ValueError, function: Any, method: str, inputs: Sequence[Any], grads: Sequence[Any] = ()
+) -> None:
+    """Raise a WriteError that names the array, if ``error`` is NumPy's refusal of a write."""
+    if isinstance(error, WriteError) or "read-only" not in str(error):
+        return
+    handed = {input_name(function, i): array for i, array in enumerate(inputs)}
+    handed |= {f"grad_outputs[{i}]": array for i, array in enumerate(grads)}
+    target = _written(error, handed) or "one of its inputs" + (" or grad_outputs" if grads else "")
+    raise WriteError(
+        f"{type(function).__name__}.{method} wrote into {target}, which is read-only because "
+        "others share it. Make a new array (`a = a * b`, not `a *= b`), or .copy() it first."
+    ) from error
+
+
+def _written(error: Exception, handed: Mapping[str, Any]) -> str | None:
+    """Find which of the ``handed`` arrays the failing line names first, innermost frame first."""
+    frames, trace = [], error.__traceback__
+    while trace and (trace := trace.tb_next):
+        frames.append((trace.tb_frame, trace.tb_lineno))
+    for frame, number in reversed(frames):
+        line = linecache.getline(frame.f_code.co_filename, number)
+        for value in _values_named(line, frame.f_locals):
+            for name, array in handed.items():
+                both = isinstance(value, np.ndarray) and isinstance(array, np.ndarray)
+                if both and np.may_share_memory(value, array):
+                    return name
+    return None
+
+
+def _values_named(line: str, scope: Mapping[str, Any]) -> list[Any]:
+    """List the local values in a line of source, with an ``out=`` argument first."""
+    values = []
+    name_and_index = r"(\w+)(?:\[(\d+)\])?"
+    for name, index in re.findall("out=" + name_and_index, line) + re.findall(name_and_index, line):
+        value = scope.get(name)
+        if isinstance(value, tuple) and index and int(index) < len(value):
+            value = value[int(index)]
+        values.append(value)
+    return values

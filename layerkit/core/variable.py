@@ -1,0 +1,327 @@
+"""Variable: an array that remembers the call that made it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, NoReturn, cast
+
+import numpy as np
+
+from ..errors import DeviceError, GraphError, InputError
+from .arrays import Array
+from .devices import array_module, device_of, on_gpu, to_device
+from .graph import Node, propagate, take
+
+if TYPE_CHECKING:
+    from numpy.typing import ArrayLike, DTypeLike
+
+#: Operators are Functions, which make Variables. They add themselves here, so that imports
+#: run one way.
+OPERATORS: dict[str, Callable[..., Variable]] = {}
+
+_COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
+
+Axes = int | tuple[int, ...] | None
+
+
+def holds_variable(value: object) -> bool:
+    """Say whether ``value`` is a Variable that needs a gradient, or a sequence with one in it."""
+    if isinstance(value, (list, tuple)):
+        return any(map(holds_variable, value))
+    return isinstance(value, Variable) and value.requires_grad
+
+
+def as_array(value: Any) -> Array:
+    """Return ``value`` as an array of real numbers, or say why it is none."""
+    if holds_variable(value):
+        raise InputError(
+            "Making an array of Variables would drop their gradients. "
+            "Join them with F.stack, or pass .data for the values alone."
+        )
+    if isinstance(value, Variable):
+        return value.data
+    array: Array = value if on_gpu(value) else np.asarray(value)
+    if array.dtype.kind == "c":
+        raise InputError("Complex numbers are not supported: pass real and imaginary parts apart.")
+    if array.dtype.kind not in "biuf":
+        raise InputError(
+            f"Expected an array of numbers, but got a {type(value).__name__} "
+            f"(as an array, of dtype {array.dtype})."
+        )
+    return array
+
+
+class Variable:
+    """An array with a gradient.
+
+    Args:
+        data: The values. An array is kept, not copied.
+        requires_grad: Whether ``backward`` computes a gradient for it. Never true for integers.
+
+    Attributes:
+        data: The array. That of a computed Variable is read-only.
+        grad: The gradient accumulated so far on a leaf, or None.
+    """
+
+    __slots__ = ("__weakref__", "_index", "_node", "_requires_grad", "data", "grad")
+
+    data: Array
+    grad: Array | None
+    _node: Node | None
+    _index: int
+
+    def __init__(self, data: ArrayLike, requires_grad: bool = True) -> None:
+        if type(data) is not np.ndarray or data.dtype.kind != "f":
+            data = as_array(data)
+            requires_grad = requires_grad and data.dtype.kind == "f"
+        self.data = data
+        self.grad = self._node = None
+        self._requires_grad = bool(requires_grad)
+
+    @property
+    def requires_grad(self) -> bool:
+        """Whether ``backward`` computes a gradient for this Variable."""
+        return self._requires_grad
+
+    @requires_grad.setter
+    def requires_grad(self, value: bool) -> None:
+        self._requires_grad = bool(value) and self.dtype.kind == "f"
+        if not value:
+            self._node = None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The length of each axis."""
+        return self.data.shape
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        """The type of the elements."""
+        return self.data.dtype
+
+    @property
+    def ndim(self) -> int:
+        """The number of axes."""
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        """The number of elements."""
+        return self.data.size
+
+    def item(self) -> Any:
+        """Return the only element as a Python number."""
+        return self.data.item()
+
+    def detach(self) -> Variable:
+        """Return a constant that shares this Variable's values."""
+        return Variable(self.data, requires_grad=False)
+
+    def backward(self, grad: ArrayLike | None = None, *, retain_graph: bool = False) -> None:
+        """Add the gradient of this Variable to the ``grad`` of every leaf that it came from.
+
+        Args:
+            grad: The gradient arriving from upstream; needed unless there is just one element.
+            retain_graph: Keep what the calls saved, so that backward can run again.
+        """
+        for total in propagate([(self, self._seed(grad))], retain_graph).values():
+            leaf = total[0]
+            if leaf._requires_grad:
+                gradient = take(total)
+                if leaf.grad is not None:
+                    gradient += leaf.grad
+                leaf.grad = gradient
+
+    def _seed(self, grad: Any) -> Array:
+        data = self.data
+        if not self._requires_grad:
+            raise GraphError(
+                "This Variable has no gradient to follow: it is an integer, was made under "
+                "no_grad(), or depends on no Variable with requires_grad=True."
+            )
+        if grad is None:
+            if data.size != 1:
+                raise GraphError(
+                    f"backward() on shape {data.shape} needs the upstream gradient. "
+                    "Pass one of that shape, or reduce first, as in .sum().backward()."
+                )
+            grad = array_module(data).ones(data.shape, data.dtype)
+        elif type(grad) is not type(data) or grad.dtype is not data.dtype:
+            grad = as_array(grad.data if isinstance(grad, Variable) else grad)
+            grad = to_device(grad, device_of(data)).astype(data.dtype, copy=False)
+        if grad.shape != data.shape:
+            raise GraphError(
+                f"backward() got a gradient of shape {grad.shape} for a Variable of shape "
+                f"{data.shape}. They must be the same."
+            )
+        return grad  # type: ignore[no-any-return]
+
+    @property
+    def T(self) -> Variable:  # noqa: N802
+        """This Variable with its axes reversed."""
+        return self.transpose()
+
+    def reshape(self, *shape: int | Sequence[int]) -> Variable:
+        """Return the same elements in another shape."""
+        return OPERATORS["reshape"](self, _one_tuple(shape))
+
+    def transpose(self, *axes: int | Sequence[int] | None) -> Variable:
+        """Put the axes in the given order, or reverse them."""
+        return OPERATORS["transpose"](self, None if axes in ((), (None,)) else _one_tuple(axes))
+
+    def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Variable:
+        """Sum over ``axis``, or over everything."""
+        return OPERATORS["sum"](self, axis, keepdims)
+
+    def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Variable:
+        """Average over ``axis``, or over everything."""
+        return OPERATORS["mean"](self, axis, keepdims)
+
+    def astype(self, dtype: DTypeLike) -> Variable:
+        """Convert to ``dtype``; the gradient is converted back."""
+        return OPERATORS["astype"](self, dtype)
+
+    def __getitem__(self, index: Any) -> Variable:
+        return OPERATORS["getitem"](self, index)
+
+    def __neg__(self) -> Variable:
+        return OPERATORS["negative"](self)
+
+    def __add__(self, other: Any) -> Variable:
+        return OPERATORS["add"](self, other)
+
+    def __radd__(self, other: Any) -> Variable:
+        return OPERATORS["add"](other, self)
+
+    def __sub__(self, other: Any) -> Variable:
+        return OPERATORS["subtract"](self, other)
+
+    def __rsub__(self, other: Any) -> Variable:
+        return OPERATORS["subtract"](other, self)
+
+    def __mul__(self, other: Any) -> Variable:
+        return OPERATORS["multiply"](self, other)
+
+    def __rmul__(self, other: Any) -> Variable:
+        return OPERATORS["multiply"](other, self)
+
+    def __truediv__(self, other: Any) -> Variable:
+        return OPERATORS["divide"](self, other)
+
+    def __rtruediv__(self, other: Any) -> Variable:
+        return OPERATORS["divide"](other, self)
+
+    def __pow__(self, other: Any) -> Variable:
+        return OPERATORS["power"](self, other)
+
+    def __rpow__(self, other: Any) -> Variable:
+        return OPERATORS["power"](other, self)
+
+    def __matmul__(self, other: Any) -> Variable:
+        return OPERATORS["matmul"](self, other)
+
+    def __rmatmul__(self, other: Any) -> Variable:
+        return OPERATORS["matmul"](other, self)
+
+    # A comparison has no gradient, so it gives a plain array of booleans.
+    def __lt__(self, other: Any) -> Any:
+        return self.data < values_of(other)
+
+    def __le__(self, other: Any) -> Any:
+        return self.data <= values_of(other)
+
+    def __gt__(self, other: Any) -> Any:
+        return self.data > values_of(other)
+
+    def __ge__(self, other: Any) -> Any:
+        return self.data >= values_of(other)
+
+    def __eq__(self, other: object) -> Any:
+        return self.data == values_of(other)
+
+    def __ne__(self, other: object) -> Any:
+        return self.data != values_of(other)
+
+    __hash__ = object.__hash__
+
+    def __len__(self) -> int:
+        return len(self.data)
+
+    def __iter__(self) -> Iterator[Variable]:
+        return (self[i] for i in range(len(self)))
+
+    def __bool__(self) -> bool:
+        return bool(self.data)
+
+    def __float__(self) -> float:
+        return float(self.item())
+
+    def __int__(self) -> int:
+        return int(self.item())
+
+    def __format__(self, spec: str) -> str:
+        return format(self.item(), spec) if spec or not self.ndim else str(self)
+
+    def __repr__(self) -> str:
+        opening = f"{type(self).__name__}("
+        values = np.array2string(to_device(self.data, "cpu"), separator=", ", prefix=opening)
+        constant = "" if self._requires_grad else ", requires_grad=False"
+        return f"{opening}{values}, dtype={self.dtype}{constant})"
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> Array:
+        if on_gpu(self.data):
+            raise DeviceError('This Variable is on the GPU: use lk.to_device(v.data, "cpu").')
+        return np.array(self.data, dtype=dtype, copy=copy)
+
+    def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
+        # `array + variable` arrives here, as np.add(array, variable).
+        if method == "__call__" and not kwargs:
+            if ufunc.__name__ in OPERATORS:
+                return OPERATORS[ufunc.__name__](*inputs)
+            if ufunc.__name__ in _COMPARISONS:
+                return ufunc(*map(values_of, inputs))
+        self.__array_function__(ufunc)
+
+    def __array_function__(self, function: Any, *ignored: Any) -> NoReturn:
+        raise TypeError(
+            f"np.{function.__name__} would drop the gradient of a Variable. Use its operators and "
+            "methods or layerkit.functions, or pass .data if you want no gradient."
+        )
+
+    def __getstate__(self) -> Any:
+        """Leave the graph behind: the copy of a computed Variable is a constant."""
+        attributes, slots = cast(Any, object.__getstate__(self))
+        if self._node is not None:
+            slots = {**slots, "_node": None, "_requires_grad": False}
+        return attributes, slots
+
+
+def values_of(value: Any) -> Any:
+    """Return a Variable's array, and anything else as it is."""
+    return value.data if isinstance(value, Variable) else value
+
+
+def _one_tuple(args: tuple[Any, ...]) -> tuple[int, ...]:
+    return tuple(args[0]) if len(args) == 1 and isinstance(args[0], Sequence) else args
+
+
+def grad(
+    outputs: Sequence[Variable],
+    inputs: Sequence[Variable],
+    grad_outputs: Sequence[ArrayLike | None],
+    *,
+    retain_graph: bool = False,
+) -> tuple[Array | None, ...]:
+    """Return the gradients of the leaves ``inputs``, and leave every ``.grad`` alone.
+
+    Args:
+        outputs: The Variables to start from. Those that need no gradient are passed over.
+        inputs: Leaves. One that no gradient reaches gets None.
+        grad_outputs: The upstream gradient of each output, as for :meth:`Variable.backward`.
+        retain_graph: Keep what the calls saved, so that backward can run again.
+    """
+    if any(variable._node is not None for variable in inputs):
+        raise GraphError("grad() takes leaves as inputs, not computed Variables.")
+    pairs = zip(outputs, grad_outputs, strict=True)
+    totals = propagate([(y, y._seed(gy)) for y, gy in pairs if y._requires_grad], retain_graph)
+    return tuple([take(totals[id(x)]) if id(x) in totals else None for x in inputs])

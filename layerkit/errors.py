@@ -1,0 +1,85 @@
+"""The exceptions that layerkit raises. Each message names the cause and the fix."""
+
+from typing import Any
+
+__all__ = [
+    "AmbiguousLayerError",
+    "CheckFailed",
+    "CheckpointError",
+    "DeviceError",
+    "FunctionError",
+    "GraphError",
+    "InputError",
+    "LayerkitError",
+    "LinkError",
+    "RegistryError",
+    "ScaffoldError",
+    "SignatureError",
+    "StateError",
+    "UnknownLayerError",
+    "WriteError",
+]
+
+
+class LayerkitError(Exception):
+    """The base of layerkit's own exceptions."""
+
+
+class InputError(LayerkitError, ValueError):
+    """A layer, or the harness, was given something that it cannot take."""
+
+
+class SignatureError(LayerkitError, ValueError):
+    """A Function's ``signature`` cannot be parsed."""
+
+
+class FunctionError(LayerkitError, TypeError):
+    """A ``forward`` or ``backward`` broke the rules for Functions."""
+
+
+class WriteError(FunctionError, ValueError):
+    """A ``forward`` or ``backward`` wrote into an array that it was handed."""
+
+
+class GraphError(LayerkitError, RuntimeError):
+    """The backward pass cannot run: its graph is absent, freed or out of date."""
+
+
+class DeviceError(LayerkitError, RuntimeError):
+    """A device is unknown or unavailable, or arrays on different devices met."""
+
+
+class LinkError(LayerkitError, ValueError):
+    """A link's members cannot be named, or a lazy parameter was used before it had a size."""
+
+
+class StateError(LayerkitError, ValueError):
+    """A state dict does not fit the link or optimizer; nothing was changed."""
+
+
+class CheckpointError(LayerkitError, ValueError):
+    """A file is not a checkpoint that this release can read."""
+
+
+class RegistryError(LayerkitError, ValueError):
+    """A layer or plugin cannot be registered as asked."""
+
+
+class UnknownLayerError(LayerkitError, LookupError):
+    """No registered layer or plugin has this name."""
+
+
+class AmbiguousLayerError(LayerkitError, LookupError):
+    """Several plugins offer this name; ``plugin:Name`` picks one."""
+
+
+class ScaffoldError(LayerkitError, ValueError):
+    """A project cannot be generated as asked; nothing was written."""
+
+
+class CheckFailed(LayerkitError, AssertionError):
+    """A check ended in anything but a pass. ``report`` holds the whole Report."""
+
+    def __init__(self, report: Any) -> None:
+        super().__init__(report)
+        self.report = report

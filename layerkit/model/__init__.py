@@ -1,0 +1,1 @@
+"""Parameters, the links that hold them, and their state."""

@@ -1,0 +1,265 @@
+"""Link: a layer's parameters, buffers and children."""
+
+from __future__ import annotations
+
+import copy
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from types import MappingProxyType
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+
+from ..core.arrays import Array
+from ..core.devices import device_module
+from . import assignment, state
+from .hooks import Hookable
+from .members import Holder, is_link, is_parameter, members, walk
+from .parameter import Parameter, converted
+
+if TYPE_CHECKING:
+    from numpy.typing import DTypeLike
+
+
+class Link(Holder, Hookable):
+    """Holds a layer's parameters: subclass it, assign them in ``__init__``, and write ``forward``.
+
+    Assignment registers a Parameter or a Link, also inside a plain list, tuple or dict. A subclass
+    may define a classmethod ``examples(rng)`` that yields what the harness checks.
+
+    Attributes:
+        training: True until :meth:`eval` is called.
+    """
+
+    # These defaults are replaced, never changed, so a link works without ``super().__init__()``.
+    training: bool = True
+    #: Whether each buffer is persistent.
+    _buffers: Mapping[str, bool] = MappingProxyType({})
+    #: The kind of each parameter or child that is None for now.
+    _vacant: Mapping[str, str] = MappingProxyType({})
+
+    if TYPE_CHECKING:  # subclasses choose their own arguments, and members come by any name
+        forward: Callable[..., Any]
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    else:
+
+        def forward(self, *args: Any, **kwargs: Any) -> Any:
+            """Compute the outputs. Call the link itself, not this, so that its hooks run."""
+            raise NotImplementedError(f"{type(self).__name__} has no forward method.")
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        """Run ``forward`` and the hooks."""
+        if self._hooks is None:
+            return self.forward(*args, **kwargs)
+        return self._hooks.call(self, args, kwargs)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        current = vars(self).get(name)
+        kind = assignment.kind_of(current) or self._vacant.get(name)
+        if value is None:
+            if kind:
+                vars(self)["_vacant"] = {**self._vacant, name: kind}
+        elif name in self._buffers:
+            value = assignment.as_buffer(self, name, value, current)
+        elif kind and assignment.kind_of(value) != kind:
+            raise assignment.wrong_kind(self, name, kind, value)
+        else:
+            if assignment.kind_of(value) and name != "forward" and hasattr(Link, name):
+                raise TypeError(f"{name!r} is an attribute of every Link. Choose another name.")
+            assignment.check_members(self, name, value)
+        super().__setattr__(name, value)
+
+    def __delattr__(self, name: str) -> None:
+        super().__delattr__(name)
+        for table in ("_buffers", "_vacant"):
+            if name in (entries := getattr(self, table)):
+                vars(self)[table] = {key: entries[key] for key in entries if key != name}
+
+    def register_parameter(self, name: str, parameter: Parameter | None) -> None:
+        """Assign a parameter. None reserves the name for one, and lists nothing."""
+        self._register(name, parameter, "parameter")
+
+    def add_link(self, name: str, link: Link | None) -> None:
+        """Assign a child."""
+        self._register(name, link, "link")
+
+    def register_buffer(self, name: str, array: Any, persistent: bool = True) -> None:
+        """Keep a copy of ``array`` as state that is not trained; later assignment keeps it so.
+
+        A buffer that is not ``persistent`` follows ``astype`` and ``to_device``, but is not saved.
+        """
+        self._check_name(name, "buffer")
+        if array is not None:
+            array = np.asarray(array) if isinstance(array, int | float) else array
+            array = assignment.as_buffer(self, name, array, None).copy()
+        vars(self).update({"_buffers": {**self._buffers, name: persistent}, name: array})
+
+    def _register(self, name: str, value: object, kind: str) -> None:
+        self._check_name(name, kind)
+        if value is None:
+            vars(self)["_vacant"] = {**self._vacant, name: kind}
+        elif assignment.kind_of(value) != kind:
+            raise assignment.wrong_kind(self, name, kind, value)
+        setattr(self, name, value)
+
+    def _check_name(self, name: str, kind: str) -> None:
+        if not isinstance(name, str) or not name or "." in name:
+            raise ValueError(f"A {kind}'s name is a string without dots, not {name!r}.")
+        current = assignment.kind_of(vars(self).get(name)) or self._vacant.get(name)
+        taken = hasattr(type(self), name) or vars(self).get(name) is not None or current
+        if taken and ("buffer" if name in self._buffers else current) != kind:
+            raise TypeError(
+                f"{type(self).__name__}.{name} exists already and is no {kind}. "
+                "Choose another name, or `del` it first."
+            )
+
+    def _own_buffers(self, persistent: bool = False) -> Iterator[tuple[str, Array]]:
+        for name, is_persistent in self._buffers.items():
+            if vars(self)[name] is not None and (is_persistent or not persistent):
+                yield name, vars(self)[name]
+
+    def _walk(self, prefix: str, recurse: bool) -> Iterable[tuple[str, Link, dict[str, Any]]]:
+        prefix = prefix and f"{prefix}."
+        return walk(self, prefix) if recurse else [(prefix, self, members(self))]
+
+    def named_parameters(
+        self, prefix: str = "", recurse: bool = True
+    ) -> Iterator[tuple[str, Parameter]]:
+        """Yield each parameter once with its dotted name: the link's own, then its children's."""
+        return _once(
+            (place + name, value)
+            for place, _, found in self._walk(prefix, recurse)
+            for name, value in found.items()
+            if is_parameter(value)
+        )
+
+    def parameters(self, recurse: bool = True) -> Iterator[Parameter]:
+        """Yield each parameter once."""
+        return (parameter for _, parameter in self.named_parameters(recurse=recurse))
+
+    def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Array]]:
+        """Yield each buffer once with its dotted name."""
+        return _once(
+            (place + name, array)
+            for place, link, _ in self._walk(prefix, recurse)
+            for name, array in link._own_buffers()
+        )
+
+    def buffers(self, recurse: bool = True) -> Iterator[Array]:
+        """Yield each buffer once."""
+        return (array for _, array in self.named_buffers(recurse=recurse))
+
+    def named_children(self) -> Iterator[tuple[str, Link]]:
+        """Yield each link directly below this one once, with its name."""
+        return _once((name, value) for name, value in members(self).items() if is_link(value))
+
+    def children(self) -> Iterator[Link]:
+        """Yield each link directly below this one once."""
+        return (child for _, child in self.named_children())
+
+    def named_links(self, prefix: str = "") -> Iterator[tuple[str, Link]]:
+        """Yield this link, named ``prefix``, and then each link below it once."""
+        return ((place[:-1], link) for place, link, _ in self._walk(prefix, recurse=True))
+
+    def links(self) -> Iterator[Link]:
+        """Yield this link and then each link below it once."""
+        return (link for _, link in self.named_links())
+
+    @property
+    def has_uninitialized_params(self) -> bool:
+        """Whether a lazy parameter here or below still waits for its shape."""
+        return not all(parameter.initialized for parameter in self.parameters())
+
+    def reset_parameters(self) -> None:
+        """Draw every parameter here and below again, each from the ``init`` it was made with.
+
+        Override this in a link whose parameters are made from arrays.
+        """
+        for parameter in self.parameters(recurse=False):
+            parameter.reset()
+        for child in self.children():
+            child.reset_parameters()
+
+    def zero_grad(self) -> None:
+        """Set the ``grad`` of every parameter to None."""
+        for parameter in self.parameters():
+            parameter.grad = None
+
+    def train(self, mode: bool = True) -> Self:
+        """Put this link and all below it in training mode, or out of it."""
+        if not isinstance(mode, bool):
+            raise TypeError(f"train() takes True or False, not {mode!r}.")
+        self.training = mode
+        for child in self.children():
+            child.train(mode)
+        return self
+
+    def eval(self) -> Self:
+        """Put this link and all below it in evaluation mode."""
+        return self.train(False)
+
+    def astype(self, dtype: DTypeLike) -> Self:
+        """Convert every float parameter, gradient and buffer to ``dtype``, in place."""
+        if np.dtype(dtype).kind != "f":
+            raise TypeError(f"A link's dtype is a float dtype, not {np.dtype(dtype)}.")
+        return self._convert(dtype, None)
+
+    def to_device(self, device: str) -> Self:
+        """Move every parameter, gradient and buffer to ``"cpu"`` or ``"cuda"``, in place."""
+        device_module(device)
+        return self._convert(None, device)
+
+    def _convert(self, dtype: DTypeLike | None, device: str | None) -> Self:
+        buffers = {id(array): converted(array, dtype, device) for array in self.buffers()}
+        for parameter in self.parameters():
+            parameter._convert(dtype, device)
+        for link in self.links():
+            vars(link).update({name: buffers[id(array)] for name, array in link._own_buffers()})
+        return self
+
+    def state_dict(self) -> dict[str, Array]:
+        """Return a copy of the parameters and persistent buffers, by dotted name."""
+        return state.collect(self)
+
+    def load_state_dict(
+        self, state_dict: Mapping[str, Any], strict: bool = True
+    ) -> state.LoadResult:
+        """Check ``state_dict`` and then write it in place. A refused load changes nothing.
+
+        With ``strict``, a missing or an unexpected key is a StateError; a wrong shape always is.
+        """
+        return state.restore(self, state_dict, strict)
+
+    def extra_repr(self) -> str:
+        """Return the text between the brackets of ``repr``: the shapes of the own parameters."""
+        return ", ".join(f"{name}={p.shape}" for name, p in self.named_parameters(recurse=False))
+
+    def _branches(self) -> dict[str, Any]:
+        return {name: value for name, value in members(self).items() if is_link(value)}
+
+    def __repr__(self) -> str:
+        lines = [f"({name}): {value!r}" for name, value in self._branches().items()]
+        if not lines:
+            return f"{type(self).__name__}({self.extra_repr()})"
+        body = "\n".join(filter(None, [self.extra_repr(), *lines])).replace("\n", "\n  ")
+        return f"{type(self).__name__}(\n  {body}\n)"
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = copy.copy(self)
+        for name, value in vars(twin).items():
+            # deepcopy would leave a weak reference pointing at the original's parent.
+            if type(value) is weakref.ref and id(value()) in memo:
+                vars(twin)[name] = weakref.ref(memo[id(value())])
+            else:
+                vars(twin)[name] = copy.deepcopy(value, memo)
+        return twin
+
+
+def _once(pairs: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:
+    seen = set()
+    for name, value in pairs:
+        if id(value) not in seen:
+            seen.add(id(value))
+            yield name, value

@@ -1,0 +1,70 @@
+"""Finding the installed plugins' entry points, without importing any of them."""
+
+import os
+import re
+from typing import Any
+
+from .plugin import Plugin
+
+GROUP = "layerkit"
+
+
+def normalized(name: str) -> str:
+    """Fold the spellings of one name: case, and ``-``, ``_`` and ``.``."""
+    return re.sub(r"[-_.]+", "_", name.strip()).lower()
+
+
+def bundled() -> list[Plugin]:
+    """Return the plugins of layerkit's own distribution."""
+    from importlib import metadata
+
+    # An old copy's metadata may lie earlier on the path; the first with entry points is in use.
+    for distribution in metadata.distributions(name="layerkit"):
+        if found := _plugins_of(distribution, bundled=True):
+            return found
+    return []
+
+
+def third_party() -> list[Plugin]:
+    """Return the plugins of all other distributions, in an order that installing cannot change."""
+    from importlib import metadata
+
+    found: list[Plugin] = []
+    seen = {"layerkit"}
+    for distribution in metadata.distributions():
+        # Only text is read from the others, so one with broken metadata cannot stop discovery.
+        try:
+            declares = f"[{GROUP}]" in (distribution.read_text("entry_points.txt") or "")
+        except (OSError, UnicodeError):
+            continue
+        if declares and (name := normalized(distribution.name or "unnamed")) not in seen:
+            seen.add(name)  # as with imports, the first on the path is the one in use
+            try:
+                found += _plugins_of(distribution, bundled=False)
+            except (TypeError, ValueError) as error:
+                broken = Plugin(name, name, distribution=distribution)
+                broken.fail(f"its entry_points.txt cannot be read: {error}", "Reinstall it.")
+                found.append(broken)
+    return sorted(found, key=lambda plugin: (plugin.name, plugin.origin))
+
+
+def _plugins_of(distribution: Any, *, bundled: bool) -> list[Plugin]:
+    return [
+        Plugin(point.name, point.value, distribution=distribution, bundled=bundled)
+        for point in distribution.entry_points.select(group=GROUP)
+    ]
+
+
+def apply_environment(plugin: Plugin) -> None:
+    """Block ``plugin`` if ``LAYERKIT_DISABLE`` names it, or ``LAYERKIT_PLUGINS`` does not."""
+    name = normalized(plugin.name)
+    allowed = _names_in("LAYERKIT_PLUGINS")
+    if name in (_names_in("LAYERKIT_DISABLE") or ()):
+        plugin.block("LAYERKIT_DISABLE names it", "Remove it from LAYERKIT_DISABLE.")
+    elif allowed is not None and name not in allowed and not plugin.bundled:
+        plugin.block("LAYERKIT_PLUGINS does not name it", "Add it to LAYERKIT_PLUGINS.")
+
+
+def _names_in(variable: str) -> set[str] | None:
+    value = os.environ.get(variable)
+    return None if value is None else {normalized(name) for name in value.split(",")}

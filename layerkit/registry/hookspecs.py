@@ -1,0 +1,35 @@
+"""The hooks that a plugin may implement, each marked with ``@lk.hookimpl``."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pluggy
+
+from ..core.example import Example
+from .entries import Registrar
+
+_hookspec = pluggy.HookspecMarker("layerkit")
+#: Marks a function of a plugin as the implementation of a hook.
+hookimpl = pluggy.HookimplMarker("layerkit")
+
+
+@_hookspec
+def layerkit_register(registry: Registrar) -> None:
+    """Add the plugin's layers, each with ``registry.add``."""
+
+
+@_hookspec
+def layerkit_checks() -> Iterable[Any] | None:
+    """Return ``lk.Check`` objects, which ``check_layer`` runs after its own."""
+
+
+@_hookspec(firstresult=True)
+def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> Example | None:
+    """Wrap another framework's layer and inputs as an Example, or return None to pass.
+
+    The Example holds a layerkit Function or Link, and NumPy arrays. ``inputs`` is empty when
+    ``layer`` is a class and the caller gave none.
+    """
+
+
+HOOKS = ("layerkit_register", "layerkit_checks", "layerkit_adapt")

@@ -1,0 +1,32 @@
+"""What the modules ``functions`` and ``links`` answer when they are asked for a name."""
+
+from typing import Any
+
+from ..errors import UnknownLayerError
+from .registry import default_registry
+
+
+class _NoSuchAttributeError(UnknownLayerError, AttributeError):
+    """Also an AttributeError, so that ``hasattr`` works."""
+
+
+def names(kind: str) -> list[str]:
+    """Return the registered names of one kind."""
+    return sorted({entry.name for entry in default_registry.entries() if entry.kind == kind})
+
+
+def look_up(name: str, kind: str, cache: dict[str, Any]) -> Any:
+    """Return ``F.name`` or ``L.name``. A bundled name never changes, so it goes into ``cache``."""
+    if name == "__all__":
+        return names(kind)
+    if name.startswith("_"):  # Python and its tools probe for these; they start no discovery
+        raise AttributeError(name)
+    try:
+        entry = default_registry.entry(name, kind)
+    except UnknownLayerError as error:
+        raise _NoSuchAttributeError(*error.args) from None
+    is_function_class = kind == "function" and isinstance(entry.layer, type)
+    value = entry.layer.apply if is_function_class else entry.layer
+    if default_registry._bundled_entry(name):
+        cache[name] = value
+    return value

@@ -1,0 +1,192 @@
+"""Looking layers up by name, and loading no more plugins than the look-up needs."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any, TypeVar, overload
+
+from ..errors import AmbiguousLayerError, RegistryError, UnknownLayerError
+from . import discovery
+from .entries import Entry, Examples, make_entry
+from .plugin import Plugin, new_manager
+
+_Layer = TypeVar("_Layer")
+
+#: The plugin name of layers that ``register`` adds.
+LOCAL = "local"
+
+
+class Registry:
+    """A set of plugins and their layers. ``F``, ``L`` and ``lk.get`` share one of these.
+
+    A bare name means the bundled layer if there is one, else the one given to :meth:`register`,
+    else that of the only other plugin that offers it.
+
+    Args:
+        plugins: More plugins by name, each a module, an object with hooks, or a module's name.
+            One replaces an installed plugin of the same name.
+        discover: Whether to find the installed plugins too. False makes a private registry.
+    """
+
+    def __init__(self, plugins: Mapping[str, Any] | None = None, *, discover: bool = True) -> None:
+        self._given = [Plugin(name, target) for name, target in (plugins or {}).items()]
+        self._found: dict[bool, list[Plugin]] = {} if discover else {True: [], False: []}
+        self._local: dict[str, Entry] = {}
+        self._lock = threading.RLock()
+
+    def _installed(self, *, bundled: bool) -> list[Plugin]:
+        with self._lock:
+            if bundled not in self._found:
+                found = discovery.bundled() if bundled else discovery.third_party()
+                replaced = {plugin.name for plugin in self._given}
+                found = [plugin for plugin in found if plugin.name not in replaced]
+                for plugin in found:
+                    discovery.apply_environment(plugin)
+                if not bundled:
+                    _refuse_shared_names(found, self._installed(bundled=True))
+                self._found[bundled] = found
+            return self._found[bundled]
+
+    def _others(self) -> list[Plugin]:
+        return [*self._given, *self._installed(bundled=False)]
+
+    def plugins(self) -> list[Plugin]:
+        """Load every plugin and return them all, those that failed or are blocked too."""
+        plugins = [*self._installed(bundled=True), *self._others()]
+        for plugin in plugins:
+            plugin.load()
+        return plugins
+
+    def entries(self) -> list[Entry]:
+        """Return every layer of every plugin that loads, and then the registered ones."""
+        found = [entry for plugin in self.plugins() for entry in plugin.entries.values()]
+        return [*found, *self._local.values()]
+
+    def plugin(self, name: str) -> Plugin | None:
+        """Load and return the plugin called ``name``, if there is one."""
+        for candidates in (partial(self._installed, bundled=True), self._others):
+            for plugin in candidates():
+                if discovery.normalized(plugin.name) == discovery.normalized(name):
+                    plugin.load()
+                    return plugin
+        return None
+
+    def _bundled_entry(self, name: str) -> Entry | None:
+        plugins = self._installed(bundled=True)
+        for plugin in sorted(plugins, key=lambda plugin: plugin.name != name.lower()):
+            plugin.load()
+            if name in plugin.entries:
+                return plugin.entries[name]
+        return None
+
+    def entry(self, name: str, kind: str | None = None) -> Entry:
+        """Return the entry for ``Name`` or ``plugin:Name``, optionally of one ``kind`` only."""
+        plugin_name, _, bare = name.rpartition(":")
+        if plugin_name:
+            plugin = None if plugin_name == LOCAL else self.plugin(plugin_name)
+            table = self._local if plugin_name == LOCAL else plugin.entries if plugin else {}
+            offers = [table[bare]] if bare in table else []
+        elif found := self._bundled_entry(name) or self._local.get(name):
+            offers = [found]
+        else:
+            offers = [entry for entry in self.entries() if entry.name == name]
+        fitting = [entry for entry in offers if kind in (None, entry.kind)]
+        if len(fitting) > 1:
+            choices = " and ".join(entry.qualified_name for entry in fitting)
+            raise AmbiguousLayerError(
+                f"Several plugins offer {name!r}: {choices}. "
+                f"Pick one, as in lk.get({fitting[0].qualified_name!r})."
+            )
+        if fitting:
+            return fitting[0]
+        if offers:
+            home = "L" if offers[0].kind == "link" else "F"
+            raise UnknownLayerError(f"{name!r} is a {offers[0].kind}: use {home}.{name}.")
+        raise self.unknown(name, kind)
+
+    def get(self, name: str) -> Any:
+        """Return the class, or plain function, registered as ``Name`` or ``plugin:Name``."""
+        return self.entry(name).layer
+
+    def unknown(self, name: str, kind: str | None = None) -> UnknownLayerError:
+        """Describe a name that was not found: the nearest ones, and the plugins that are off."""
+        import difflib
+
+        entries = [entry for entry in self.entries() if kind in (None, entry.kind)]
+        names = [entry.qualified_name if ":" in name else entry.name for entry in entries]
+        if kind is None:
+            names += [plugin.name for plugin in self.plugins() if plugin.entries]
+        near = difflib.get_close_matches(name, set(names), 3)
+        near = near or [known for known in dict.fromkeys(names) if known.lower() == name.lower()]
+        advice = f"Did you mean {' or '.join(near)}?" if near else "`layerkit list` shows them all."
+        lines = [f"No {kind or 'layer'} is registered as {name!r}. {advice}"]
+        for plugin in self.plugins():
+            if plugin.state in ("failed", "blocked"):
+                state = "failed to load" if plugin.state == "failed" else "is blocked"
+                lines.append(f"The plugin {plugin.name!r} {state}: {plugin.cause}. {plugin.fix}")
+        if not self.plugins():
+            lines.append("No plugin was found; layerkit's own are found once it is pip-installed.")
+        return UnknownLayerError("\n".join(lines))
+
+    def register(
+        self, layer: _Layer, name: str | None = None, *, examples: Examples | None = None
+    ) -> _Layer:
+        """Register a layer that belongs to no plugin. Doing so again replaces it."""
+        entry = make_entry(layer, name, LOCAL, examples)
+        if taken := self._bundled_entry(entry.name):
+            raise RegistryError(
+                f"{entry.name!r} is the bundled layer {taken.qualified_name}. Pass another name=."
+            )
+        self._local[entry.name] = entry
+        return layer
+
+    def _hooks(self, *, bundled_only: bool = False) -> Any:
+        """Return pluggy's hook callers over the plugins that load."""
+        manager = new_manager()
+        for plugin in self._installed(bundled=True) if bundled_only else self.plugins():
+            plugin.load()
+            if plugin.state == "loaded" and not manager.is_registered(plugin._hooks):
+                manager.register(plugin._hooks, plugin.name)
+        return manager.hook
+
+
+def _refuse_shared_names(others: list[Plugin], bundled: list[Plugin]) -> None:
+    """Fail the plugins that share a name, since ``plugin:Name`` must have one meaning."""
+    for plugin in others:
+        name = discovery.normalized(plugin.name)
+        same = [rival for rival in (*bundled, *others) if discovery.normalized(rival.name) == name]
+        rivals = [rival.origin for rival in same if rival is not plugin]
+        if plugin.state == "found" and (rivals or name == LOCAL):
+            plugin.fail(
+                f"the plugin name {plugin.name!r} is also used by "
+                f"{', '.join(rivals) or 'lk.register'}",
+                "Rename its entry point, or uninstall one of them.",
+            )
+
+
+default_registry = Registry()
+
+
+def get(name: str) -> Any:
+    """Return the class, or plain function, registered as ``Name`` or ``plugin:Name``."""
+    return default_registry.get(name)
+
+
+@overload
+def register(
+    layer: _Layer, name: str | None = None, *, examples: Examples | None = None
+) -> _Layer: ...
+@overload
+def register(
+    *, name: str | None = None, examples: Examples | None = None
+) -> Callable[[_Layer], _Layer]: ...
+def register(layer: Any = None, name: Any = None, *, examples: Any = None) -> Any:
+    """Register a layer from a script or notebook; also ``@register`` or ``@register(name=...)``.
+
+    The arguments are those of :meth:`Registrar.add`. Registering a name again replaces it.
+    """
+    if layer is None:
+        return partial(default_registry.register, name=name, examples=examples)
+    return default_registry.register(layer, name, examples=examples)

@@ -1,0 +1,8 @@
+"""normalization."""
+
+import layerkit as lk
+
+
+@lk.hookimpl
+def layerkit_register(registry: lk.Registrar) -> None:
+    """Offer the layers."""

@@ -1,0 +1,40 @@
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+import layerkit as lk
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=40,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _seeded():
+    lk.seed(0)
+
+
+def _forbid_skip(report, may_skip):
+    """With LAYERKIT_NO_SKIPS set, a missing PyTorch, JAX or browser is a failure."""
+    if report.skipped and os.environ.get("LAYERKIT_NO_SKIPS") and not may_skip:
+        report.outcome = "failed"
+    return report
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _forbid_skip((yield), may_skip=False)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport(item):
+    # A check of the layer contract skips where it does not apply to the layer.
+    contract = "layer_check" in getattr(item, "fixturenames", ())
+    return _forbid_skip((yield), may_skip=contract or item.get_closest_marker("gpu") is not None)
