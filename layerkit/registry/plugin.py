@@ -67,6 +67,12 @@ class Plugin:
         module = target if isinstance(target, str) else getattr(target, "__name__", repr(target))
         return module if self._distribution is None else f"{self._distribution.name} ({module})"
 
+    @property
+    def problem(self) -> str:
+        """Why a plugin that failed or is blocked is off, and what to do."""
+        state = "failed to load" if self.state == "failed" else "is blocked"
+        return f"The plugin {self.name!r} {state}: {str(self.cause).rstrip('.')}. {self.fix}"
+
     def fail(self, cause: str, fix: str) -> None:
         """Disable the plugin for a fault."""
         self.state, self.cause, self.fix, self.entries = "failed", cause, fix, {}

@@ -73,6 +73,14 @@ class Registry:
                     return plugin
         return None
 
+    def require_plugin(self, name: str) -> Plugin:
+        """Return the plugin called ``name``, or raise an error that lists those there are."""
+        if (plugin := self.plugin(name)) is None:
+            known = [plugin.name for plugin in (*self._installed(bundled=True), *self._others())]
+            advice = _did_you_mean(name, known) or "`layerkit plugins` shows them all."
+            raise UnknownLayerError(f"No plugin is called {name!r}. {advice}")
+        return plugin
+
     def _bundled_entry(self, name: str) -> Entry | None:
         plugins = self._installed(bundled=True)
         for plugin in sorted(plugins, key=lambda plugin: plugin.name != name.lower()):
@@ -112,20 +120,13 @@ class Registry:
 
     def unknown(self, name: str, kind: str | None = None) -> UnknownLayerError:
         """Describe a name that was not found: the nearest ones, and the plugins that are off."""
-        import difflib
-
         entries = [entry for entry in self.entries() if kind in (None, entry.kind)]
         names = [entry.qualified_name if ":" in name else entry.name for entry in entries]
         if kind is None:
             names += [plugin.name for plugin in self.plugins() if plugin.entries]
-        near = difflib.get_close_matches(name, set(names), 3)
-        near = near or [known for known in dict.fromkeys(names) if known.lower() == name.lower()]
-        advice = f"Did you mean {' or '.join(near)}?" if near else "`layerkit list` shows them all."
+        advice = _did_you_mean(name, names) or "`layerkit list` shows them all."
         lines = [f"No {kind or 'layer'} is registered as {name!r}. {advice}"]
-        for plugin in self.plugins():
-            if plugin.state in ("failed", "blocked"):
-                state = "failed to load" if plugin.state == "failed" else "is blocked"
-                lines.append(f"The plugin {plugin.name!r} {state}: {plugin.cause}. {plugin.fix}")
+        lines += [plugin.problem for plugin in self.plugins() if plugin.cause]
         if not self.plugins():
             lines.append("No plugin was found; layerkit's own are found once it is pip-installed.")
         return UnknownLayerError("\n".join(lines))
@@ -150,6 +151,15 @@ class Registry:
             if plugin.state == "loaded" and not manager.is_registered(plugin._hooks):
                 manager.register(plugin._hooks, plugin.name)
         return manager.hook
+
+
+def _did_you_mean(name: str, known: list[str]) -> str | None:
+    import difflib
+
+    known = list(dict.fromkeys(known))
+    near = [other for other in known if other.lower() == name.lower()]
+    near = near or difflib.get_close_matches(name, known, 3)
+    return f"Did you mean {' or '.join(near)}?" if near else None
 
 
 def _refuse_shared_names(others: list[Plugin], bundled: list[Plugin]) -> None:

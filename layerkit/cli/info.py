@@ -1,0 +1,36 @@
+"""``layerkit info``."""
+
+import click
+
+from ..registry import default_registry
+from ..registry.description import describe, source_of
+from . import output
+
+
+@click.command()
+@click.argument("name")
+@output.json_option
+def info(name: str, as_json: bool) -> None:
+    """Describe the layer NAME, or PLUGIN:NAME."""
+    with output.stdout_to_stderr():
+        entry = default_registry.entry(name.removeprefix("F.").removeprefix("L."))
+        plugin = default_registry.plugin(entry.plugin)
+    layer = describe(entry)
+    file, line = source_of(entry.layer)
+    version = plugin.version if plugin else None
+    if as_json:
+        output.echo_json(**layer._asdict(), plugin_version=version, file=file, line=line)
+        return
+    output.echo(click.style(layer.usage, bold=True))
+    if layer.doc:
+        output.echo(f"\n{layer.doc}")
+    output.echo()
+    facts = {
+        "Signature": layer.signature,
+        "Arguments": ", ".join(layer.arguments),
+        "Plugin": f"{layer.plugin} {version or ''}".strip(),
+        "Source": file and f"{file}:{line}",
+    }
+    for label, fact in facts.items():
+        if fact:
+            output.echo(f"{label + ':':<11}{fact}")

@@ -1,0 +1,35 @@
+"""``layerkit plugins``."""
+
+import click
+
+from ..registry import default_registry
+from . import output
+
+_COLORS = {"loaded": "green", "failed": "red", "blocked": "yellow"}
+
+
+@click.command()
+@output.json_option
+def plugins(as_json: bool) -> None:
+    """List the plugins, and say why any is off. Exits 1 if one failed to load."""
+    with output.stdout_to_stderr():
+        found = default_registry.plugins()
+    if as_json:
+        keys = ("name", "version", "origin", "bundled", "state", "cause", "fix")
+        output.echo_json(
+            plugins=[
+                {key: getattr(plugin, key) for key in keys} | {"layers": list(plugin.entries)}
+                for plugin in found
+            ]
+        )
+    else:
+        for plugin in found:
+            name = click.style(plugin.name, bold=True)
+            state = click.style(plugin.state, fg=_COLORS.get(plugin.state))
+            output.echo(f"{name} {plugin.version}  {state}  from {plugin.origin}")
+            facts = {"layers": ", ".join(plugin.entries), "cause": plugin.cause, "fix": plugin.fix}
+            for label, fact in facts.items():
+                if fact:
+                    output.echo(f"  {label + ':':<8}{fact}")
+    if any(plugin.state == "failed" for plugin in found):
+        raise SystemExit(1)
