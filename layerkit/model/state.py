@@ -67,7 +67,7 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
     for key in (key for key in targets if key in state):
         target = targets[key]
         try:
-            values = fitted(key, state[key], target)
+            values = fitted(key, state[key], target, target.dtype)
         except StateError as error:
             problems.append(str(error))
             continue
@@ -85,8 +85,8 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
     return result
 
 
-def fitted(key: str, value: Any, target: Any) -> Array:
-    """Return a copy of ``value`` in the dtype of ``target``, or say why it does not fit."""
+def fitted(key: str, value: Any, target: Any, dtype: np.dtype[Any]) -> Array:
+    """Return a copy of ``value`` in ``dtype`` on the CPU, or say why it does not fit ``target``."""
     try:
         values = to_device(as_array(values_of(value)), "cpu")
     except (InputError, ValueError, TypeError, RuntimeError) as error:
@@ -94,10 +94,10 @@ def fitted(key: str, value: Any, target: Any) -> Array:
     if not (target._fits(values.shape) if is_parameter(target) else target.shape == values.shape):
         raise StateError(f"{key!r} has shape {values.shape} in the state, but {target.shape} here")
     with np.errstate(all="ignore"):
-        cast = values.astype(target.dtype)
-    exact = target.dtype.kind != "f"
+        cast = values.astype(dtype, order="C")
+    exact = dtype.kind != "f"
     if (cast != values if exact else np.isfinite(cast) != np.isfinite(values)).any():
-        raise StateError(f"{key!r} holds {values.dtype} values that {target.dtype} cannot hold")
+        raise StateError(f"{key!r} holds {values.dtype} values that {dtype} cannot hold")
     return cast
 
 

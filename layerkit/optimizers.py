@@ -1,0 +1,402 @@
+"""SGD, Adam and AdamW. Their arguments, updates and state dicts are PyTorch's."""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from numbers import Real
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from .core import writes
+from .core.arrays import Array
+from .core.devices import array_module, device_of, on_gpu
+from .core.grad_mode import enable_grad
+from .core.variable import Variable
+from .errors import InputError, StateError
+from .model.parameter import converted
+from .model.state import fitted, refuse
+
+__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
+
+#: An update makes a dozen passes; over this many elements at a time, they stay in the cache.
+_BLOCK = 32768
+#: How many steps apart denormal moments are zeroed. Going by the count keeps a resume exact.
+_FLUSH_EVERY = 16
+
+_Group: TypeAlias = dict[str, Any]
+
+
+class Optimizer:
+    """What the optimizers share.
+
+    Args:
+        params: Parameters, such as ``link.parameters()``; or dicts that each hold ``"params"``
+            and the settings that differ for those.
+        defaults: The settings of a group that does not give its own.
+
+    Attributes:
+        param_groups: One dict per group. Change ``group["lr"]`` at any time for a schedule.
+        state: Under each parameter, the count of its steps and its running averages.
+    """
+
+    def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
+        self.defaults = dict(defaults)
+        self.param_groups: list[_Group] = []
+        self.state: dict[Variable, dict[str, Any]] = {}
+        given = _in_order(params)
+        if not given:
+            raise ValueError(
+                f"{type(self).__name__} got no parameters. Pass link.parameters(), called anew: "
+                "an iterator that was used before is empty."
+            )
+        for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
+            self.add_param_group(group)
+
+    def add_param_group(self, param_group: Mapping[str, Any]) -> None:
+        """Train further parameters: a dict of ``"params"`` and the settings that differ."""
+        if not isinstance(param_group, Mapping) or "params" not in param_group:
+            raise TypeError('A parameter group is a dict such as {"params": [...], "lr": 0.1}.')
+        given = param_group["params"]
+        params = [given] if isinstance(given, Variable) else _in_order(given)
+        params = list(dict.fromkeys(map(_leaf, params)))  # a tied parameter is stepped once
+        if not set(params).isdisjoint(self._parameters()):
+            raise ValueError("A parameter is in two groups, perhaps a tied one. Keep it in one.")
+        group = {**self.defaults, **param_group, "params": params}
+        self._check_settings(group)
+        self.param_groups.append(group)
+
+    def zero_grad(self, set_to_none: bool = True) -> None:
+        """Set the ``grad`` of every parameter to None, or else to zeros."""
+        for p in self._parameters():
+            if p.grad is not None:
+                p.grad = None if set_to_none else array_module(p.grad).zeros_like(p.grad)
+
+    def step(self, closure: Callable[[], Any] | None = None) -> Any:
+        """Update, in place, each parameter that has a gradient and is not frozen.
+
+        A ``closure`` that computes the gradients is called first, and its result is returned.
+        """
+        with enable_grad():
+            loss = closure() if closure else None
+        due = [(p, group) for group in self.param_groups for p in group["params"] if _is_due(p)]
+        for p, group in due:
+            state = self._state_of(p, group)
+            state["step"] += 1
+            writes.record(p.data, "an optimizer step")
+            moments = [state[name] for name in self._moments(group)]
+            for values, grad, *parts in _blocks(p.data, p.grad, *moments):
+                grad = grad.astype(_working_dtype(values), copy=False)
+                self._update(group, state["step"], values, grad, *parts)
+                if state["step"] % _FLUSH_EVERY == 0 and not on_gpu(values):
+                    for part in parts:  # those of dead units decay into numbers that are slow
+                        part[abs(part) < np.finfo(part.dtype).tiny] = 0
+        return loss
+
+    def state_dict(self) -> dict[str, Any]:
+        """Return a copy of the state and the settings, with parameters numbered in order."""
+        numbers = {p: number for number, p in enumerate(self._parameters())}
+        state = {number: self.state[p] for p, number in numbers.items() if p in self.state}
+        groups = [
+            {**group, "params": [numbers[p] for p in group["params"]]}
+            for group in self.param_groups
+        ]
+        return copy.deepcopy({"state": state, "param_groups": groups})
+
+    def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
+        """Take the state and the settings from ``state_dict``. A refused load changes nothing."""
+        self._prepare_load(state_dict)()
+
+    def _prepare_load(self, saved: Mapping[str, Any]) -> Callable[[], None]:
+        """Check ``saved``, and return the function that puts it in place."""
+        try:
+            groups, state = self._read(saved["param_groups"], saved["state"])
+        except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
+            problem = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)
+            refuse(type(self).__name__, [problem])
+
+        def commit() -> None:
+            for group, settings in zip(self.param_groups, groups, strict=True):
+                group.update(settings)
+            self.state = state
+
+        return commit
+
+    def _read(self, saved_groups: Any, saved_state: Any) -> tuple[list[_Group], dict[Any, Any]]:
+        sizes = [len(group["params"]) for group in self.param_groups]
+        if (theirs := [len(group["params"]) for group in saved_groups]) != sizes:
+            raise StateError(f"its groups hold {theirs} parameters, but those here hold {sizes}")
+        groups, state = [], {}
+        for group, saved in zip(self.param_groups, saved_groups, strict=True):
+            if lacking := [name for name in self.defaults if name not in saved]:
+                raise StateError(f"it has no setting {lacking[0]!r}: is it another optimizer's?")
+            groups.append(copy.deepcopy(dict(saved)) | {"params": group["params"]})
+            self._check_settings(groups[-1])
+            for number, p in zip(saved["params"], group["params"], strict=True):
+                if number in saved_state:
+                    state[p] = _read_entry(f"state.{number}", saved_state[number], p)
+        if len(state) != len(saved_state):
+            raise StateError("it holds the state of a parameter that none of its groups lists")
+        return groups, state
+
+    def _parameters(self) -> Iterator[Variable]:
+        return (p for group in self.param_groups for p in group["params"])
+
+    def _state_of(self, p: Variable, group: _Group) -> dict[str, Any]:
+        """Return the state of ``p``: made on first use, and following its dtype and device."""
+        state = self.state.setdefault(p, {"step": 0})
+        dtype = _working_dtype(p.data)
+        for name in self._moments(group):
+            if name in state:
+                state[name] = converted(state[name], dtype, device_of(p.data))
+            else:
+                state[name], state["step"] = array_module(p.data).zeros(p.shape, dtype), 0
+        return state
+
+    def _check_settings(self, group: _Group) -> None:
+        for name in ("lr", "eps", "momentum", "weight_decay"):
+            if name in self.defaults and not _is_below(group[name], math.inf):
+                raise ValueError(f"{name} is a finite number of 0 or more, not {group[name]!r}.")
+
+    def _moments(self, group: _Group) -> Sequence[str]:
+        """Name the arrays that are kept for each parameter of this group."""
+        raise NotImplementedError("Use SGD, Adam or AdamW; Optimizer is only their base.")
+
+    def _update(self, group: _Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
+        """Change one block of a parameter, and of its moments, in place."""
+        raise NotImplementedError
+
+    def __repr__(self) -> str:
+        groups = (
+            f"{len(group['params'])} parameters"
+            + "".join(f", {name}={value!r}" for name, value in group.items() if name != "params")
+            for group in self.param_groups
+        )
+        return f"{type(self).__name__}({'; '.join(groups)})"
+
+
+class SGD(Optimizer):
+    """Stochastic gradient descent: ``b = momentum b + (1 − dampening) g``, then ``p −= lr b``.
+
+    Args:
+        params: Parameters, or groups of them, as for :class:`Optimizer`.
+        lr: The learning rate.
+        momentum: How much of the last step's direction is kept.
+        dampening: How much of each gradient but the first is left out of it.
+        weight_decay: This times the parameter is added to its gradient.
+        nesterov: Step along ``g + momentum b``.
+        maximize: Go up the gradient.
+        foreach: Without effect. Like ``fused``, it only picks an implementation in PyTorch.
+        fused: Without effect.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        momentum: float = 0,
+        dampening: float = 0,
+        weight_decay: float = 0,
+        nesterov: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        settings = {"lr": lr, "momentum": momentum, "dampening": dampening, "nesterov": nesterov}
+        super().__init__(params, settings | {"weight_decay": weight_decay, "maximize": maximize})
+
+    def _check_settings(self, group: _Group) -> None:
+        super()._check_settings(group)
+        if not isinstance(group["dampening"], Real):
+            raise ValueError(f"dampening is a number, not {group['dampening']!r}.")
+        if group["nesterov"] and (group["dampening"] or not group["momentum"]):
+            raise ValueError("nesterov needs a momentum above 0, and no dampening.")
+
+    def _moments(self, group: _Group) -> Sequence[str]:
+        return ["momentum_buffer"] if group["momentum"] else []
+
+    def _update(self, group: _Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
+        grad = _downhill(grad, p, group["weight_decay"], group["maximize"])
+        if moments:
+            (buffer,), momentum, dampening = moments, float(group["momentum"]), group["dampening"]
+            buffer *= momentum
+            buffer += grad * float(1 - dampening) if dampening and step > 1 else grad
+            grad = grad + momentum * buffer if group["nesterov"] else buffer
+        p -= float(group["lr"]) * grad
+
+
+class Adam(Optimizer):
+    """Adam: ``p −= lr m / (√v + eps)``, with ``m`` and ``v`` unbiased averages of ``g`` and ``g²``.
+
+    Args:
+        params: Parameters, or groups of them, as for :class:`Optimizer`.
+        lr: The learning rate.
+        betas: How much of ``m``, and of ``v``, each step keeps.
+        eps: Keeps the division finite.
+        weight_decay: This times the parameter is added to its gradient.
+        amsgrad: Divide by the largest ``v`` so far.
+        maximize: Go up the gradient.
+        decoupled_weight_decay: Decay as :class:`AdamW` does.
+        foreach: Without effect. Like ``fused``, it only picks an implementation in PyTorch.
+        fused: Without effect.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 0,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        decoupled_weight_decay: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        settings = {"lr": lr, "betas": betas, "eps": eps, "amsgrad": amsgrad, "maximize": maximize}
+        decay = {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled_weight_decay}
+        super().__init__(params, settings | decay)
+
+    def _check_settings(self, group: _Group) -> None:
+        super()._check_settings(group)
+        betas = group["betas"]
+        if np.shape(betas) != (2,) or not all(_is_below(beta, 1) for beta in betas):
+            raise ValueError(f"betas are two numbers of 0 or more and below 1, not {betas!r}.")
+        group["betas"] = tuple(betas)
+
+    def _moments(self, group: _Group) -> Sequence[str]:
+        return ["exp_avg", "exp_avg_sq", *(["max_exp_avg_sq"] if group["amsgrad"] else [])]
+
+    def _update(self, group: _Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
+        xp = array_module(p)
+        lr, decay = float(group["lr"]), float(group["weight_decay"])
+        beta1, beta2 = map(float, group["betas"])
+        if decay and group["decoupled_weight_decay"]:
+            p *= 1 - lr * decay
+            decay = 0
+        grad = _downhill(grad, p, decay, group["maximize"])
+
+        m, v, *largest = moments
+        work = grad * (1 - beta1)  # the one temporary, used over and over
+        m *= beta1
+        m += work
+        xp.multiply(grad, 1 - beta2, out=work)
+        work *= grad
+        v *= beta2
+        v += work
+        if largest:
+            v = xp.maximum(largest[0], v, out=largest[0])
+
+        # Both corrections for the averages' start at zero go into scalars, and cost no pass.
+        correction = math.sqrt(1 - beta2**step)
+        xp.sqrt(v, out=work)
+        work += float(group["eps"]) * correction
+        xp.divide(m, work, out=work)
+        work *= lr * correction / (1 - beta1**step)
+        p -= work
+
+
+class AdamW(Adam):
+    """Adam whose weight decay bypasses the averages: each step first does ``p *= 1 − lr decay``.
+
+    The arguments are :class:`Adam`'s, with a ``weight_decay`` of 0.01 by default.
+    """
+
+    def __init__(
+        self,
+        params: Iterable[Any],
+        lr: float = 1e-3,
+        betas: tuple[float, float] = (0.9, 0.999),
+        eps: float = 1e-8,
+        weight_decay: float = 1e-2,
+        amsgrad: bool = False,
+        *,
+        maximize: bool = False,
+        foreach: bool | None = None,
+        fused: bool | None = None,
+    ) -> None:
+        shared = params, lr, betas, eps, weight_decay, amsgrad
+        super().__init__(*shared, maximize=maximize, decoupled_weight_decay=True)
+
+    def _check_settings(self, group: _Group) -> None:
+        super()._check_settings(group)
+        if not group["decoupled_weight_decay"]:
+            raise ValueError("decoupled_weight_decay=False is a setting of Adam, not of AdamW.")
+
+
+def _in_order(params: Any) -> list[Any]:
+    if isinstance(params, Variable | Mapping | set | frozenset) or not isinstance(params, Iterable):
+        raise TypeError(
+            f"An optimizer takes a list of parameters, not a {type(params).__name__}. "
+            "Pass link.parameters(), or [parameter]."
+        )
+    return list(params)
+
+
+def _leaf(item: Any) -> Variable:
+    if isinstance(item, tuple) and len(item) == 2:  # from named_parameters()
+        item = item[1]
+    if not isinstance(item, Variable):
+        raise TypeError(
+            f"An optimizer trains Parameters, not a {type(item).__name__}. Pass link.parameters()."
+        )
+    if item._node is not None:
+        raise TypeError("A computed Variable cannot be trained. Pass the parameters it came from.")
+    return item
+
+
+def _is_below(value: Any, limit: float) -> bool:
+    return isinstance(value, Real) and 0 <= float(value) < limit
+
+
+def _is_due(p: Variable) -> bool:
+    """Say whether ``p`` is to be stepped; refuse a gradient, set by hand, that cannot be its."""
+    if p.grad is None or not p.requires_grad:
+        return False
+    if not isinstance(p.grad, np.generic | array_module(p.data).ndarray) or p.grad.shape != p.shape:
+        raise InputError(
+            f"The grad of a parameter of shape {p.shape} is a {type(p.grad).__name__} of shape "
+            f"{getattr(p.grad, 'shape', ())}. Set it to an array of that shape, on its device."
+        )
+    return True
+
+
+def _working_dtype(values: Any) -> np.dtype[Any]:
+    """In float16, ``eps`` and most squared gradients would be zero, so float32 is the least."""
+    return np.promote_types(values.dtype, np.float32)
+
+
+def _read_entry(key: str, saved: Mapping[str, Any], p: Any) -> dict[str, Any]:
+    """Return a checked copy of one parameter's saved state."""
+    entry: dict[str, Any] = {"step": int(saved.get("step", 1))}  # PyTorch's SGD keeps no count
+    if entry["step"] < 0:
+        raise StateError(f"'{key}.step' is negative")
+    for name, value in saved.items():
+        if name != "step":
+            entry[name] = fitted(f"{key}.{name}", value, p, _working_dtype(p))
+    return entry
+
+
+def _downhill(grad: Array, p: Array, decay: float, maximize: bool) -> Array:
+    """Return the gradient to descend along, which is ``grad`` itself where nothing changes it."""
+    if maximize:
+        grad = -grad
+    return grad + float(decay) * p if decay else grad
+
+
+def _blocks(*arrays: Any) -> Iterator[Sequence[Array]]:
+    """Cut arrays of one shape, in any memory layout, into matching views of a block or less."""
+    first = arrays[0]
+    if first.size <= _BLOCK or on_gpu(first):
+        yield arrays if first.ndim else [array[None] for array in arrays]
+    elif rows := _BLOCK * len(first) // first.size:
+        for start in range(0, len(first), rows):
+            yield [array[start : start + rows] for array in arrays]
+    else:
+        for row in zip(*arrays, strict=True):
+            yield from _blocks(*row)
