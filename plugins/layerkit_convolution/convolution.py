@@ -1,0 +1,191 @@
+"""The maths of convolution: unfold the windows into columns, and multiply by the weight."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+import layerkit as lk
+
+from ._windows import Pair, Size, Slide, Windows, check_image, is_count, pair
+
+#: The batch is unfolded a few images at a time: enough windows for an efficient matrix product,
+#: and, where windows are small, as many more as stay in the cache. A GPU wants far more at once.
+_BLOCK_WINDOWS = 1024
+_BLOCK_ELEMENTS = 2**18
+_BLOCK_ELEMENTS_ON_GPU = 2**26
+
+
+class Conv2dFunction(lk.Function):
+    """Slides filters over images: ``y[o, i, j] = b[o] + Σ W[o, c, u, v] x[c, si + du, sj + dv]``.
+
+    The sum runs over the kernel and over the channels in the group of ``o``; ``s`` is the stride,
+    ``d`` the dilation, and ``x`` is padded with zeros. As in PyTorch, the kernel is not flipped.
+
+    Shapes: ``x`` is ``(batch, in, H, W)`` or ``(in, H, W)``, ``weight`` is
+    ``(out, in / groups, kH, kW)``, the optional ``bias`` is ``(out,)``, and ``y`` is
+    ``(batch, out, H', W')`` with ``H' = ⌊(H + 2 padding − d (kH − 1) − 1) / s⌋ + 1``.
+
+    Gradients: with the windows of ``x`` as the columns of a matrix ``X``, this is ``y = W X + b``.
+    So ``gW = gy Xᵀ`` and ``gb = Σ gy``, and ``gx`` is ``Wᵀ gy`` with each column added back to
+    the pixels that it came from.
+
+    Args:
+        stride: The step between windows. Each size is one number or ``(height, width)``.
+        padding: The zeros on each side. ``"valid"`` is none, and ``"same"`` keeps the size.
+        dilation: The step between the pixels of a window.
+        groups: Split the channels into this many groups, each with its own filters.
+    """
+
+    signature = "x: ... in height width, weight: out in_per_group rows columns, bias?: out"
+
+    def __init__(
+        self, stride: Size = 1, padding: Size | str = 0, dilation: Size = 1, groups: int = 1
+    ) -> None:
+        self.stride, self.dilation = pair("stride", stride), pair("dilation", dilation)
+        self.padding = padding if isinstance(padding, str) else pair("padding", padding, 0)
+        if isinstance(padding, str) and padding not in ("same", "valid"):
+            raise lk.InputError(f'padding is "same", "valid" or a size, not {padding!r}.')
+        if self.padding == "same" and self.stride != (1, 1):
+            raise lk.InputError('padding="same" needs a stride of 1. Give the padding as a size.')
+        if not is_count(groups, 1):
+            raise lk.InputError(f"groups is an integer of 1 or more, not {groups!r}.")
+        self.groups = groups
+
+    def check_type_forward(self, inputs: lk.Arrays) -> None:
+        x, weight, _ = inputs
+        check_image("conv2d", x.shape)
+        if weight.size == 0 or len(weight) % self.groups:
+            raise lk.InputError(
+                f"conv2d: weight of shape {weight.shape} needs no empty axis, and a first axis "
+                f"that groups={self.groups} divides."
+            )
+        channels = weight.shape[1] * self.groups
+        if x.shape[-3] != channels:
+            hint = " Move the channels before the height." if x.shape[-1] == channels else ""
+            raise lk.InputError(
+                f"conv2d: x of shape {x.shape} has {x.shape[-3]} channels, but weight of shape "
+                f"{weight.shape} with groups={self.groups} takes {channels}.{hint}"
+            )
+
+    def forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        x, weight, bias = inputs
+        windows = self._windows(x, weight)
+        dtype = np.result_type(*(array.dtype for array in inputs if array is not None))
+        y = self.xp.empty((*x.shape[:-3], len(weight), *windows.shape), dtype)
+        filters = self._grouped(weight)
+        for images, outputs in self._blocks(windows, x, y):
+            _store(outputs, filters @ self._unfold(windows, images))
+            if bias is not None:
+                outputs += bias[:, None, None, None]
+        return y
+
+    def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
+        x, weight, _ = inputs
+        (gy,) = grad_outputs
+        need_x, need_weight, need_bias = self.needs_grad
+        windows = self._windows(x, weight)
+        # Unfolding is about three times as fast as folding, but its cost grows with gy's channels.
+        if need_x and windows.reversible and gy.shape[-3] <= 3 * x.shape[-3]:
+            gx, gweight = self._by_unfolding_gy(windows.reversed(), x, weight, gy)
+        else:
+            gx = self._fold_gx(windows, x, weight, gy) if need_x else None
+            gweight = self._gweight(windows, x, weight, gy) if need_weight else None
+        return gx, gweight, gy.sum(axis=(*range(gy.ndim - 3), -2, -1)) if need_bias else None
+
+    def _gweight(self, windows: Windows, x: lk.Array, weight: lk.Array, gy: lk.Array) -> Any:
+        total = self._grouped(self.xp.zeros(weight.shape, gy.dtype))
+        for images, upstream in self._blocks(windows, x, gy):
+            total += self._grouped(upstream) @ self._unfold(windows, images).swapaxes(1, 2)
+        return total.reshape(weight.shape)
+
+    def _fold_gx(self, windows: Windows, x: lk.Array, weight: lk.Array, gy: lk.Array) -> Any:
+        gx = self.xp.empty(x.shape, gy.dtype)
+        filters = self._grouped(weight).swapaxes(1, 2)
+        for gimages, upstream in self._blocks(windows, gx, gy):
+            columns = filters @ self._grouped(upstream)
+            columns = columns.reshape(len(gimages), -1, *upstream.shape[1:])
+            padded = windows.blank(gimages)
+            for place, tap in enumerate(windows.taps):
+                padded[tap] += columns[:, place]
+            gimages[...] = padded[windows.inside]
+        return gx
+
+    def _by_unfolding_gy(
+        self, windows: Windows, x: lk.Array, weight: lk.Array, gy: lk.Array
+    ) -> tuple[Any, Any]:
+        """Get both gradients from the windows of ``gy``, which a stride of 1 allows.
+
+        ``gx`` is then itself a convolution: of ``gy``, with the weight's mirror image.
+        """
+        need_weight = self.needs_grad[1]
+        filters = self._grouped(self._mirrored(weight))
+        gx, total = self.xp.empty(x.shape, gy.dtype), self.xp.zeros(filters.shape, gy.dtype)
+        for upstream, images, gimages in self._blocks(windows, gy, x, gx):
+            columns = self._unfold(windows, upstream)
+            _store(gimages, filters @ columns)
+            if need_weight:
+                total += self._grouped(images) @ columns.swapaxes(1, 2)
+        gmirrored = total.reshape(x.shape[-3], -1, *weight.shape[2:])
+        return gx, self._mirrored(gmirrored) if need_weight else None
+
+    def _mirrored(self, weight: lk.Array) -> lk.Array:
+        """Flip each kernel, and swap inputs with outputs in each group. Twice undoes it."""
+        kernel = weight.shape[2:]
+        swapped = weight.reshape(self.groups, -1, weight.shape[1], *kernel).swapaxes(1, 2)
+        return swapped[..., ::-1, ::-1].reshape(-1, len(weight) // self.groups, *kernel).copy()
+
+    def _windows(self, x: lk.Array, weight: lk.Array) -> Windows:
+        kernel = weight.shape[2:]
+        before, after = zip(*margins(self.padding, kernel, self.dilation), strict=True)
+        slides = map(Slide, x.shape[-2:], kernel, self.stride, self.dilation, before, after)
+        return Windows("conv2d", *slides)
+
+    def _blocks(self, windows: Windows, *arrays: lk.Array) -> Iterator[list[lk.Array]]:
+        """Yield views ``(channels, images, H, W)`` of a few images; the first is to be unfolded."""
+        batches = [array if array.ndim == 4 else array[None] for array in arrays]
+        count, channels = batches[0].shape[:2]
+        elements = _BLOCK_ELEMENTS if self.xp is np else _BLOCK_ELEMENTS_ON_GPU
+        wanted = max(_BLOCK_WINDOWS, elements // (channels * len(windows.taps)))
+        step = max(1, wanted // math.prod(windows.shape))
+        for start in range(0, count, step):
+            yield [batch[start : start + step].swapaxes(0, 1) for batch in batches]
+
+    def _unfold(self, windows: Windows, images: lk.Array) -> lk.Array:
+        """Return one matrix per group, with a column for each window of each image."""
+        channels, count = images.shape[:2]
+        columns = self.xp.empty((channels, len(windows.taps), count, *windows.shape), images.dtype)
+        padded = windows.pad(images)
+        for place, tap in enumerate(windows.taps):
+            columns[:, place] = padded[tap]
+        matrices: lk.Array = columns.reshape(self.groups, -1, count * math.prod(windows.shape))
+        return matrices
+
+    def _grouped(self, array: lk.Array) -> lk.Array:
+        """Return one matrix per group, with a row for each entry of the first axis."""
+        return array.reshape(self.groups, len(array) // self.groups, -1)
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        """Yield what ``layerkit check`` tries."""
+        normal = rng.standard_normal
+        yield lk.Example(cls(padding=1), normal((2, 2, 4, 5)), normal((3, 2, 3, 3)), normal(3))
+        strided = cls(stride=(2, 3), padding=(1, 0), dilation=(2, 1), groups=2)
+        yield lk.Example(strided, normal((2, 4, 6, 6)), normal((6, 2, 2, 3)), name="strided")
+        same = cls(padding="same", groups=2)
+        yield lk.Example(same, normal((2, 4, 3)), normal((4, 1, 2, 3)), normal(4), name="same")
+
+
+def margins(padding: Pair | str, kernel: tuple[int, ...], dilation: Pair) -> list[Pair]:
+    """Return the padding ``(before, after)`` of each axis. An odd pixel goes after."""
+    if not isinstance(padding, str):
+        return [(n, n) for n in padding]
+    lost = [d * (k - 1) if padding == "same" else 0 for k, d in zip(kernel, dilation, strict=True)]
+    return [(n // 2, n - n // 2) for n in lost]
+
+
+def _store(block: lk.Array, matrices: lk.Array) -> None:
+    block[...] = matrices.reshape(block.shape)

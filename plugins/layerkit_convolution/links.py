@@ -1,0 +1,294 @@
+"""The links: a convolution's parameters, and the other layers' settings."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+import layerkit as lk
+
+from ._windows import Size, check_image, is_count, pair
+from .convolution import Conv2dFunction, margins
+from .flatten import FlattenFunction
+from .pooling import AdaptiveAvgPool2dFunction, AvgPool2dFunction, MaxPool2dFunction
+
+#: NumPy's name for each way of padding.
+_PADDING_MODES = {
+    "zeros": "constant",
+    "reflect": "reflect",
+    "replicate": "edge",
+    "circular": "wrap",
+}
+
+
+class Conv2d(lk.Link):
+    """A convolution: ``y[o, i, j] = b[o] + Σ W[o, c, u, v] x[c, si + du, sj + dv]``.
+
+    It maps ``(batch, in_channels, H, W)`` to ``(batch, out_channels, H', W')``, where
+    ``H' = ⌊(H + 2 padding − d (kH − 1) − 1) / s⌋ + 1``; the batch axis may be left out. Weight and
+    bias start uniform within ``±1 / sqrt(fan_in)``, as PyTorch's do.
+
+    Args:
+        in_channels: The input's channels; None takes them from the first input.
+        out_channels: The number of filters.
+        kernel_size: The size of a filter. Each size is one number or ``(height, width)``.
+        stride: The step ``s`` between windows.
+        padding: The margin on each side. ``"valid"`` is none, and ``"same"`` keeps the size.
+        dilation: The step ``d`` between the pixels of a window.
+        groups: Split the channels into this many groups, each with its own filters.
+        bias: Whether there is a bias.
+        padding_mode: What fills the margin: ``"zeros"``, ``"reflect"``, ``"replicate"`` or
+            ``"circular"``.
+        dtype: The parameters' dtype.
+
+    Attributes:
+        weight: Of shape ``(out_channels, in_channels / groups, kH, kW)``.
+        bias: Of shape ``(out_channels,)``, or None.
+    """
+
+    def __init__(
+        self,
+        in_channels: int | None,
+        out_channels: int,
+        kernel_size: Size,
+        stride: Size = 1,
+        padding: Size | str = 0,
+        dilation: Size = 1,
+        groups: int = 1,
+        bias: bool = True,
+        padding_mode: str = "zeros",
+        *,
+        dtype: Any = np.float32,
+    ) -> None:
+        super().__init__()
+        if not isinstance(bias, bool | np.bool_):
+            raise TypeError(f"bias is True or False, not {bias!r}. Set values with bias.assign().")
+        if padding_mode not in _PADDING_MODES:
+            modes = ", ".join(_PADDING_MODES)
+            raise lk.InputError(f"padding_mode is one of {modes}, not {padding_mode!r}.")
+        checked = Conv2dFunction(stride, padding, dilation, groups)
+        self.stride, self.padding, self.dilation = checked.stride, checked.padding, checked.dilation
+        self.kernel_size = pair("kernel_size", kernel_size)
+        self.groups, self.padding_mode = groups, padding_mode
+
+        self._per_group("out_channels", out_channels)
+        depth = None if in_channels is None else self._per_group("in_channels", in_channels)
+        shape = out_channels, depth, *self.kernel_size
+        self.weight = lk.Parameter.lazy(shape, dtype, init=lk.initializers.HeUniform(math.sqrt(5)))
+        # The bias's range depends on the weight's shape, so a lazy weight makes it wait too.
+        length = None if depth is None else out_channels
+        fill = partial(_fill_bias, self.weight)
+        self.bias = lk.Parameter.lazy((length,), dtype, init=fill) if bias else None
+
+    @property
+    def in_channels(self) -> int | None:
+        """The input's channels, or None while they are unknown."""
+        return self.weight.shape[1] * self.groups if self.weight.initialized else None
+
+    @property
+    def out_channels(self) -> int:
+        """The number of filters."""
+        return self.weight.shape[0]
+
+    def forward(self, x: Any) -> lk.Variable:
+        """Convolve ``x``, an array or a Variable."""
+        x = x if hasattr(x, "shape") else np.asarray(x, self.weight.dtype)
+        check_image("Conv2d", x.shape)
+        if not self.weight.initialized:
+            depth = self._per_group("the number of channels in x", x.shape[-3])
+            self.weight.materialize((self.out_channels, depth, *self.kernel_size))
+        if self.bias is not None and not self.bias.initialized:
+            self.bias.materialize((self.out_channels,))
+        x, padding = (x, self.padding) if self.padding_mode == "zeros" else (self._padded(x), 0)
+        convolve = Conv2dFunction(self.stride, padding, self.dilation, self.groups)
+        return convolve(x, self.weight, self.bias)
+
+    def _per_group(self, name: str, channels: int) -> int:
+        if not is_count(channels, 1) or channels % self.groups:
+            raise lk.InputError(
+                f"Conv2d: {name} is {channels!r}, but must be a positive integer that "
+                f"groups={self.groups} divides."
+            )
+        return channels // self.groups
+
+    def _padded(self, x: Any) -> Any:
+        """Pad with pixels of ``x`` itself, by indexing, which brings its own gradient."""
+        xp = lk.array_module(x.data if isinstance(x, lk.Variable) else x)
+        sides = margins(self.padding, self.kernel_size, self.dilation)
+        sources = []
+        for length, margin in zip(x.shape[-2:], sides, strict=True):
+            limit = {"reflect": length - 1, "circular": length}.get(self.padding_mode, math.inf)
+            if max(margin) > limit:
+                raise lk.InputError(
+                    f'Conv2d: padding_mode="{self.padding_mode}" can pad an axis of {length} '
+                    f"pixels by at most {limit}, not by {max(margin)}."
+                )
+            mode: Any = _PADDING_MODES[self.padding_mode]
+            sources.append(xp.asarray(np.pad(np.arange(length), margin, mode)))
+        rows, columns = sources
+        return x[..., rows[:, None], columns]
+
+    def extra_repr(self) -> str:
+        """Return the settings, leaving out those at their defaults."""
+        defaults = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1}
+        settings = _changed(self, **defaults, padding_mode="zeros")
+        sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
+        return ", ".join([sizes, *settings, *(["bias=False"] if self.bias is None else [])])
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        """Yield what ``layerkit check`` tries."""
+        yield lk.Example(cls(2, 3, 3, padding=1), _images(rng))
+        lazy = cls(None, 4, (2, 3), stride=2, groups=2, bias=False)
+        yield lk.Example(lazy, _images(rng), name="lazy")
+        reflecting = cls(2, 2, 2, padding="same", dilation=(1, 2), padding_mode="reflect")
+        yield lk.Example(reflecting, _images(rng), name="reflect")
+
+
+def _fill_bias(weight: lk.Parameter, bias: lk.Array) -> None:
+    fan_in, _ = lk.initializers.fans(weight.shape)
+    lk.initializers.Uniform(1 / math.sqrt(fan_in))(bias)
+
+
+class MaxPool2d(lk.Link):
+    """The maximum of each window, from ``(batch, channels, H, W)`` to ``(..., H', W')``.
+
+    ``H' = ⌊(H + 2 padding − dilation (kH − 1) − 1) / stride⌋ + 1``. Padding never wins, and of
+    equal pixels the first gets the gradient. The arguments are those of ``F.max_pool2d``; as in
+    PyTorch, the last two come in the other order.
+    """
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        dilation: Size = 1,
+        return_indices: bool = False,
+        ceil_mode: bool = False,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.dilation = padding, dilation
+        self.return_indices, self.ceil_mode = return_indices, ceil_mode
+        self._function()  # refuses a bad setting now, and not at the first call
+
+    def _function(self) -> MaxPool2dFunction:
+        window = self.kernel_size, self.stride, self.padding, self.dilation
+        return MaxPool2dFunction(*window, self.ceil_mode, self.return_indices)
+
+    def forward(self, x: Any) -> Any:
+        """Return the maxima and, with ``return_indices``, where they lie."""
+        return self._function()(x)
+
+    def extra_repr(self) -> str:
+        """Return the settings, leaving out those at their defaults."""
+        defaults = {"padding": 0, "dilation": 1, "return_indices": False, "ceil_mode": False}
+        return ", ".join(_changed(self, kernel_size=None, stride=None, **defaults))
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        """Yield what ``layerkit check`` tries."""
+        yield lk.Example(cls(3, 2, 1, ceil_mode=True), _images(rng))
+
+
+class AvgPool2d(lk.Link):
+    """The mean of each window, from ``(batch, channels, H, W)`` to ``(..., H', W')``.
+
+    ``H' = ⌊(H + 2 padding − kH) / stride⌋ + 1``. The arguments are those of ``F.avg_pool2d``.
+    """
+
+    def __init__(
+        self,
+        kernel_size: Size,
+        stride: Size | None = None,
+        padding: Size = 0,
+        ceil_mode: bool = False,
+        count_include_pad: bool = True,
+        divisor_override: int | None = None,
+    ) -> None:
+        super().__init__()
+        self.kernel_size, self.stride = kernel_size, kernel_size if stride is None else stride
+        self.padding, self.ceil_mode = padding, ceil_mode
+        self.count_include_pad, self.divisor_override = count_include_pad, divisor_override
+        self._function()  # refuses a bad setting now, and not at the first call
+
+    def _function(self) -> AvgPool2dFunction:
+        window = self.kernel_size, self.stride, self.padding, self.ceil_mode
+        return AvgPool2dFunction(*window, self.count_include_pad, self.divisor_override)
+
+    def forward(self, x: Any) -> lk.Variable:
+        """Return the means."""
+        return self._function()(x)
+
+    def extra_repr(self) -> str:
+        """Return the settings, leaving out those at their defaults."""
+        window = _changed(self, kernel_size=None, stride=None, padding=0, ceil_mode=False)
+        return ", ".join(window + _changed(self, count_include_pad=True, divisor_override=None))
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        """Yield what ``layerkit check`` tries."""
+        yield lk.Example(cls(3, 2, 1, ceil_mode=True), _images(rng))
+
+
+class AdaptiveAvgPool2d(lk.Link):
+    """Averages ``(batch, channels, H, W)``, for any ``H`` and ``W``, to ``(..., H', W')``.
+
+    Args:
+        output_size: One number or ``(H', W')``. None keeps an axis as it is.
+    """
+
+    def __init__(self, output_size: int | Sequence[int | None] | None) -> None:
+        super().__init__()
+        self.output_size = AdaptiveAvgPool2dFunction(output_size).output_size
+
+    def forward(self, x: Any) -> lk.Variable:
+        """Return the means."""
+        return AdaptiveAvgPool2dFunction(self.output_size)(x)
+
+    def extra_repr(self) -> str:
+        """Return the setting."""
+        return f"output_size={self.output_size}"
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        """Yield what ``layerkit check`` tries."""
+        yield lk.Example(cls((3, 2)), _images(rng))
+
+
+class Flatten(lk.Link):
+    """Joins the axes from ``start_axis`` to ``end_axis``: ``(a, b, c)`` becomes ``(a, b * c)``.
+
+    Unlike ``F.flatten``, it keeps the batch axis by default.
+    """
+
+    def __init__(self, start_axis: int = 1, end_axis: int = -1) -> None:
+        super().__init__()
+        self.start_axis, self.end_axis = start_axis, end_axis
+
+    def forward(self, x: Any) -> lk.Variable:
+        """Return ``x`` with fewer axes."""
+        return FlattenFunction(self.start_axis, self.end_axis)(x)
+
+    def extra_repr(self) -> str:
+        """Return the settings, leaving out those at their defaults."""
+        return ", ".join(_changed(self, start_axis=1, end_axis=-1))
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        """Yield what ``layerkit check`` tries."""
+        yield lk.Example(cls(), _images(rng))
+
+
+def _changed(link: lk.Link, **defaults: object) -> list[str]:
+    settings = {name: getattr(link, name) for name in defaults}
+    return [f"{name}={value!r}" for name, value in settings.items() if value != defaults[name]]
+
+
+def _images(rng: np.random.Generator) -> lk.Array:
+    return rng.standard_normal((2, 2, 4, 5), dtype=np.float32)
