@@ -45,12 +45,13 @@ class ReLUFunction(_Examples, lk.Function):
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         (x,) = inputs
-        return self.xp.maximum(x, 0)
+        # NumPy clips floats faster than it takes their maximum with a number.
+        return x.clip(0, np.inf) if x.dtype.kind == "f" else self.xp.maximum(x, 0)
 
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
         (x,) = inputs
         (gy,) = grad_outputs
-        return gy * (x > 0)
+        return _keep(gy, x > 0)
 
 
 class SigmoidFunction(_Examples, lk.Function):
@@ -117,3 +118,13 @@ class Tanh(_Examples, lk.Link):
 
     def forward(self, x: Any) -> lk.Variable:
         return TanhFunction()(x)
+
+
+def _keep(array: lk.Array, mask: lk.Array) -> Any:
+    """Return ``where(mask, array, 0)``, but quickly: multiply the bits, read as integers.
+
+    ``array * mask`` would turn an infinity into NaN, as in the gradient of ``sqrt(relu(x))``.
+    """
+    if array.itemsize > 8:  # no integer is as wide as a long double
+        return np.where(mask, array, 0)
+    return (array.view(f"i{array.itemsize}") * mask).view(array.dtype)
