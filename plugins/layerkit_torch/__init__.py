@@ -1,8 +1,39 @@
-"""torch."""
+"""The bridge to PyTorch: check its custom layers, and train layerkit's layers inside it.
+
+Importing this package does not import PyTorch.
+"""
+
+import sys
+from typing import TYPE_CHECKING, Any
 
 import layerkit as lk
 
+if TYPE_CHECKING:
+    from ._module import to_torch
+
+__all__ = ["to_torch"]
+
 
 @lk.hookimpl
-def layerkit_register(registry: lk.Registrar) -> None:
-    """Offer the layers."""
+def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
+    """Wrap an ``autograd.Function``, an ``nn.Module``, or a callable that is given tensors."""
+    if sys.modules.get("torch") is None:  # then none of its objects exists
+        return None
+    from ._adapter import adapt
+
+    return adapt(layer, inputs)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name != "to_torch":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            from ._module import to_torch
+        except ModuleNotFoundError as error:
+            if error.name != "torch":
+                raise
+            advice = "to_torch needs PyTorch: pip install 'layerkit[torch]'"
+            raise ModuleNotFoundError(advice, name="torch") from None
+        return to_torch

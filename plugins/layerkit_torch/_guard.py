@@ -1,0 +1,58 @@
+"""Finding writes into tensors, which have no read-only flag."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+import torch
+from torch.autograd.function import BackwardCFunction
+
+import layerkit as lk
+
+from ._tensors import as_array
+
+
+class Guard:
+    """Remembers tensors by name. It compares bytes too, since ``.data`` writes go uncounted."""
+
+    def __init__(self, tensors: Mapping[str, torch.Tensor | None]) -> None:
+        self._watched = {name: (t, _stamp(t)) for name, t in tensors.items() if t is not None}
+
+    def changed(self) -> list[str]:
+        """Name the tensors that were written to."""
+        return [name for name, (tensor, stamp) in self._watched.items() if _stamp(tensor) != stamp]
+
+    def check(self, culprit: str) -> None:
+        """Raise if ``culprit``, a backward, wrote into one."""
+        for name in self.changed():
+            raise lk.errors.WriteError(
+                f"{culprit} wrote into {name}, which others share. Make a new tensor "
+                "(`a = a * b`, not `a *= b` or `a.mul_(b)`), or .clone() it first."
+            )
+
+
+def _stamp(tensor: torch.Tensor) -> tuple[int, bytes]:
+    return tensor._version, as_array(tensor.to_dense()).tobytes()
+
+
+def custom_nodes(outputs: Iterable[torch.Tensor]) -> Iterator[Any]:
+    """Yield each call of an ``autograd.Function`` on the way to ``outputs``."""
+    stack, seen = [output.grad_fn for output in outputs], set()
+    while stack:
+        node = stack.pop()
+        if node is not None and node not in seen:
+            seen.add(node)
+            stack.extend(source for source, _ in node.next_functions)
+            if isinstance(node, BackwardCFunction):
+                yield node
+
+
+def guard_upstream(node: Any) -> None:
+    """Make the backward pass raise if ``node`` writes into the gradients that it is handed."""
+    culprit, guards = f"{node._forward_cls.__name__}.backward", []
+
+    def before(grads: tuple[torch.Tensor | None, ...]) -> None:
+        real = {i: g for i, g in enumerate(grads) if g is not None and not g.is_complex()}
+        guards.append(Guard({f"grad_outputs[{i}]": grad for i, grad in real.items()}))
+
+    node.register_prehook(before)
+    node.register_hook(lambda *_: guards.pop().check(culprit))
