@@ -26,7 +26,7 @@ def plugins(as_json: bool) -> None:
         for plugin in found:
             name = click.style(plugin.name, bold=True)
             state = click.style(plugin.state, fg=_COLORS.get(plugin.state))
-            output.echo(f"{name} {plugin.version}  {state}  from {plugin.origin}")
+            output.echo(f"{name} {plugin.version or ''}  {state}  from {plugin.origin}")
             facts = {"layers": ", ".join(plugin.entries), "cause": plugin.cause, "fix": plugin.fix}
             for label, fact in facts.items():
                 if fact:

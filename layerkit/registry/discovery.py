@@ -34,17 +34,20 @@ def third_party() -> list[Plugin]:
     for distribution in metadata.distributions():
         # Only text is read from the others, so one with broken metadata cannot stop discovery.
         try:
-            declares = f"[{GROUP}]" in (distribution.read_text("entry_points.txt") or "")
+            if f"[{GROUP}]" not in (distribution.read_text("entry_points.txt") or ""):
+                continue
         except (OSError, UnicodeError):
             continue
-        if declares and (name := normalized(distribution.name or "unnamed")) not in seen:
-            seen.add(name)  # as with imports, the first on the path is the one in use
-            try:
+        name = "unnamed"
+        try:
+            name = normalized(distribution.metadata["Name"])
+            if name not in seen:  # as with imports, the first on the path is the one in use
+                seen.add(name)
                 found += _plugins_of(distribution, bundled=False)
-            except (TypeError, ValueError) as error:
-                broken = Plugin(name, name, distribution=distribution)
-                broken.fail(f"its entry_points.txt cannot be read: {error}", "Reinstall it.")
-                found.append(broken)
+        except Exception as error:  # each Python version raises its own for a missing field
+            broken = Plugin(name, str(getattr(distribution, "_path", name)))
+            broken.fail(f"its metadata cannot be read ({error})", "Reinstall or uninstall it.")
+            found.append(broken)
     return sorted(found, key=lambda plugin: (plugin.name, plugin.origin))
 
 

@@ -38,8 +38,8 @@ class Entry(NamedTuple):
 
 
 def snake_case(name: str) -> str:
-    """Turn ``RMSGate`` into ``rms_gate``."""
-    return re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", name).lower()
+    """Turn ``RMSGate`` into ``rms_gate``, and ``Conv2D`` into ``conv2d``."""
+    return re.sub(r"(?<=[a-z])(?=[A-Z])|(?<=[A-Z0-9])(?=[A-Z][a-z])", "_", name).lower()
 
 
 def make_entry(layer: Any, name: str | None, plugin: str, examples: Examples | None) -> Entry:

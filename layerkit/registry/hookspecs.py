@@ -1,5 +1,6 @@
 """The hooks that a plugin may implement, each marked with ``@lk.hookimpl``."""
 
+import sys
 from collections.abc import Iterable
 from typing import Any
 
@@ -33,3 +34,10 @@ def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> Example | None:
 
 
 HOOKS = ("layerkit_register", "layerkit_checks", "layerkit_adapt")
+
+
+def new_manager() -> pluggy.PluginManager:
+    """Return a pluggy manager that knows these hooks."""
+    manager = pluggy.PluginManager("layerkit")
+    manager.add_hookspecs(sys.modules[__name__])
+    return manager

@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from ..errors import UnknownLayerError
+from ..errors import AmbiguousLayerError, UnknownLayerError
 from .registry import default_registry
 
 
@@ -15,10 +15,18 @@ def names(kind: str) -> list[str]:
     return sorted({entry.name for entry in default_registry.entries() if entry.kind == kind})
 
 
+def _is_unambiguous(name: str, kind: str) -> bool:
+    try:
+        default_registry.entry(name, kind)
+    except (AmbiguousLayerError, UnknownLayerError):
+        return False
+    return True
+
+
 def look_up(name: str, kind: str, cache: dict[str, Any]) -> Any:
     """Return ``F.name`` or ``L.name``. A bundled name never changes, so it goes into ``cache``."""
     if name == "__all__":
-        return names(kind)
+        return [known for known in names(kind) if _is_unambiguous(known, kind)]
     if name.startswith("_"):  # Python and its tools probe for these; they start no discovery
         raise AttributeError(name)
     try:

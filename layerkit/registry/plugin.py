@@ -5,12 +5,11 @@ from __future__ import annotations
 import importlib
 import sys
 import threading
+from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
-import pluggy
-
-from . import hookspecs
+from . import faults
 from .entries import Entry, Registrar
 
 # Held while a plugin's hook runs, and never during its import: a thread that imports a plugin
@@ -18,15 +17,13 @@ from .entries import Entry, Registrar
 _registering = threading.RLock()
 
 
-class _UnusableError(Exception):
-    """A plugin's fault that is known well enough to give its cause and its fix."""
+class _ThisThread(threading.local):
+    def __init__(self) -> None:
+        #: The plugins whose ``layerkit_register`` this thread is inside.
+        self.hooks: list[Plugin] = []
 
 
-def new_manager() -> pluggy.PluginManager:
-    """Return a pluggy manager that knows layerkit's hooks."""
-    manager = pluggy.PluginManager("layerkit")
-    manager.add_hookspecs(hookspecs)
-    return manager
+_this_thread = _ThisThread()
 
 
 class Plugin:
@@ -53,7 +50,7 @@ class Plugin:
         self._target = target
         self._distribution = distribution
         self._hooks: Any = None
-        self._in_hook = False
+        self._awaited: list[Plugin] = []
 
     @property
     def version(self) -> str | None:
@@ -61,11 +58,22 @@ class Plugin:
         return None if self._distribution is None else str(self._distribution.version)
 
     @property
+    def distribution(self) -> str:
+        """The name of its distribution; empty if it has none."""
+        return "" if self._distribution is None else str(self._distribution.name)
+
+    @property
+    def package(self) -> str:
+        """The top-level package that its entry point names; empty if it was given as an object."""
+        target = self._target
+        return target.partition(":")[0].partition(".")[0].strip() if isinstance(target, str) else ""
+
+    @property
     def origin(self) -> str:
         """Its distribution and module, as in ``layerkit-gain (layerkit_gain)``."""
         target = self._target
         module = target if isinstance(target, str) else getattr(target, "__name__", repr(target))
-        return module if self._distribution is None else f"{self._distribution.name} ({module})"
+        return f"{self.distribution} ({module})" if self.distribution else module
 
     @property
     def problem(self) -> str:
@@ -81,25 +89,29 @@ class Plugin:
         """Disable the plugin because the user asked for that."""
         self.state, self.cause, self.fix = "blocked", cause, fix
 
-    def load(self) -> None:
-        """Import the plugin and collect its layers. One that is mid-import is left for later."""
+    def load(self, others: Iterable[Plugin] = ()) -> None:
+        """Import the plugin and collect its layers. One that is mid-import is left for later.
+
+        If it fails while one of ``others`` is half loaded, it may have needed that one's layers,
+        so it gets another try once that one is in.
+        """
+        if self.state == "failed" and any(other.state == "loaded" for other in self._awaited):
+            self.state, self.cause, self.fix, self._awaited = "found", None, None, []
         if self.state != "found":
             return
+        if _this_thread.hooks and self._is_importing():
+            return  # its importer may be waiting for the lock that this thread holds
         try:
-            self._check_version(self._requirements())
+            faults.check_requirements(None if self.bundled else self._distribution)
             hooks = self._import()
-            if self._is_importing():
-                return
-            with _registering:
-                if self.state == "found" and not self._in_hook:
-                    self._register(hooks)
+            if not self._is_importing():
+                self._register(hooks)
         except KeyboardInterrupt:
             raise
-        except _UnusableError as error:
-            self.fail(*error.args)
         except BaseException as error:  # a plugin may call sys.exit, or pytest.skip
             if not (self._is_importing() or _waits_for_import(error)):
-                self.fail(*self._explain(error))
+                self._awaited = [other for other in others if other._is_half_loaded()]
+                self.fail(*faults.explain(error, self.name, self.package))
 
     def _import(self) -> Any:
         if not isinstance(self._target, str):
@@ -115,54 +127,27 @@ class Plugin:
         parts = self._target.partition(":")[0].strip().split(".")
         return any(_is_initializing(".".join(parts[: n + 1])) for n in range(len(parts)))
 
+    def _is_half_loaded(self) -> bool:
+        return self.state == "found" and (self in _this_thread.hooks or self._is_importing())
+
     def _register(self, hooks: Any) -> None:
-        if wanted := getattr(hooks, "LAYERKIT_REQUIRES", None):
-            self._check_version([f"layerkit{wanted}"])
-        manager = _validated(hooks, self.name)
-        registrar = Registrar(self.name)
-        self._in_hook = True
-        try:
-            manager.hook.layerkit_register(registry=registrar)
-        finally:
-            self._in_hook = False
-        self._hooks, self.entries, self.state = hooks, registrar._entries, "loaded"
-
-    def _requirements(self) -> list[str]:
-        if self.bundled or self._distribution is None:
-            return []
-        return [line for line in self._distribution.requires or () if "layerkit" in line.lower()]
-
-    def _check_version(self, requirements: list[str]) -> None:
-        for line in requirements:
-            from packaging.requirements import Requirement
-
-            wanted, running = Requirement(line), sys.modules["layerkit"].__version__
-            applies = wanted.marker is None or wanted.marker.evaluate({"extra": ""})
-            is_ours = applies and wanted.name.lower() == "layerkit"
-            if is_ours and not wanted.specifier.contains(running, prereleases=True):
-                raise _UnusableError(
-                    f"it requires layerkit{wanted.specifier}, and this is layerkit {running}",
-                    "Install a version of the plugin or of layerkit that matches the other.",
+        with _registering:
+            if self.state != "found" or self in _this_thread.hooks:
+                return
+            faults.check_version(getattr(hooks, "LAYERKIT_REQUIRES", ""))
+            manager = faults.validated(hooks, self.name)
+            registrar = Registrar(self.name)
+            _this_thread.hooks.append(self)
+            try:
+                results = manager.hook.layerkit_register(registry=registrar)
+            finally:
+                _this_thread.hooks.pop()
+            if results and not registrar._entries:
+                raise faults.UnusableError(
+                    "its layerkit_register returns or yields a value, and adds no layer",
+                    "Call registry.add for each layer.",
                 )
-
-    def _explain(self, error: BaseException) -> tuple[str, str]:
-        import traceback
-
-        frames = traceback.extract_tb(error.__traceback__)
-        theirs = [frame for frame in frames[1:] if not frame.filename.startswith("<frozen")]
-        place = f" (at {theirs[-1].filename}:{theirs[-1].lineno})" if theirs else ""
-        if isinstance(error, SystemExit):
-            return (
-                f"it called sys.exit({error.code!r}){place}",
-                "Remove that call, or uninstall it.",
-            )
-        cause = f"{type(error).__name__}: {error}{place}"
-        if isinstance(error, ModuleNotFoundError) and error.name:
-            package = error.name.partition(".")[0]
-            if str(self._target).partition(":")[0].partition(".")[0] == package:
-                return cause, "Correct its entry point or that import, and reinstall it."
-            return cause, f"Install the package that provides {package!r}."
-        return cause, f"Mend or uninstall it, or set LAYERKIT_DISABLE={self.name}."
+            self._hooks, self.entries, self.state = hooks, registrar._entries, "loaded"
 
 
 def _is_initializing(module: str) -> bool:
@@ -175,33 +160,3 @@ def _waits_for_import(error: BaseException) -> bool:
         return _is_initializing(error.name or "")
     module = error.obj if isinstance(error, AttributeError) else None
     return _is_initializing(getattr(module, "__name__", ""))
-
-
-def _validated(hooks: Any, name: str) -> pluggy.PluginManager:
-    """Register ``hooks`` in a manager of their own, where a failure leaves nothing behind."""
-    known = ", ".join(hookspecs.HOOKS)
-    manager = new_manager()
-    try:
-        manager.register(hooks, name)
-    except pluggy.PluginValidationError as error:
-        raise _UnusableError(
-            " ".join(str(error).split()),
-            "Give the hook only arguments that it has, by their names.",
-        ) from None
-    implemented = {caller.name: caller for caller in manager.get_hookcallers(hooks) or ()}
-    for hook, caller in implemented.items():
-        if hook not in hookspecs.HOOKS and not caller.get_hookimpls()[0].optionalhook:
-            import difflib
-
-            (nearest,) = difflib.get_close_matches(hook, hookspecs.HOOKS, 1, 0)
-            raise _UnusableError(
-                f"{hook} is not a hook", f"Did you mean {nearest}? The hooks are {known}."
-            )
-    for hook in hookspecs.HOOKS:
-        if hook not in implemented and callable(getattr(hooks, hook, None)):
-            raise _UnusableError(f"{hook} is not marked as a hook", "Put @lk.hookimpl above it.")
-    if not implemented:
-        raise _UnusableError(
-            "it implements no hook", f"Define one of {known}, with @lk.hookimpl above it."
-        )
-    return manager

@@ -9,8 +9,10 @@ from typing import Any, TypeVar, overload
 
 from ..errors import AmbiguousLayerError, RegistryError, UnknownLayerError
 from . import discovery
+from .discovery import normalized
 from .entries import Entry, Examples, make_entry
-from .plugin import Plugin, new_manager
+from .hookspecs import new_manager
+from .plugin import Plugin
 
 _Layer = TypeVar("_Layer")
 
@@ -40,8 +42,8 @@ class Registry:
         with self._lock:
             if bundled not in self._found:
                 found = discovery.bundled() if bundled else discovery.third_party()
-                replaced = {plugin.name for plugin in self._given}
-                found = [plugin for plugin in found if plugin.name not in replaced]
+                replaced = {normalized(plugin.name) for plugin in self._given}
+                found = [plugin for plugin in found if normalized(plugin.name) not in replaced]
                 for plugin in found:
                     discovery.apply_environment(plugin)
                 if not bundled:
@@ -52,12 +54,23 @@ class Registry:
     def _others(self) -> list[Plugin]:
         return [*self._given, *self._installed(bundled=False)]
 
-    def plugins(self) -> list[Plugin]:
+    def plugins(self, *, bundled_only: bool = False) -> list[Plugin]:
         """Load every plugin and return them all, those that failed or are blocked too."""
-        plugins = [*self._installed(bundled=True), *self._others()]
-        for plugin in plugins:
-            plugin.load()
+        plugins = [*self._installed(bundled=True), *([] if bundled_only else self._others())]
+        for plugin in plugins * 2:  # the second round is for one that had to wait for another
+            self._load(plugin)
         return plugins
+
+    def _load(self, plugin: Plugin) -> None:
+        if plugin.state == "loaded":
+            return
+        before = dict(self._local)
+        plugin.load(() if plugin.bundled else self._others())
+        if plugin.state == "failed":  # take back what it gave to `register` before it broke
+            for name, entry in list(self._local.items()):
+                package = str(getattr(entry.layer, "__module__", None)).partition(".")[0]
+                if package == plugin.package and name not in before:
+                    self._local.pop(name, None)
 
     def entries(self) -> list[Entry]:
         """Return every layer of every plugin that loads, and then the registered ones."""
@@ -68,8 +81,8 @@ class Registry:
         """Load and return the plugin called ``name``, if there is one."""
         for candidates in (partial(self._installed, bundled=True), self._others):
             for plugin in candidates():
-                if discovery.normalized(plugin.name) == discovery.normalized(name):
-                    plugin.load()
+                if normalized(plugin.name) == normalized(name):
+                    self._load(plugin)
                     return plugin
         return None
 
@@ -146,8 +159,7 @@ class Registry:
     def _hooks(self, *, bundled_only: bool = False) -> Any:
         """Return pluggy's hook callers over the plugins that load."""
         manager = new_manager()
-        for plugin in self._installed(bundled=True) if bundled_only else self.plugins():
-            plugin.load()
+        for plugin in self.plugins(bundled_only=bundled_only):
             if plugin.state == "loaded" and not manager.is_registered(plugin._hooks):
                 manager.register(plugin._hooks, plugin.name)
         return manager.hook
@@ -165,8 +177,8 @@ def _did_you_mean(name: str, known: list[str]) -> str | None:
 def _refuse_shared_names(others: list[Plugin], bundled: list[Plugin]) -> None:
     """Fail the plugins that share a name, since ``plugin:Name`` must have one meaning."""
     for plugin in others:
-        name = discovery.normalized(plugin.name)
-        same = [rival for rival in (*bundled, *others) if discovery.normalized(rival.name) == name]
+        name = normalized(plugin.name)
+        same = [rival for rival in (*bundled, *others) if normalized(rival.name) == name]
         rivals = [rival.origin for rival in same if rival is not plugin]
         if plugin.state == "found" and (rivals or name == LOCAL):
             plugin.fail(
