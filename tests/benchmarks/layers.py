@@ -1,0 +1,97 @@
+"""Single layers, forward and backward. Each step returns the input's gradient."""
+
+import numpy as np
+
+
+def normal(*shape):
+    return np.random.default_rng(0).standard_normal(shape, np.float32)
+
+
+def both_ways(layer, x, gy, parameters=()):
+    leaves = [x, *parameters]
+
+    def step():
+        for leaf in leaves:
+            leaf.grad = None
+        layer(x).backward(gy)
+        return x.grad
+
+    return step
+
+
+def tensors(x, gy):
+    import torch
+
+    return torch.from_numpy(x).requires_grad_(), torch.from_numpy(gy)
+
+
+def call_in_layerkit():
+    import layerkit as lk
+
+    class Square(lk.Function):
+        signature = "x: ... n"
+
+        def forward(self, inputs):
+            (x,) = inputs
+            return x * x
+
+        def backward(self, inputs, grad_outputs):
+            (x,), (gy,) = inputs, grad_outputs
+            return 2 * x * gy
+
+    return both_ways(Square(), lk.Variable(normal(4)), normal(4))
+
+
+def call_in_torch():
+    import torch
+
+    class Square(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            ctx.save_for_backward(x)
+            return x * x
+
+        @staticmethod
+        def backward(ctx, gy):
+            (x,) = ctx.saved_tensors
+            return 2 * x * gy
+
+    return both_ways(Square.apply, *tensors(normal(4), normal(4)))
+
+
+def conv_in_layerkit():
+    import layerkit as lk
+
+    conv = lk.links.Conv2d(32, 64, 3, padding=1)
+    conv.weight.assign(normal(64, 32, 3, 3))
+    x = lk.Variable(normal(32, 32, 28, 28))
+    return both_ways(conv, x, normal(32, 64, 28, 28), conv.parameters())
+
+
+def conv_in_torch():
+    import torch
+
+    conv = torch.nn.Conv2d(32, 64, 3, padding=1)
+    conv.weight.data = torch.from_numpy(normal(64, 32, 3, 3))
+    x, gy = tensors(normal(32, 32, 28, 28), normal(32, 64, 28, 28))
+    return both_ways(conv, x, gy, conv.parameters())
+
+
+def linear():
+    from layerkit import links as L
+
+    return L.Linear(1000, 1000, initial_weight=normal(1000, 1000))
+
+
+def linear_in_layerkit():
+    import layerkit as lk
+
+    link = linear()
+    return both_ways(link, lk.Variable(normal(100, 1000)), normal(100, 1000), link.parameters())
+
+
+def linear_wrapped():
+    from layerkit_torch import to_torch
+
+    module = to_torch(linear())
+    return both_ways(module, *tensors(normal(100, 1000), normal(100, 1000)), module.parameters())

@@ -1,0 +1,66 @@
+"""What the benchmark compares, and the ratio that each row is to stay below."""
+
+from typing import NamedTuple
+
+
+class Row(NamedTuple):
+    name: str
+    title: str
+    #: A workload, as "module.function" and its arguments. The peer may be a fixed limit instead.
+    ours: str
+    peer: str | float
+    target: float
+    unit: str = "s"
+    #: One round will do where the result hardly varies.
+    once: bool = False
+
+
+#: Ten times the work, with room for the caches.
+LINEAR = 12
+
+
+def tenfold(what, size):
+    sides = [f"{what} {10 * size}", f"{what} {size}"]
+    title = f"{what} {10 * size} / {size}"
+    times, peaks = ([f"scaling.{kind} {side}" for side in sides] for kind in ("step", "memory"))
+    yield Row(f"{what}-time", f"Training step: {title}", *times, LINEAR)
+    yield Row(f"{what}-memory", f"Peak memory: {title}", *peaks, LINEAR, "B", once=True)
+
+
+# fmt: off
+ROWS = [
+    Row("step-default", "Training step, 784-1000-1000-10, Adam / PyTorch",
+        "training.in_layerkit", "training.in_torch", 0.7),
+    Row("step-fused", "The same / PyTorch with fused=True",
+        "training.in_layerkit", "training.in_torch fused", 1),
+    Row("step-numpy", "The same / bare NumPy with an in-place Adam",
+        "training.in_layerkit", "training.in_numpy", 1.1),
+    Row("call", "Function on 4 elements, both ways / autograd.Function",
+        "layers.call_in_layerkit", "layers.call_in_torch", 0.6),
+    Row("conv", "Conv2d 32→64 on (32, 32, 28, 28), both ways / PyTorch",
+        "layers.conv_in_layerkit", "layers.conv_in_torch", 1.7),
+    Row("import", "import layerkit and a first L.Linear / import numpy",
+        "programs.import_layerkit", "programs.import_numpy", 1.6),
+    Row("mnist-memory", "Peak memory of the MNIST example / the same in PyTorch",
+        "programs.mnist_in_layerkit", "programs.mnist_in_torch", 1, "B", once=True),
+    Row("to-torch", "Linear(1000, 1000) inside PyTorch / in layerkit",
+        "layers.linear_wrapped", "layers.linear_in_layerkit", 1.15),
+    *tenfold("batch", 100),
+    *tenfold("depth", 10),
+    *tenfold("links", 100),
+    Row("leak", "Resident memory after 10,000 steps / after 1,000",
+        "scaling.resident_after 10000", "scaling.resident_after 1000", 1.01, "B", once=True),
+    Row("dead-units", "Step 1,500 with half the units dead / step 20",
+        "scaling.step_with_dead_units 1500", "scaling.step_with_dead_units 20", 1.1),
+    Row("check-calls", "Forward calls to check a million elements / the limit",
+        "checking.forward_calls 1000000", 150, 1, "", once=True),
+    Row("check-memory", "Peak memory to check a million elements / 100,000",
+        "checking.memory 1000000", "checking.memory 100000", LINEAR, "B", once=True),
+    Row("check-small", "Checking Linear(64, 64), batch 32 / PyTorch's gradcheck",
+        "checking.linear 64 32", "checking.gradcheck 64 32", 0.02),
+    Row("check-large", "Checking Linear(1000, 1000), batch 100 / a float64 pass",
+        "checking.linear 1000 100", "checking.float64_pass 1000 100", 200),
+    Row("contract", "The whole contract on Linear / the limit",
+        "checking.contract", 1.0, 1),
+]
+# fmt: on
