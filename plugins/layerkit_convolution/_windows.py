@@ -109,6 +109,7 @@ class Windows:
         shape: The number of windows down and across.
         taps: For each place in the kernel, row by row, the index into a padded array that gives
             this place's pixel of every window.
+        extent: The height and width of a padded image.
         inside: The index that takes the padding off again.
     """
 
@@ -123,31 +124,23 @@ class Windows:
         self.taps: list[tuple[EllipsisType, slice, slice]] = [
             (..., rows, columns) for rows in down.taps() for columns in across.taps()
         ]
+        self.extent = down.extent, across.extent
         self.inside = ..., down.inside, across.inside
 
-    @property
-    def reversible(self) -> bool:
-        """Whether the outputs that each pixel feeds form windows again; see :meth:`reversed`."""
-        slides = self.down, self.across
-        return all(s.stride == 1 and max(s.before, s.after) < s.span for s in slides)
-
-    def reversed(self) -> "Windows":
-        """Return the windows over the output: one per pixel, of the outputs that it feeds."""
-        slides = (
-            s._replace(length=s.steps, before=s.span - 1 - s.before, after=s.span - 1 - s.after)
-            for s in (self.down, self.across)
-        )
+    def mirrored(self) -> "Windows":
+        """Return these windows with the padding before and after the image swapped."""
+        slides = (s._replace(before=s.after, after=s.before) for s in (self.down, self.across))
         return Windows(self.layer, *slides)
 
     def blank(self, like: lk.Array, fill: float = 0) -> lk.Array:
         """Return a padded image, full of ``fill``, with the leading axes and dtype of ``like``."""
-        shape = *like.shape[:-2], self.down.extent, self.across.extent
+        shape = like.shape[:-2] + self.extent
         blank: lk.Array = lk.array_module(like).full(shape, fill, like.dtype)
         return blank
 
     def pad(self, x: lk.Array, fill: float = 0) -> lk.Array:
         """Surround ``x`` with ``fill``."""
-        if x.shape[-2:] == (self.down.extent, self.across.extent):
+        if x.shape[-2:] == self.extent:
             return x
         padded = self.blank(x, fill)
         padded[self.inside] = x

@@ -88,9 +88,11 @@ class Conv2dFunction(lk.Function):
         (gy,) = grad_outputs
         need_x, need_weight, need_bias = self.needs_grad
         windows = self._windows(x, weight)
-        # Unfolding is about three times as fast as folding, but its cost grows with gy's channels.
-        if need_x and windows.reversible and gy.shape[-3] <= 3 * x.shape[-3]:
-            gx, gweight = self._by_unfolding_gy(windows.reversed(), x, weight, gy)
+        # Unfolding gy saves folding, which is slow. But it takes a column per pixel of x, each as
+        # long as gy's channels make it, so it pays only where neither of those is much larger.
+        alike = gy.shape[-2:] == x.shape[-2:] and gy.shape[-3] <= 3 * x.shape[-3]
+        if need_x and alike and self.stride == (1, 1):
+            gx, gweight = self._by_unfolding_gy(windows.mirrored(), x, weight, gy)
         else:
             gx = self._fold_gx(windows, x, weight, gy) if need_x else None
             gweight = self._gweight(windows, x, weight, gy) if need_weight else None
@@ -117,7 +119,7 @@ class Conv2dFunction(lk.Function):
     def _by_unfolding_gy(
         self, windows: Windows, x: lk.Array, weight: lk.Array, gy: lk.Array
     ) -> tuple[Any, Any]:
-        """Get both gradients from the windows of ``gy``, which a stride of 1 allows.
+        """Get both gradients from the windows of ``gy``, for a convolution that keeps the size.
 
         ``gx`` is then itself a convolution: of ``gy``, with the weight's mirror image.
         """

@@ -51,6 +51,13 @@ def test_follows_the_definition(strides, data, kernel, padding, dilation, channe
     assert_follows_the_definition(x_shape, weight_shape + kernel, *settings)
 
 
+@given(pairs(1, 2), pairs(1, 2), pairs(1, 3), st.integers(1, 2))
+def test_follows_the_definition_where_it_keeps_the_size(radius, dilation, channels, groups):
+    kernel, padding = 2 * np.array(radius) + 1, np.multiply(radius, dilation).tolist()
+    shapes = (2, channels[0] * groups, 3, 4), (channels[1] * groups, channels[0], *kernel)
+    assert_follows_the_definition(*shapes, (1, 1), padding, dilation, groups)
+
+
 @pytest.mark.parametrize("stride", [(1, 1), (2, 1)])
 def test_a_batch_of_several_blocks_and_a_rest(stride):
     assert_follows_the_definition((701, 8, 6, 5), (4, 4, 3, 3), stride, (1, 1), (1, 1), 2)
@@ -68,7 +75,7 @@ def test_never_unfolds_the_whole_batch():
 @pytest.mark.parametrize("stride", [1, 2])
 @pytest.mark.parametrize("needs", list(itertools.product([False, True], repeat=3))[1:])
 def test_computes_only_the_gradients_that_are_needed(stride, needs):
-    function = Conv2dFunction(stride)
+    function = Conv2dFunction(stride, padding=1)
     inputs = np.ones((1, 2, 5, 5)), np.ones((3, 2, 3, 3)), np.ones(3)
     function.needs_grad = needs
     grads = function.backward(inputs, (function.forward(inputs),))
@@ -77,7 +84,7 @@ def test_computes_only_the_gradients_that_are_needed(stride, needs):
 
 @pytest.mark.parametrize("stride", [1, 2])
 def test_an_empty_batch_has_zero_gradients(stride):
-    link, x = L.Conv2d(2, 3, 3, stride), lk.Variable(np.ones((0, 2, 5, 5)))
+    link, x = L.Conv2d(2, 3, 3, stride, 1), lk.Variable(np.ones((0, 2, 5, 5)))
     link(x).sum().backward()
     assert x.grad.shape == x.shape
     assert not link.weight.grad.any()
@@ -90,8 +97,11 @@ def test_the_batch_axis_may_be_left_out():
 
 
 def test_same_padding_puts_the_odd_pixel_last():
-    x, weight = np.array([[[1.0, 2, 3]]]), np.array([[[[1.0, 10]]]])
-    assert F.conv2d(x, weight, padding="same").data.tolist() == [[[21, 32, 3]]]
+    x, weight = lk.Variable([[[1.0, 2, 3]]]), lk.Variable([[[[1.0, 10]]]])
+    y = F.conv2d(x, weight, padding="same")
+    y.sum().backward()
+    assert y.data.tolist() == [[[21, 32, 3]]]
+    assert (x.grad.tolist(), weight.grad.tolist()) == ([[[1, 11, 11]]], [[[[6, 5]]]])
     assert F.conv2d(x, weight, padding="valid").data.tolist() == [[[21, 32]]]
 
 
