@@ -13,7 +13,8 @@ from docutils import nodes
 from docutils.parsers.rst import Parser, directives
 from docutils.utils import new_document
 from sphinx.application import Sphinx
-from sphinx.ext import napoleon
+from sphinx.ext.napoleon import Config
+from sphinx.ext.napoleon.docstring import GoogleDocstring
 from sphinx.util.docutils import SphinxDirective
 
 from .errors import UnknownLayerError
@@ -22,7 +23,7 @@ from .registry.description import describe, source_of
 
 __all__ = ["setup"]
 
-_GOOGLE_STYLE = napoleon.Config(napoleon_use_ivar=True)
+_GOOGLE_STYLE: Any = Config(napoleon_use_ivar=True)
 
 
 class _LayersDirective(SphinxDirective):
@@ -81,7 +82,7 @@ class _LayersDirective(SphinxDirective):
         yield f".. py:{'class' if layer.kind == 'link' else 'function'}:: {layer.usage}"
         if "no-index" in self.options:
             yield "   :no-index:"
-        body = str(napoleon.GoogleDocstring(layer.doc, _GOOGLE_STYLE, what="class"))
+        body = str(GoogleDocstring(layer.doc, _GOOGLE_STYLE, what="class"))
         if layer.signature:
             body += f"\n\n:Signature: ``{' '.join(layer.signature.split())}``"
         yield f"\n{textwrap.indent(body, '   ')}\n"

@@ -88,15 +88,13 @@ class Project:
         lines = [line if line.endswith(("\n", "\r")) else line + newline for line in self._lines]
         for position, new in sorted(additions, key=lambda addition: -addition[0]):
             lines[position:position] = [(line + "\n").replace("\n", newline) for line in new]
-        try:
-            ast.parse("".join(lines))
-        except SyntaxError:
-            raise self._refusal("its layerkit_register needs one statement a line") from None
         return "".join(lines).encode(self._encoding)
 
     def _registration(self, adds: list[str]) -> tuple[int, list[str]]:
         last = self._hook.body[-1]
         indent = self._lines[last.lineno - 1][: last.col_offset]
+        if indent.strip():
+            raise self._refusal("its layerkit_register needs one statement a line")
         position = last.lineno - 1 if isinstance(last, ast.Return) else _end(last)
         return position, [wrapped(indent + line) for line in adds]
 
