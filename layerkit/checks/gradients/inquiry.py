@@ -1,0 +1,315 @@
+"""The verdict on one gradient at one point.
+
+Two steps clear most right layers. Anything else gets the whole ladder, and a disagreement
+convicts only when rounding, a kink and a second measurement have all failed to explain it.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from ...core.arrays import Array
+from . import kinks, trials
+from .directions import Compass
+from .ladder import QUICK_STEPS, Ladder, Reading, full_steps
+from .limits import DEVIATIONS, HALF_PRECISION, PRECISION, SMALL, WEAKEST_PASS
+from .probe import Direction, Probe, typical
+from .staircases import Surveyor
+from .trials import Court, Trial
+
+#: Errors of 1e-5 must show, so a result that is weaker than a fifth of that is followed up.
+_SHARP = 2e-6
+
+
+@dataclass(frozen=True)
+class Conviction:
+    """The proof that a gradient is wrong."""
+
+    scene: Scene
+    #: "slope", "not-linear", "not-finite" or "overshoot".
+    kind: str = "slope"
+    court: Court | None = None
+    trial: Trial | None = None
+    overshoot: kinks.Overshoot | None = None
+    #: For "not-finite", the flat index of an element whose true gradient is finite.
+    index: int = 0
+
+
+@dataclass
+class Outcome:
+    """What has been learnt about one gradient."""
+
+    conviction: Conviction | None = None
+    #: The smallest relative error that would have shown in the whole gradient, and in one element.
+    resolution: float = np.inf
+    element_resolution: float = np.inf
+    agreement: float = 0.0
+    #: Where no slope was found, the largest that could have been missed.
+    zero_within: float | None = None
+    kinked: bool = False
+    #: Whether a right backward was only cleared by reading over forward's stairs.
+    rounded: bool = False
+    #: The measurements, on which a guess at the cause can be tested.
+    courts: list[Court] = field(default_factory=list)
+
+    @property
+    def has_power(self) -> bool:
+        """Whether a mistake would have shown."""
+        return self.resolution <= WEAKEST_PASS or self.zero_within is not None
+
+
+class Scene:
+    """One point, with what the inquiries into its gradients share."""
+
+    def __init__(
+        self, probe: Probe, rng: np.random.Generator, precision: float = PRECISION
+    ) -> None:
+        self.probe, self.rng = probe, rng
+        self.precision = max(precision, min(probe.epsilon, HALF_PRECISION))
+        self.compasses = [Compass(probe, i, rng) for i in range(len(probe.arrays))]
+        self.upstream = probe.random_upstream(rng)
+        self.gradients = probe.gradients(self.upstream)
+        self._jitters: dict[tuple[float, bool], list[Probe]] = {}
+
+    def key(self) -> int:
+        """Draw the key that makes a direction depend on the values alone."""
+        return int(self.rng.integers(2**63))
+
+    def jitters(self, size: float, *, uniform: bool) -> list[Probe]:
+        """Return probes at points that lie ``size`` away, relative to the elements."""
+        if (size, uniform) not in self._jitters:
+            self._jitters[size, uniform] = kinks.jittered(self.compasses, size, uniform=uniform)
+        return self._jitters[size, uniform]
+
+    def nearby(self, distance: float, count: int = 1) -> list[Scene]:
+        """Return scenes at up to two opposite points that lie about ``distance`` away."""
+        for step in (distance, distance / 64, distance / 4096):  # the domain may be narrow
+            moves = {compass.position: compass.anywhere() for compass in self.compasses}
+            found = [self.probe.at(self.probe.moved(moves, s)) for s in (step, -step)[:count]]
+            if any(found):
+                return [Scene(probe, self.rng, self.precision) for probe in found if probe]
+        return []
+
+    def court(self, direction: Direction, reading: Reading) -> Court:
+        """Prepare trials against a reading."""
+        precision = self.precision
+        if reading.stair:
+            noise = typical(reading.uncertainty * reading.step) / (typical(reading.slope) or np.inf)
+            is_half = max(noise, reading.stair) > 2.0**-15  # midway from float32 to float16
+            precision = max(precision, HALF_PRECISION if is_half else 4 * PRECISION)
+        return Court(direction, reading, self.probe.sizes, precision, self.probe.representable)
+
+
+class Inquiry:
+    """Looks into the gradient of one array of the point."""
+
+    def __init__(self, scene: Scene, position: int) -> None:
+        self.scene, self.position, self.probe = scene, position, scene.probe
+        self.compass = scene.compasses[position]
+        self.outcome = Outcome()
+        self.surveyor = Surveyor()
+        self._needs_ladder = False
+        self._inside: Array | None = None
+
+    def run(self, *, briefly: bool = False) -> Outcome:
+        """Try the directions that this gradient needs; ``briefly``, one with power is enough."""
+        compass, outcome, scene = self.compass, self.outcome, self.scene
+        self._check_finite()
+        self._try(compass.relative(scene.key()))
+        is_enough = self._needs_ladder and compass.x.size > SMALL and not compass.has_zeros
+        if not ((briefly or is_enough) and outcome.resolution <= WEAKEST_PASS):
+            self._try(compass.uniform(), uniform=True)
+        if self._inside is not None:
+            outcome.kinked = True
+            self._try(self._inside, uniform=True)
+        if briefly:
+            return outcome
+        if outcome.kinked and compass.has_zeros:
+            movement = compass.together(scene.key(), compass.scale)
+            self.follow({self.position: movement}, uniform=True, only_if_suspect=True)
+        if outcome.kinked:
+            self._check_simple_kinks()
+        gradient = scene.gradients[self.position]
+        is_affordable = compass.x.size <= SMALL or not compass.has_zeros
+        if outcome.resolution > _SHARP and is_affordable and self.probe.values.size < gradient.size:
+            self._try(compass.along(np.sign(np.nan_to_num(gradient))))  # all terms add up
+        if outcome.element_resolution > WEAKEST_PASS / 8 and gradient.any() and is_affordable:
+            # Single elements drown in the others' noise. Those said not to matter move alone.
+            self._try(compass.along(gradient == 0), credit=False)
+        return outcome
+
+    def _try(self, movement: Array, *, uniform: bool = False, credit: bool = True) -> None:
+        if self.outcome.conviction is None and movement.any():
+            self.follow({self.position: movement}, uniform=uniform, credit=credit)
+
+    def follow(
+        self,
+        direction: Direction,
+        *,
+        uniform: bool,
+        credit: bool = True,
+        only_if_suspect: bool = False,
+    ) -> None:
+        """Measure along one direction, and record a conviction or the power of the test."""
+        if self.outcome.conviction is not None:
+            return
+        if only_if_suspect or not self._needs_ladder:
+            quick = Ladder(self.probe, direction, QUICK_STEPS)
+            court = self.scene.court(direction, quick.read_pair())
+            if only_if_suspect or _is_settled(quick, court):
+                held = self._trials(court)
+                if not any(trial.fails for trial in held):
+                    self.outcome.kinked |= bool(court.reading.kinked.any())
+                    if credit and not only_if_suspect:
+                        self._credit(court, held)
+                    return
+        ladder = Ladder(self.probe, direction, full_steps(self.scene.rng))
+        if ladder.on_edge and self.compass.inward is None:
+            self._inside = self.compass.find_edges()
+            direction = {**direction, self.position: direction[self.position] * self.compass.free}
+            ladder = Ladder(self.probe, direction, ladder.steps)
+        self._judge(ladder, uniform=uniform, credit=credit)
+
+    def _judge(self, ladder: Ladder, *, uniform: bool, credit: bool) -> None:
+        outcome, direction = self.outcome, ladder.direction
+        readings = self.surveyor.readings(ladder)
+        self._needs_ladder |= bool(readings[-1].stair)
+        for reading in readings:
+            court = self.scene.court(direction, reading)
+            held = self._trials(court)
+            if not any(trial.fails for trial in held):
+                break
+        else:
+            held = self._appeal(court, held, uniform=uniform)
+        if outcome.conviction is not None:
+            outcome.courts.append(outcome.conviction.court or court)
+            return
+        outcome.kinked |= bool((reading.kinked & self.probe.live).any()) and not reading.stair
+        outcome.kinked |= bool(reading.stair) and uniform and self.compass.has_zeros
+        if reading.stair:
+            outcome.rounded = True
+            self.scene.precision = max(self.scene.precision, court.precision)
+        if credit and held:
+            self._credit(court, held)
+            self._credit_zero(ladder, court, held)
+
+    def _trials(self, court: Court) -> list[Trial]:
+        return list(court.trials(self.probe.gradients, self.probe.live, self.scene.rng))
+
+    def _appeal(self, court: Court, held: list[Trial], *, uniform: bool) -> list[Trial]:
+        """Convict, or return the trials with what explains them allowed for; none after a kink."""
+        backward, direction, scene = self.probe.gradients, court.direction, self.scene
+        second: Court | None = None
+        cleared, crossed_kink = [], False
+        for trial in held:
+            if trial.fails and trials.breaks_scaling(backward, trial, direction):
+                self.outcome.conviction = Conviction(scene, "not-linear", court, trial)
+                return []
+            rounding = self._rounding(court, trial) if trial.fails else 0.0
+            trial = replace(trial, allowed=max(trial.allowed, rounding))
+            if trial.fails and trials.breaks_addition(backward, trial, direction, scene.rng):
+                self.outcome.conviction = Conviction(scene, "not-linear", court, trial)
+                return []
+            if trial.fails and self._is_subgradient(court, trial, uniform=uniform):
+                self.outcome.kinked = crossed_kink = True
+            elif trial.fails:
+                second = second or self._measured_again(court)
+                again = second.hold(backward, trial.upstream, aligned=trial.aligned)
+                known = np.isfinite(second.uncertainty[trial.upstream != 0]).all()
+                if known and again.error > max(again.allowed, rounding):
+                    self.outcome.conviction = Conviction(scene, "slope", second, again)
+                    return []
+                trial = replace(trial, allowed=max(again.allowed, trial.error))
+            cleared.append(trial)
+        return [] if crossed_kink else cleared
+
+    def _rounding(self, court: Court, trial: Trial) -> float:
+        """Return the error that backward's own rounding explains, if that is no worse than fair."""
+        rounding = trials.rounding_of(self.probe.gradients, trial, court.direction)
+        # Terms that cancel inside backward are as large as the outputs, whatever is left of them.
+        terms = max(trial.magnitude, trials.norm(trial.upstream * self.probe.sizes))
+        is_fair = rounding <= 32 * court.precision * terms or court.reading.stair
+        return DEVIATIONS * rounding if is_fair else 0.0
+
+    def _is_subgradient(self, court: Court, trial: Trial, *, uniform: bool) -> bool:
+        stair = court.reading.stair
+        # Over a stair's width the gradient changes smoothly too, so a wide margin would hide much.
+        size, margin = (2 * stair, 0.5) if stair else (kinks.JITTER, 2.0)
+        return kinks.spans(
+            self.scene.jitters(size, uniform=uniform), trial, court.direction, margin
+        )
+
+    def _measured_again(self, court: Court) -> Court:
+        ladder = Ladder(self.probe, court.direction, full_steps(self.scene.rng))
+        merged = court.reading.merged(self.surveyor.readings(ladder)[-1])
+        return self.scene.court(court.direction, merged)
+
+    def _credit(self, court: Court, held: list[Trial]) -> None:
+        """Record how small an error these trials would have shown."""
+        outcome = self.outcome
+        outcome.courts.append(court)
+        aligned = [trial for trial in held if trial.aligned and trial.measured]
+        if not aligned:
+            return
+        best = min(aligned, key=lambda trial: trial.allowed / abs(trial.measured))
+        if (resolution := best.allowed / abs(best.measured)) < outcome.resolution:
+            outcome.resolution, outcome.agreement = resolution, best.error / abs(best.measured)
+        moving = np.count_nonzero(court.direction[self.position])
+        mixed = held[held.index(best) + 1]
+        if mixed.magnitude:
+            share = mixed.allowed * moving**0.5 / mixed.magnitude
+            outcome.element_resolution = min(outcome.element_resolution, share)
+
+    def _credit_zero(self, ladder: Ladder, court: Court, held: list[Trial]) -> None:
+        """Record that the gradient is zero, if any slope that matters would have shown."""
+        uncertainty = court.uncertainty[self.probe.live]
+        if (np.abs(court.reading.slope) > DEVIATIONS * court.uncertainty).any():
+            return
+        reach = typical(court.direction[self.position])
+        bound = DEVIATIONS * float(np.median(uncertainty))
+        if ladder.flat.all() and not any(trial.claimed for trial in held):
+            self.outcome.zero_within = 0.0
+        elif reach:
+            # To matter, a slope is a fair share of 1, or else moves the output by that of itself.
+            largest = self.probe.sizes.max()
+            is_still = ladder.flat.all() or not largest or bound < PRECISION * reach
+            if bound <= WEAKEST_PASS * (reach if is_still else min(reach, largest)):
+                self.outcome.zero_within = bound / reach
+
+    def _check_finite(self) -> None:
+        """Convict a NaN or infinite gradient, unless the true slope is infinite there."""
+        bad = np.asarray(~np.isfinite(self.scene.gradients[self.position]))
+        indices = np.flatnonzero(bad)
+        for index in self.scene.rng.permutation(indices)[:3].tolist():
+            ladder = Ladder(
+                self.probe, {self.position: self.compass.single(index)}, full_steps(self.scene.rng)
+            )
+            reading = self.surveyor.readings(ladder)[-1]
+            if np.isfinite(reading.uncertainty).all():
+                self.outcome.conviction = Conviction(self.scene, "not-finite", index=index)
+                return
+        if indices.size:
+            self._inside = self.compass.find_edges()
+            self._inside = None if self._inside is None else self._inside * ~bad
+            self.compass.hold(bad)
+            self.outcome.kinked = True
+
+    def _check_simple_kinks(self) -> None:
+        if self.outcome.conviction is None and not self.outcome.rounded:
+            scene = self.scene
+            more = partial(kinks.jittered, scene.compasses, kinks.JITTER, uniform=False)
+            jitters = scene.jitters(kinks.JITTER, uniform=False)
+            found = kinks.find_overshoot(self.compass, jitters, lambda pairs: more(pairs=pairs))
+            if found is not None:
+                self.outcome.conviction = Conviction(scene, "overshoot", overshoot=found)
+
+
+def _is_settled(quick: Ladder, court: Court) -> bool:
+    """Say whether two steps measured nearly every output as well as the whole ladder could use."""
+    settled = quick.flat | (court.reading.uncertainty <= 8 * PRECISION * court.size)
+    moving = np.count_nonzero(settled & ~quick.flat)
+    # Outputs that hardly ever move may stand on stairs that are wider than these steps.
+    return bool(not quick.on_edge and moving >= settled.size / 10 and settled.mean() >= 0.999)

@@ -1,0 +1,110 @@
+"""Kinks and ties, where many gradients are right.
+
+The right ones are the mixtures of the gradients at points all around, so backward is also run at
+tiny jitters of the point.
+"""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...core.arrays import Array
+from .directions import Compass
+from .ladder import QUICK_STEPS, Ladder
+from .limits import DEVIATIONS
+from .probe import Direction, Probe
+from .trials import Trial, along
+
+#: A little beyond the ladder's finest steps: it crosses the kinks that they cannot resolve.
+JITTER = 2.0**-38
+#: Pairs of opposite jitters. One pair already sees both sides of every simple kink.
+_PAIRS = 4
+#: Before a verdict rests on having seen just two gradients, this many more pairs look for a third.
+_CONFIRMING_PAIRS = 16
+#: Slopes that differ by less than this share of a kink's gap count as the same.
+_SAME = 1e-3
+
+
+def jittered(
+    compasses: Sequence[Compass], size: float, *, uniform: bool, pairs: int = _PAIRS
+) -> list[Probe]:
+    """Return probes at random points around the compasses' own, in opposite pairs."""
+    probe = compasses[0].probe
+    found = []
+    for _ in range(pairs):
+        moves = {compass.position: compass.anywhere(uniform=uniform) for compass in compasses}
+        found += [probe.at(probe.moved(moves, step)) for step in (size, -size)]
+    return [other for other in found if other is not None]
+
+
+def spans(jitters: Sequence[Probe], trial: Trial, direction: Direction, margin: float) -> bool:
+    """Say whether the gradients around the point reach both the claim and the measurement.
+
+    A few samples miss the extremes, so their range is widened by ``margin`` times its width.
+    """
+    claims = np.array([along(other.gradients(trial.upstream), direction)[0] for other in jitters])
+    claims = claims[np.isfinite(claims)]
+    if not claims.size:
+        return False
+    slack = margin * np.ptp(claims)
+    low, high = claims.min() - slack, claims.max() + slack
+    return bool(
+        low - trial.allowed / 2 <= min(trial.claimed, trial.measured)
+        and max(trial.claimed, trial.measured) <= high + trial.allowed / 2
+    )
+
+
+@dataclass(frozen=True)
+class Overshoot:
+    """A slope that backward claims at a simple kink, outside those of its two sides."""
+
+    index: int
+    claimed: float
+    left: float
+    right: float
+    uncertainty: float
+
+
+def find_overshoot(
+    compass: Compass, jitters: Sequence[Probe], more: Callable[[int], list[Probe]]
+) -> Overshoot | None:
+    """Look for an element whose gradient has two values around the point, and a third at it.
+
+    Where kinks meet, backpropagation itself can leave the range of the one-sided slopes, so only a
+    simple kink of a single output can convict.
+    """
+    probe, position = compass.probe, compass.position
+    if not jitters:
+        return None
+    upstream = np.abs(probe.random_upstream(compass.rng))
+    around = np.stack([other.gradients(upstream)[position].reshape(-1) for other in jitters])
+    excess = _excess(probe.gradients(upstream)[position].reshape(-1), around)
+    candidates = np.flatnonzero(excess > 0)
+    for index in candidates[np.argsort(-excess[candidates])[:3]].tolist():
+        movement = compass.single(index)
+        reading = Ladder(probe, {position: movement}, QUICK_STEPS / 16).read_pair()
+        for output in np.flatnonzero(reading.kinked & np.isfinite(reading.uncertainty))[:4]:
+            upstream = np.zeros(probe.values.shape)
+            upstream[output] = 1.0
+            unit = movement.flat[index]
+            slope, gap = reading.slope[output] / unit, reading.gap[output] / unit
+            claimed = probe.gradients(upstream)[position].flat[index]
+            sides = np.array([slope - gap, slope + gap])
+            if _excess(claimed, sides) > 0:
+                others = [*jitters, *more(_CONFIRMING_PAIRS)]
+                seen = [other.gradients(upstream)[position].flat[index] for other in others]
+                if _excess(claimed, np.append(sides, seen)) > 0:
+                    noise = probe.spacing[output] / (unit * reading.step[output])
+                    return Overshoot(index, claimed, sides[0], sides[1], noise)
+    return None
+
+
+def _excess(claimed: Array, around: Array) -> Array:
+    """Return how far outside two values a claim lies, in their distance; 0 if there are not two."""
+    low, high = around.min(axis=0), around.max(axis=0)
+    width = high - low
+    two = (np.minimum(around - low, high - around) <= _SAME * width).all(axis=0)
+    two &= width > _SAME * np.maximum(np.abs(low), np.abs(high))
+    outside = np.maximum(low - claimed, claimed - high) / width
+    return np.where(two & (outside > DEVIATIONS * _SAME), outside, 0.0)
