@@ -71,6 +71,8 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
         except StateError as error:
             problems.append(str(error))
             continue
+        if not _is_writable(target):
+            problems.append(f"{key!r} is read-only here: give it an array that can be written to")
         first_key, _, first = planned.setdefault(id(target), (key, target, values))
         if first is not values and not np.array_equal(first, values, equal_nan=True):
             problems.append(f"{first_key!r} and {key!r} are tied, but their values conflict")
@@ -83,6 +85,11 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
             target[...] = to_device(values, device_of(target))
             writes.record(target, "a load")
     return result
+
+
+def _is_writable(target: Any) -> bool:
+    array = getattr(target, "data", None) if is_parameter(target) else target
+    return not isinstance(array, np.ndarray) or array.flags.writeable
 
 
 def fitted(key: str, value: Any, target: Any, dtype: np.dtype[Any]) -> Array:
