@@ -1,6 +1,6 @@
 """Initializers: callables that fill an array in place. All of them follow ``lk.seed``.
 
-Weights are laid out as ``(out, in, *kernel)``.
+Those here take a Parameter too. Weights are laid out as ``(out, in, *kernel)``.
 """
 
 import math
@@ -9,8 +9,9 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
+from .core import writes
 from .core.arrays import Array
-from .core.devices import array_module
+from .core.devices import device_of, to_device
 from .core.randomness import rng
 from .core.variable import as_array, values_of
 from .errors import InputError
@@ -55,8 +56,13 @@ def as_initializer(value: Any) -> Initializer:
     return value if callable(value) else Constant(value)
 
 
-def _fill(array: Array, values: Any) -> None:
-    array[...] = array_module(array).asarray(values)
+def _fill(target: Any, values: Any) -> None:
+    """Write ``values`` into an array, or into a Parameter's."""
+    array = values_of(target)
+    if array.dtype.kind != "f" and (values != values // 1).any():
+        raise InputError(f"An array of dtype {array.dtype} cannot hold fractions. Use a float one.")
+    array[...] = to_device(values, device_of(array))
+    writes.record(array, "an initializer")
 
 
 class Constant:

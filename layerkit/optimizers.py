@@ -22,7 +22,7 @@ from .model.state import fitted, refuse
 __all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
 
 #: An update makes a dozen passes; over this many elements at a time, they stay in the cache.
-_BLOCK = 32768
+_BLOCK = 65536
 #: How many steps apart denormal moments are zeroed. Going by the count keeps a resume exact.
 _FLUSH_EVERY = 16
 
@@ -361,7 +361,7 @@ def _is_due(p: Variable) -> bool:
     if not isinstance(p.grad, np.generic | array_module(p.data).ndarray) or p.grad.shape != p.shape:
         raise InputError(
             f"The grad of a parameter of shape {p.shape} is a {type(p.grad).__name__} of shape "
-            f"{getattr(p.grad, 'shape', ())}. Set it to an array of that shape, on its device."
+            f"{getattr(p.grad, 'shape', ())}. Set it to an array of the same shape and device."
         )
     return True
 

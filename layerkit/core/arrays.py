@@ -46,8 +46,8 @@ class Arrays(tuple[Any, ...]):
         try:
             return tuple.__getitem__(self, index)
         except TypeError:
-            pass
-        self._refuse()
+            pass  # so that the refusal is not chained to this
+        return self._refuse()
 
     def __getattr__(self, name: str) -> NoReturn:
         if not name.startswith("_") and hasattr(np.ndarray, name):

@@ -15,7 +15,7 @@ from .arrays import Array, Arrays, Gradients, Outputs, read_only
 from .devices import array_module, is_array, on_gpu
 from .grad_mode import mode
 from .graph import Node
-from .signature import parse
+from .signature import Signature, parse
 from .variable import Variable, as_array, values_of
 
 #: One Variable or, from a layer with several outputs, a tuple of them to unpack.
@@ -61,7 +61,7 @@ class Function:
         super().__init_subclass__(**kwargs)
         cls._has_slots = cls._has_slots or bool(vars(cls).get("__slots__"))
         if cls.signature is not None and not isinstance(cls.signature, property):
-            parse(cls.signature)  # a mistake in it shows where the class is defined
+            Signature(cls.signature)  # a mistake in it shows where the class is defined
 
     def forward(self, inputs: Arrays) -> Outputs:
         """Compute the outputs from the tuple ``inputs``, whose arrays are read-only."""
@@ -83,7 +83,7 @@ class Function:
         The signature's inputs bind first, by position or name, and the rest goes to the
         constructor. Without a signature, positional arguments are inputs and keywords settings.
         """
-        if cls.signature is None:
+        if not isinstance(cls.signature, str):
             return cls(**kwargs)(*args)
         names = parse(cls.signature).names
         inputs, settings = args[: len(names)], args[len(names) :]
@@ -125,7 +125,7 @@ class Function:
                 value = value.data
             if type(value) is ndarray and (source is not None or value.dtype.kind in "fiub"):
                 value = value.view()
-                value.setflags(False)
+                value.setflags(False)  # type: ignore[call-arg]  # the keyword is slower
             elif value is not None:
                 ordinary = False
             views.append(value)

@@ -1,16 +1,18 @@
 """Whether calls are recorded for a backward pass. Each thread has its own setting."""
 
+import inspect
 import threading
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable
+from contextlib import ContextDecorator
+from typing import Any, TypeVar
 
-if TYPE_CHECKING:
-    from contextlib import _GeneratorContextManager
+_Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
 
 class _Mode(threading.local):
     recording = True
+    #: The settings to return to, one for each open block.
+    outer: tuple[bool, ...] = ()
     #: The harness sets this to see, or replace, what each forward returns:
     #: ``watch(call, inputs, result) -> result``.
     watch: Any = None
@@ -19,20 +21,34 @@ class _Mode(threading.local):
 mode = _Mode()
 
 
-@contextmanager
-def _recording(enabled: bool) -> Iterator[None]:
-    before, mode.recording = mode.recording, enabled
-    try:
-        yield
-    finally:
-        mode.recording = before
+class _Recording(ContextDecorator):
+    """Sets the mode for a block. It keeps nothing itself, so it can be used again, anywhere."""
+
+    def __init__(self, enabled: bool) -> None:
+        self._enabled = enabled
+
+    def __enter__(self) -> None:
+        mode.outer += (mode.recording,)
+        mode.recording = self._enabled
+
+    def __exit__(self, *error: object) -> None:
+        mode.recording, mode.outer = mode.outer[-1], mode.outer[:-1]
+
+    def __call__(self, func: _Callable) -> _Callable:
+        late = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
+        if any(runs_late(func) for runs_late in late):
+            raise TypeError(
+                "The body of a generator or a coroutine runs after the decorator has ended. "
+                "Put a `with` block inside it, around the calls."
+            )
+        return super().__call__(func)
 
 
-def no_grad() -> "_GeneratorContextManager[None]":
+def no_grad() -> _Recording:
     """Record nothing in this thread, inside a ``with`` block or a decorated function."""
-    return _recording(False)
+    return _Recording(False)
 
 
-def enable_grad() -> AbstractContextManager[None]:
+def enable_grad() -> _Recording:
     """Record again, inside a ``no_grad`` block."""
-    return _recording(True)
+    return _Recording(True)

@@ -52,13 +52,13 @@ class Node:
             )
         if self.time != writes.now:
             self._check_unchanged()
-        views = []
+        views: list[Array] = []
         for grad in grad_outputs:
             if grad is None:
                 grad = call.xp.zeros(*self.outputs[len(views)])
             if isinstance(grad, ndarray):
                 grad = grad.view()
-                grad.setflags(False)
+                grad.setflags(False)  # type: ignore[call-arg]  # the keyword is slower
             views.append(grad)
         try:
             grads = call.backward(self.inputs, Arrays(views))

@@ -74,34 +74,39 @@ def explain_write(
         return
     handed = {input_name(function, i): array for i, array in enumerate(inputs)}
     handed |= {f"grad_outputs[{i}]": array for i, array in enumerate(grads)}
-    target = _written(error, handed) or "one of its inputs" + (" or grad_outputs" if grads else "")
+    where = f"{type(function).__name__}.{method}"
+    if target := _written(error, handed):
+        problem = f"wrote into {target}, which is read-only because others share it"
+    else:
+        problem = f"wrote into a read-only array, such as {' or '.join(handed) or 'an output'}"
     raise WriteError(
-        f"{type(function).__name__}.{method} wrote into {target}, which is read-only because "
-        "others share it. Make a new array (`a = a * b`, not `a *= b`), or .copy() it first."
+        f"{where} {problem}. Make a new array (`a = a * b`, not `a *= b`), or .copy() it first."
     ) from error
 
 
 def _written(error: Exception, handed: Mapping[str, Any]) -> str | None:
-    """Find which of the ``handed`` arrays the failing line names first, innermost frame first."""
+    """Find which of the ``handed`` arrays is the first read-only one in the failing line."""
     frames, trace = [], error.__traceback__
     while trace and (trace := trace.tb_next):
         frames.append((trace.tb_frame, trace.tb_lineno))
+    arrays = {name: array for name, array in handed.items() if isinstance(array, np.ndarray)}
     for frame, number in reversed(frames):
         line = linecache.getline(frame.f_code.co_filename, number)
         for value in _values_named(line, frame.f_locals):
-            for name, array in handed.items():
-                both = isinstance(value, np.ndarray) and isinstance(array, np.ndarray)
-                if both and np.may_share_memory(value, array):
-                    return name
+            if isinstance(value, np.ndarray) and not value.flags.writeable:
+                same = [name for name, array in arrays.items() if array is value]
+                viewed = [name for name in arrays if np.may_share_memory(arrays[name], value)]
+                return next(iter(same + viewed), None)
     return None
 
 
 def _values_named(line: str, scope: Mapping[str, Any]) -> list[Any]:
-    """List the local values in a line of source, with an ``out=`` argument first."""
+    """List the values of the names in a line of source, with an ``out=`` argument first."""
+    attributes = getattr(scope.get("self"), "__dict__", {})
     values = []
-    name_and_index = r"(\w+)(?:\[(\d+)\])?"
-    for name, index in re.findall("out=" + name_and_index, line) + re.findall(name_and_index, line):
-        value = scope.get(name)
+    pattern = r"(self\.)?(\w+)(?:\[(\d+)\])?"
+    for on_self, name, index in re.findall("out=" + pattern, line) + re.findall(pattern, line):
+        value = (attributes if on_self else scope).get(name)
         if isinstance(value, tuple) and index and int(index) < len(value):
             value = value[int(index)]
         values.append(value)

@@ -9,7 +9,10 @@ import numpy as np
 from .arrays import Arrays, Gradients, unbroadcast
 from .devices import array_module, is_array
 from .function import Function
-from .variable import OPERATORS, Axes, Variable, values_of
+from .variable import OPERATORS, Axes, Variable, as_array, values_of
+
+_BASIC_INDEX = (int, np.integer, slice, type(None), type(...))
+_NUMBER = (int, float, np.integer, np.floating)
 
 
 class _Binary(Function):
@@ -205,8 +208,10 @@ class GetItem(Function):
 
     def __init__(self, index: Any) -> None:
         parts = index if isinstance(index, tuple) else (index,)
-        # Copied, since the caller may fill its index array anew before backward.
-        self.index = tuple(copy.deepcopy(values_of(part)) for part in parts)
+        self.may_repeat = not all(isinstance(part, _BASIC_INDEX) for part in parts)
+        if self.may_repeat:  # copied, since the caller may fill its array anew before backward
+            parts = tuple(copy.deepcopy(values_of(part)) for part in parts)
+        self.index = parts
 
     def forward(self, inputs: Arrays) -> Any:
         return inputs[0][self.index]
@@ -214,7 +219,7 @@ class GetItem(Function):
     def backward(self, inputs: Arrays, grad_outputs: Arrays) -> Any:
         (x,), (gy,) = inputs, grad_outputs
         gx = self.xp.zeros(x.shape, x.dtype)
-        if any(is_array(part) or isinstance(part, (list, tuple, range)) for part in self.index):
+        if self.may_repeat:
             self.xp.add.at(gx, self.index, gy)  # `+=` would count a repeated index once
         else:
             gx[self.index] = gy
@@ -222,10 +227,20 @@ class GetItem(Function):
 
 
 def _operand(value: Any, other: Any) -> Any:
-    """Give a number the precision of the floats beside it, so float32 stays float32."""
-    if isinstance(value, (int, float, np.integer, np.floating)) and other.dtype.kind == "f":
-        return array_module(values_of(other)).asarray(value, other.dtype)
-    return value
+    """Give numbers, lists and integers the precision of the floats beside them.
+
+    So float32 stays float32, where NumPy would widen it.
+    """
+    array, like = values_of(value), values_of(other)
+    if (is_array(array) and array.dtype.kind == "f") or not is_array(like):
+        return value
+    if like.dtype.kind != "f":
+        return value
+    if is_array(array):
+        return as_array(array).astype(like.dtype)
+    return array_module(like).asarray(
+        value if isinstance(value, _NUMBER) else as_array(value), like.dtype
+    )
 
 
 def _binary(function: Function) -> Callable[[Any, Any], Variable]:
@@ -242,7 +257,7 @@ OPERATORS.update(
     multiply=_binary(Multiply()),
     divide=_binary(Divide()),
     power=_binary(Power()),
-    matmul=MatMul(),
+    matmul=_binary(MatMul()),
     negative=Negative(),
     reshape=_method(Reshape),
     transpose=_method(Transpose),

@@ -47,6 +47,8 @@ class Signature:
     """The names, kinds and axes of a Function's inputs."""
 
     def __init__(self, text: str) -> None:
+        if not isinstance(text, str):
+            raise SignatureError(f'A signature is a string such as "x: ... n", not {text!r}.')
         self.text = text
         parts = text.strip().removesuffix(",").split(",") if text.strip() else []
         self.inputs = tuple(self._parse_input(part.strip()) for part in parts)
@@ -144,6 +146,4 @@ class Signature:
 @cache
 def parse(text: str) -> Signature:
     """Return the one Signature for ``text``."""
-    if not isinstance(text, str):
-        raise SignatureError(f'A signature is a string such as "x: ... n", not {text!r}.')
     return Signature(text)

@@ -92,7 +92,7 @@ class Variable:
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis."""
-        return self.data.shape
+        return tuple(self.data.shape)
 
     @property
     def dtype(self) -> np.dtype[Any]:
@@ -280,7 +280,7 @@ class Variable:
                 return OPERATORS[ufunc.__name__](*inputs)
             if ufunc.__name__ in _COMPARISONS:
                 return ufunc(*map(values_of, inputs))
-        self.__array_function__(ufunc)
+        return self.__array_function__(ufunc)
 
     def __array_function__(self, function: Any, *ignored: Any) -> NoReturn:
         raise TypeError(
@@ -302,7 +302,7 @@ def values_of(value: Any) -> Any:
 
 
 def _one_tuple(args: tuple[Any, ...]) -> tuple[int, ...]:
-    return tuple(args[0]) if len(args) == 1 and isinstance(args[0], Sequence) else args
+    return tuple(args[0]) if len(args) == 1 and np.iterable(args[0]) else args
 
 
 def grad(

@@ -46,13 +46,31 @@ def as_buffer(link: object, name: str, value: Any, current: Array | None) -> Arr
     return array.copy() if isinstance(array, np.ndarray) and not array.flags.writeable else array
 
 
+def check_class(cls: type) -> None:
+    """Refuse the places in a class where the walk over an instance would not find a member."""
+    if vars(cls).get("__slots__"):
+        raise TypeError(f"{cls.__name__} has __slots__, which would hide its members. Remove them.")
+    for name, value in vars(cls).items():
+        if kind := kind_of(value):
+            raise TypeError(
+                f"{cls.__name__}.{name} is a {kind} of the class, which would never be trained or "
+                f"saved. Assign self.{name} in __init__."
+            )
+
+
+def check_not_hiding(name: str, value: object, inherited: object) -> None:
+    """Refuse a member, or data, under the name of one of Link's own attributes."""
+    if kind_of(value) or (callable(inherited) and not callable(value)):
+        raise TypeError(f"{name!r} is an attribute of every Link. Choose another name.")
+
+
 def check_members(link: object, name: str, value: object) -> None:
     """Refuse a set of members, a link's own parent, and a parameter that arithmetic has lost."""
     for place, found in unpack(name, value):
         if is_link(found):
             for prefix, below, _ in walk(found, f"{place}."):
                 if below is link:
-                    raise cycle(prefix.rstrip("."), below)
+                    raise cycle(prefix.rstrip("."), link)
         elif found._node is not None and _is_being_built(link):
             raise TypeError(
                 f"{type(link).__name__}.{place} is a computed Variable, which would never be "

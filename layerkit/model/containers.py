@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
+from functools import cached_property
 from typing import Any, Self, TypeVar
 
 from . import assignment
@@ -24,14 +25,18 @@ class _Container(Link):
     """A link whose items are named by their place alone, as in ``layers.0.weight``."""
 
     _kind: str
-    _items: Any
 
-    def _named_items(self) -> dict[str, Any]:
-        return dict(self._items)
+    @cached_property  # so that a subclass works without ``super().__init__()``
+    def _items(self) -> Any:
+        return {} if isinstance(self, Mapping) else []
 
-    def _attributes(self) -> dict[str, Any]:
-        others = {name: value for name, value in vars(self).items() if name != "_items"}
-        return self._named_items() | others
+    def _attributes(self) -> Iterable[tuple[str, Any]]:
+        items = self._items.items() if isinstance(self, Mapping) else enumerate(self._items)
+        yield from ((str(key), item) for key, item in items)
+        yield from ((name, value) for name, value in vars(self).items() if name != "_items")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_items": self._items.copy()}  # a shallow copy grows on its own
 
     def _checked(self, item: Any) -> Any:
         if assignment.kind_of(item) != self._kind:
@@ -46,7 +51,7 @@ class _Container(Link):
         return len(self._items)
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._items)
+        yield from self._items
 
     def __delitem__(self, key: Any) -> None:
         del self._items[key]
@@ -56,9 +61,6 @@ class _List(_Container, MutableSequence[_Item]):
     def __init__(self, items: Iterable[_Item] = ()) -> None:
         self._items = [self._checked(item) for item in items]
 
-    def _named_items(self) -> dict[str, Any]:
-        return {str(index): item for index, item in enumerate(self._items)}
-
     def __getitem__(self, index: Any) -> Any:
         found = self._items[index]
         return type(self)(found) if isinstance(index, slice) else found
@@ -67,8 +69,20 @@ class _List(_Container, MutableSequence[_Item]):
         several = isinstance(index, slice)
         self._items[index] = list(map(self._checked, value)) if several else self._checked(value)
 
+    # Parameters compare by their values, so these three go by identity.
     def __contains__(self, value: object) -> bool:
         return any(item is value for item in self._items)
+
+    def count(self, value: Any) -> int:
+        """Return how often this very item is in the list."""
+        return sum(item is value for item in self._items)
+
+    def index(self, value: Any, start: int = 0, stop: int | None = None) -> int:
+        """Return the first position of this very item."""
+        for position in range(len(self))[start:stop]:
+            if self._items[position] is value:
+                return position
+        raise ValueError(f"This {type(value).__name__} is not in the {type(self).__name__}.")
 
     def insert(self, index: int, value: _Item) -> None:
         """Insert ``value`` before ``index``."""
@@ -130,11 +144,14 @@ class Sequential(Link):
     """
 
     def __init__(self, *steps: Callable[..., Any] | Mapping[str, Callable[..., Any]]) -> None:
-        self._names: list[str] = []
         named = len(steps) == 1 and isinstance(steps[0], Mapping)
         given: Any = steps[0] if named else {str(i): step for i, step in enumerate(steps)}
         for name, step in given.items():
             self._add(_checked_key(name), step)
+
+    @cached_property  # so that a subclass works without ``super().__init__()``
+    def _names(self) -> list[str]:
+        return []
 
     def _add(self, name: str, step: Any) -> None:
         if isinstance(step, type) or not callable(step):
@@ -145,9 +162,18 @@ class Sequential(Link):
         if hasattr(type(self), name):
             raise TypeError(f"{name!r} is an attribute of every Sequential. Choose another name.")
         assignment.check_members(self, name, step)
-        if name not in vars(self):
+        if name not in vars(self) or name not in self._names:
             self._names.append(name)
         vars(self)[name] = step
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_step = name in vars(self) and name in self._names
+        super().__setattr__(name, value)
+        if assignment.kind_of(value) == "link" and not is_step:
+            self._names.append(name)  # as in PyTorch, each child is a step
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_names": self._names.copy()}  # a shallow copy grows on its own
 
     def add_link(self, name: str, link: Link | None) -> None:
         """Add ``link`` as the last step, under ``name``."""
@@ -161,11 +187,17 @@ class Sequential(Link):
         self._add(str(number), step)
         return self
 
+    def extend(self, steps: Iterable[Callable[..., Any]]) -> Self:
+        """Add several last steps."""
+        for step in steps:
+            self.append(step)
+        return self
+
     def forward(self, *inputs: Any) -> Any:
         """Give ``inputs`` to the first step, and each output to the next."""
         for step in self:
             inputs = (step(*inputs),)
-        return inputs[0]
+        return inputs[0] if len(inputs) == 1 else inputs
 
     def __len__(self) -> int:
         return len(self._names)
@@ -178,8 +210,11 @@ class Sequential(Link):
             return Sequential({name: vars(self)[name] for name in self._names[index]})
         return vars(self)[index if isinstance(index, str) else self._names[index]]
 
-    def __setitem__(self, index: int, step: Callable[..., Any]) -> None:
-        self._add(self._names[index], step)
+    def __setitem__(self, index: int | str, step: Callable[..., Any]) -> None:
+        self._add(_checked_key(index) if isinstance(index, str) else self._names[index], step)
+
+    def __delitem__(self, index: int | str) -> None:
+        delattr(self, index if isinstance(index, str) else self._names[index])
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)

@@ -43,7 +43,7 @@ class Hooks:
         """Call ``link.forward`` between the hooks."""
         for hook in self.of("forward-pre"):
             if (changed := hook(link, args)) is not None:
-                args = _as_tuple(changed)
+                args = changed if isinstance(changed, tuple) else (changed,)
         watch = _BackwardWatch(link, list(self.of("backward")))
         args = watch.inputs(args)
         output = link.forward(*args, **kwargs)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import reprlib
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from types import MappingProxyType
@@ -14,7 +15,7 @@ from ..core.arrays import Array
 from ..core.devices import device_module
 from . import assignment, state
 from .hooks import Hookable
-from .members import Holder, is_link, is_parameter, members, walk
+from .members import Holder, is_link, is_parameter, members, naming_cycles, walk
 from .parameter import Parameter, converted
 
 if TYPE_CHECKING:
@@ -49,6 +50,10 @@ class Link(Holder, Hookable):
             """Compute the outputs. Call the link itself, not this, so that its hooks run."""
             raise NotImplementedError(f"{type(self).__name__} has no forward method.")
 
+    def __init_subclass__(cls, **kwargs: Any) -> None:
+        super().__init_subclass__(**kwargs)
+        assignment.check_class(cls)
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         """Run ``forward`` and the hooks."""
         if self._hooks is None:
@@ -65,9 +70,9 @@ class Link(Holder, Hookable):
             value = assignment.as_buffer(self, name, value, current)
         elif kind and assignment.kind_of(value) != kind:
             raise assignment.wrong_kind(self, name, kind, value)
-        else:
-            if assignment.kind_of(value) and name != "forward" and hasattr(Link, name):
-                raise TypeError(f"{name!r} is an attribute of every Link. Choose another name.")
+        elif value is not current:  # or each `self.layers += [link]` would check them all again
+            if name != "forward" and hasattr(Link, name):
+                assignment.check_not_hiding(name, value, getattr(Link, name))
             assignment.check_members(self, name, value)
         super().__setattr__(name, value)
 
@@ -179,8 +184,9 @@ class Link(Holder, Hookable):
         """
         for parameter in self.parameters(recurse=False):
             parameter.reset()
-        for child in self.children():
-            child.reset_parameters()
+        with naming_cycles(self):
+            for child in self.children():
+                child.reset_parameters()
 
     def zero_grad(self) -> None:
         """Set the ``grad`` of every parameter to None."""
@@ -192,8 +198,9 @@ class Link(Holder, Hookable):
         if not isinstance(mode, bool):
             raise TypeError(f"train() takes True or False, not {mode!r}.")
         self.training = mode
-        for child in self.children():
-            child.train(mode)
+        with naming_cycles(self):
+            for child in self.children():
+                child.train(mode)
         return self
 
     def eval(self) -> Self:
@@ -239,8 +246,9 @@ class Link(Holder, Hookable):
     def _branches(self) -> dict[str, Any]:
         return {name: value for name, value in members(self).items() if is_link(value)}
 
+    @reprlib.recursive_repr()
     def __repr__(self) -> str:
-        lines = [f"({name}): {value!r}" for name, value in self._branches().items()]
+        lines = [f"({name}): {_label(value)}" for name, value in self._branches().items()]
         if not lines:
             return f"{type(self).__name__}({self.extra_repr()})"
         body = "\n".join(filter(None, [self.extra_repr(), *lines])).replace("\n", "\n  ")
@@ -252,9 +260,17 @@ class Link(Holder, Hookable):
             # deepcopy would leave a weak reference pointing at the original's parent.
             if type(value) is weakref.ref and id(value()) in memo:
                 vars(twin)[name] = weakref.ref(memo[id(value())])
+            elif type(value) in weakref.ProxyTypes and isinstance(value, Link):
+                parent = value._attributes.__self__  # type: ignore[attr-defined]
+                vars(twin)[name] = weakref.proxy(memo.get(id(parent), parent))
             else:
                 vars(twin)[name] = copy.deepcopy(value, memo)
         return twin
+
+
+def _label(value: Any) -> str:
+    """Show a link in full, and a function by its name alone."""
+    return repr(value) if is_link(value) else getattr(value, "__qualname__", None) or repr(value)
 
 
 def _once(pairs: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

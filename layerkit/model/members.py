@@ -4,7 +4,8 @@ The attributes are the only record, so an item appended to a plain list later is
 """
 
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 from ..core.variable import Variable
@@ -17,9 +18,12 @@ CONTAINERS = (list, tuple, dict, deque, set, frozenset)
 class Holder:
     """What the walk recognises as a link."""
 
-    def _attributes(self) -> dict[str, Any]:
-        """Return the values in which members may stand, by name."""
-        return vars(self)
+    def _attributes(self) -> Iterable[tuple[str, Any]]:
+        """Return the values in which members may stand, with their names."""
+        return vars(self).items()
+
+
+_WORTH_A_LOOK = (Variable, Holder, *CONTAINERS)
 
 
 def is_link(value: object) -> bool:
@@ -38,7 +42,7 @@ def unpack(name: str, value: Any, within: tuple[int, ...] = ()) -> Iterator[tupl
         yield name, value
     elif isinstance(value, CONTAINERS) and id(value) not in within:
         for key, item in value.items() if isinstance(value, dict) else enumerate(value):
-            if not issubclass(type(item), (Variable, Holder, *CONTAINERS)):
+            if not issubclass(type(item), _WORTH_A_LOOK):
                 continue
             for found in unpack(f"{name}.{key}", item, (*within, id(value))):
                 if isinstance(value, set | frozenset) and _is_member(found[1]):
@@ -56,7 +60,9 @@ def _is_member(value: object) -> bool:
 def members(link: Holder) -> dict[str, Any]:
     """Return the link's own parameters and its children, in the order of assignment."""
     found: dict[str, Any] = {}
-    for attribute, value in link._attributes().items():
+    for attribute, value in link._attributes():
+        if not issubclass(type(value), _WORTH_A_LOOK):
+            continue
         for name, member in unpack(attribute, value):
             if _is_member(member) and found.setdefault(name, member) is not member:
                 raise LinkError(
@@ -90,7 +96,20 @@ def walk(root: Any, prefix: str = "", *, once: bool = True) -> Iterator[tuple[st
             stack.extend(reversed(children))
 
 
-def cycle(name: str, link: Holder) -> LinkError:
+@contextmanager
+def naming_cycles(root: Holder) -> Iterator[None]:
+    """Let a recursion through the children end in the walk's error, where a cycle is the cause."""
+    try:
+        yield
+    except RecursionError:
+        try:
+            deque(walk(root), maxlen=0)
+        except LinkError as error:
+            raise error from None
+        raise
+
+
+def cycle(name: str, link: object) -> LinkError:
     """Describe a link that is found below itself."""
     return LinkError(
         f"{name!r} is the {type(link).__name__} that holds it, so the link would contain itself. "

@@ -147,7 +147,9 @@ class Parameter(Variable):
     def _convert(self, dtype: DTypeLike | None, device: str | None) -> None:
         """Change the dtype or the device, and stay the object that others have tied or stepped."""
         if self._plan is None:
-            self.data = converted(self.data, dtype, device)
+            before, self.data = self.data, converted(self.data, dtype, device)
+            if self.data is not before:  # a graph made before would give it the old kind of grad
+                writes.record(before, "astype() or to_device()")
             self.grad = None if self.grad is None else converted(self.grad, dtype, device)
         elif dtype is not None:
             self._plan = self._plan._replace(dtype=np.dtype(dtype))
@@ -161,7 +163,7 @@ class Parameter(Variable):
             "Change its values with p.assign(p.data + ...)."
         )
 
-    __isub__ = __imul__ = __itruediv__ = __iadd__
+    __isub__ = __imul__ = __itruediv__ = __ipow__ = __imatmul__ = __iadd__
 
     if not TYPE_CHECKING:
 
@@ -171,7 +173,7 @@ class Parameter(Variable):
                     f"This lazy parameter of shape {self.shape} has no values yet. Call its link "
                     "once, load a checkpoint, or call materialize(shape)."
                 )
-            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+            return object.__getattribute__(self, name)  # raises what a property raised
 
     def __repr__(self) -> str:
         if self.initialized:
