@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, TypeAlias
+from typing import Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Optimizer:
         param_groups: One dict per group. Change ``group["lr"]`` at any time for a schedule.
         state: Under each parameter, the count of its steps and its running averages.
     """
+
+    #: The arrays that a parameter's saved state must hold, and what stands in for a lacking key.
+    _required: Sequence[str] = ()
+    _assumed: ClassVar[Mapping[str, Any]] = {}
 
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
@@ -136,10 +140,20 @@ class Optimizer:
             self._check_settings(groups[-1])
             for number, p in zip(saved["params"], group["params"], strict=True):
                 if number in saved_state:
-                    state[p] = _read_entry(f"state.{number}", saved_state[number], p)
+                    state[p] = self._read_entry(f"state.{number}", saved_state[number], p)
         if len(state) != len(saved_state):
             raise StateError("it holds the state of a parameter that none of its groups lists")
         return groups, state
+
+    def _read_entry(self, key: str, saved: Mapping[str, Any], p: Variable) -> dict[str, Any]:
+        """Return a checked copy of one parameter's saved state."""
+        saved = {**self._assumed, **saved}
+        entry: dict[str, Any] = {"step": int(saved.pop("step"))}
+        if entry["step"] < 0:
+            raise StateError(f"'{key}.step' is negative")
+        for name in dict.fromkeys([*self._required, *saved]):
+            entry[name] = fitted(f"{key}.{name}", saved[name], p, _working_dtype(p))
+        return entry
 
     def _parameters(self) -> Iterator[Variable]:
         return (p for group in self.param_groups for p in group["params"])
@@ -152,7 +166,7 @@ class Optimizer:
             if name in state:
                 state[name] = converted(state[name], dtype, device_of(p.data))
             else:
-                state[name], state["step"] = array_module(p.data).zeros(p.shape, dtype), 0
+                state[name] = array_module(p.data).zeros(p.shape, dtype)
         return state
 
     def _check_settings(self, group: _Group) -> None:
@@ -191,6 +205,8 @@ class SGD(Optimizer):
         foreach: Without effect. Like ``fused``, it only picks an implementation in PyTorch.
         fused: Without effect.
     """
+
+    _assumed: ClassVar[Mapping[str, Any]] = {"step": 1}  # PyTorch's SGD keeps no count
 
     def __init__(
         self,
@@ -244,6 +260,8 @@ class Adam(Optimizer):
         fused: Without effect.
     """
 
+    _required = ("exp_avg", "exp_avg_sq")
+
     def __init__(
         self,
         params: Iterable[Any],
@@ -270,7 +288,7 @@ class Adam(Optimizer):
         group["betas"] = tuple(betas)
 
     def _moments(self, group: _Group) -> Sequence[str]:
-        return ["exp_avg", "exp_avg_sq", *(["max_exp_avg_sq"] if group["amsgrad"] else [])]
+        return [*self._required, "max_exp_avg_sq"] if group["amsgrad"] else self._required
 
     def _update(self, group: _Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
         xp = array_module(p)
@@ -369,17 +387,6 @@ def _is_due(p: Variable) -> bool:
 def _working_dtype(values: Any) -> np.dtype[Any]:
     """In float16, ``eps`` and most squared gradients would be zero, so float32 is the least."""
     return np.promote_types(values.dtype, np.float32)
-
-
-def _read_entry(key: str, saved: Mapping[str, Any], p: Any) -> dict[str, Any]:
-    """Return a checked copy of one parameter's saved state."""
-    entry: dict[str, Any] = {"step": int(saved.get("step", 1))}  # PyTorch's SGD keeps no count
-    if entry["step"] < 0:
-        raise StateError(f"'{key}.step' is negative")
-    for name, value in saved.items():
-        if name != "step":
-            entry[name] = fitted(f"{key}.{name}", value, p, _working_dtype(p))
-    return entry
 
 
 def _downhill(grad: Array, p: Array, decay: float, maximize: bool) -> Array:

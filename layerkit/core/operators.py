@@ -175,7 +175,9 @@ class Sum(Function):
         (x,), (gy,) = inputs, grad_outputs
         if x.ndim and self.axis is not None and not self.keepdims:
             gy = self.xp.expand_dims(gy, self.axis)
-        return self.xp.broadcast_to(gy, x.shape)
+        gx = self.xp.empty(x.shape, gy.dtype)
+        gx[...] = gy  # quicker than broadcast_to, here and in a matrix product further on
+        return gx
 
 
 class Mean(Sum):

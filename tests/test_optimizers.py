@@ -1,0 +1,218 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+
+import layerkit as lk
+from layerkit import optimizers
+from layerkit.errors import StateError
+from layerkit.optimizers import SGD, Adam, AdamW
+from tests.model.helpers import Net, each_clone, tied
+
+SETTINGS = [
+    ("SGD", {}),
+    ("SGD", {"momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1}),
+    ("SGD", {"momentum": 0.9, "nesterov": True, "maximize": True, "weight_decay": 0.1}),
+    ("Adam", {}),
+    ("Adam", {"betas": (0.5, 0.9), "eps": 0.1, "weight_decay": 0.1, "amsgrad": True}),
+    ("Adam", {"maximize": True, "weight_decay": 0.1}),
+    ("AdamW", {}),
+    ("AdamW", {"weight_decay": 0.5, "amsgrad": True, "maximize": True}),
+]
+
+
+def step(optimizer, grad=1.0):
+    for group in optimizer.param_groups:
+        for p in group["params"]:
+            p.grad = np.full(p.shape, grad, p.dtype)
+    optimizer.step()
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
+@pytest.mark.parametrize(("name", "settings"), SETTINGS)
+def test_100_steps_are_pytorchs(name, settings, dtype, tolerance):
+    torch = pytest.importorskip("torch")
+    rng = np.random.default_rng(0)
+    starts = [rng.standard_normal(shape, dtype) for shape in [(4, 3), (), (5,)]]
+    ours = [lk.Parameter(start) for start in starts]
+    theirs = [torch.nn.Parameter(torch.tensor(start)) for start in starts]
+
+    def build(kit, params):
+        groups = [{"params": params[:2]}, {"params": params[2], "lr": 0.003}]
+        return getattr(kit, name)(groups, lr=0.01, **settings)
+
+    pair = [build(optimizers, ours), build(torch.optim, theirs)]
+    for count in range(100):
+        if count == 50:  # go on from PyTorch's own state
+            pair[0] = build(optimizers, ours)
+            pair[0].load_state_dict(pair[1].state_dict())
+        for p, q in zip(ours, theirs, strict=True):
+            if rng.random() < 0.9:
+                p.grad = np.asarray(rng.standard_normal(p.shape, dtype))
+                q.grad = torch.tensor(p.grad)
+        for optimizer in pair:
+            optimizer.step()
+            optimizer.zero_grad()
+            optimizer.param_groups[0]["lr"] *= 0.99
+    for p, q in zip(ours, theirs, strict=True):
+        assert_allclose(p.data, q.detach().numpy(), rtol=tolerance, atol=tolerance, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("make", "expected"),
+    [
+        (lambda ps: SGD(ps, 0.1, momentum=0.5), 1 - 0.2 - 0.3),
+        (lambda ps: Adam(ps, 0.1), 0.8),
+        (lambda ps: AdamW(ps, 0.1, weight_decay=1), (0.9 - 0.1) * 0.9 - 0.1),
+    ],
+)
+def test_two_steps_on_paper(make, expected):
+    p = lk.Parameter(1.0)
+    optimizer = make([p])
+    step(optimizer, 2)
+    step(optimizer, 2)
+    assert p.item() == pytest.approx(expected)
+
+
+@pytest.mark.parametrize(("name", "settings"), SETTINGS)
+def test_blocks_and_layouts_change_nothing(name, settings, monkeypatch):
+    start, grad = np.random.default_rng(0).standard_normal((2, 3, 7, 4))
+    grad.setflags(write=False)
+    layouts = start.copy(), np.asfortranarray(start), start[::-1].copy()[::-1]
+    for block, data in zip((1000, 9, 3), layouts, strict=True):
+        monkeypatch.setattr(optimizers, "_BLOCK", block)
+        p = lk.Variable(data)
+        p.grad = grad
+        optimizer = getattr(optimizers, name)([p], **settings)
+        for _ in range(3):
+            optimizer.step()
+    assert (layouts[0] != start).all()
+    assert_array_equal(layouts[1:], [layouts[0]] * 2)
+
+
+def test_a_step_makes_no_large_temporary():
+    p = lk.Parameter(np.ones((2, 1_000_000), np.float32))
+    optimizer = Adam([p], weight_decay=0.1)
+    step(optimizer)
+    tracemalloc.start()
+    optimizer.step()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < p.data.nbytes / 8
+
+
+@pytest.mark.parametrize("make", [Adam, lambda ps: SGD(ps, momentum=0.9)])
+def test_the_moments_of_a_dead_unit_reach_zero(make):
+    p = lk.Parameter(np.ones(1, np.float32))
+    optimizer = make([p])
+    step(optimizer, 1e-19)
+    for _ in range(600):
+        step(optimizer, 0)
+    assert not any(np.any(value) for name, value in optimizer.state[p].items() if name != "step")
+
+
+def test_lazy_frozen_and_converted_parameters():
+    net = Net(None)
+    optimizer = Adam(net.named_parameters(), 0.5)
+    optimizer.step()
+    for dtype in (np.float32, np.float64):
+        net.astype(dtype)(np.ones(3)).sum().backward()
+        net.my_bias.requires_grad = False
+        before = net.state_dict()
+        optimizer.step()
+        assert_allclose(net.linear.weight.data, before["linear.weight"] - 0.5, atol=1e-5)
+        assert_array_equal(net.my_bias.data, before["my_bias"])
+        assert optimizer.state[net.linear.weight]["exp_avg"].dtype == dtype
+        optimizer.zero_grad(set_to_none=False)
+
+
+def test_a_tied_parameter_is_stepped_once():
+    link = tied()
+    before = link[0].weight.data.copy()
+    step(SGD([*link[0].parameters(), *link[1].parameters()], 1))
+    assert_array_equal(link[0].weight.data, before - 1)
+    with pytest.raises(ValueError, match="two groups"):
+        SGD([{"params": child.parameters()} for child in link])
+
+
+def test_float16_does_not_underflow():
+    p = lk.Parameter(np.ones(1, np.float16))
+    step(Adam([p], 0.25), 1e-4)
+    assert_array_equal(p.data, np.float16([0.75]), strict=True)
+
+
+def test_a_closure_is_recorded_even_under_no_grad():
+    p = lk.Parameter(3.0)
+
+    def closure():
+        loss = p * p
+        loss.backward()
+        return loss
+
+    with lk.no_grad():
+        assert SGD([p], 0.5).step(closure).item() == 9
+    assert p.item() == 0
+
+
+def test_a_gradient_of_another_shape_stops_the_whole_step():
+    first, second = lk.Parameter([1.0]), lk.Parameter([1.0, 2.0])
+    first.grad = second.grad = np.ones(1)
+    with pytest.raises(lk.InputError, match=r"\(2,\).*\(1,\)"):
+        SGD([first, second]).step()
+    assert first.item() == 1
+
+
+@pytest.mark.parametrize(
+    ("make", "message"),
+    [
+        (lambda p: SGD([]), "no parameters"),
+        (lambda p: SGD(p), "list of parameters"),
+        (lambda p: SGD({p}), "not a set"),
+        (lambda p: SGD(Net()), r"link\.parameters"),
+        (lambda p: SGD([p.data]), "not a ndarray"),
+        (lambda p: SGD([p * 2]), "computed"),
+        (lambda p: SGD([p], -1), "lr"),
+        (lambda p: SGD([p], nesterov=True), "nesterov"),
+        (lambda p: Adam([{"params": p, "lr": float("nan")}]), "lr"),
+        (lambda p: Adam([p], betas=(0.9, 1)), "betas"),
+    ],
+)
+def test_wrong_arguments(make, message):
+    with pytest.raises((TypeError, ValueError), match=message):
+        make(lk.Parameter([1.0]))
+
+
+@pytest.mark.parametrize(
+    ("edit", "message"),
+    [
+        (lambda s: s.pop("state"), "lacks the key 'state'"),
+        (lambda s: s["param_groups"][0]["params"].pop(), r"\[2\] parameters.*\[3\]"),
+        (lambda s: s["param_groups"][0].update(lr="fast"), "lr"),
+        (lambda s: s["param_groups"][0].update(decoupled_weight_decay=False), "not of AdamW"),
+        (lambda s: s["state"][2].update(exp_avg=np.ones(9)), r"2.exp_avg.*\(9,\).*\(2,\)"),
+        (lambda s: s["state"][2].pop("exp_avg"), "lacks the key 'exp_avg'"),
+        (lambda s: s["state"][2].pop("step"), "lacks the key 'step'"),
+        (lambda s: s["state"].update({7: {}}), "none of its groups"),
+    ],
+)
+def test_a_refused_load_changes_nothing(edit, message):
+    donor, optimizer = AdamW(Net().parameters(), 0.5), AdamW(Net().parameters(), 0.1)
+    step(donor)
+    edit(state := donor.state_dict())
+    with pytest.raises(StateError, match=message):
+        optimizer.load_state_dict(state)
+    assert (optimizer.state, optimizer.param_groups[0]["lr"]) == ({}, 0.1)
+
+
+@each_clone
+def test_copies_share_nothing(clone):
+    p = lk.Parameter([1.0])
+    optimizer = Adam([p])
+    step(optimizer)
+    saved, (q, twin) = optimizer.state_dict(), clone((p, optimizer))
+    optimizer.load_state_dict(saved)
+    step(optimizer, 5)
+    step(twin, 5)
+    assert p.item() == q.item()
+    assert_allclose(saved["state"][0]["exp_avg"], [0.1])
