@@ -1,0 +1,198 @@
+"""The checks of the gradients at other shapes than the example's."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.signature import Input, Sizes
+from ..arguments import signature_of
+from ..faults import backward_place
+from .check import SkipCheck
+from .search import at_each
+from .trial import Trial, Variant
+
+#: How many choices of batched inputs are tried, and how many elements a new shape may add.
+_CHOICES_TRIED, _GROWTH = 16, 100_000
+
+
+def resized(array: Array, shape: tuple[int, ...], mix: bool, rng: np.random.Generator) -> Array:
+    """Return an array of ``shape`` that repeats ``array``; ``mix`` makes the repeats differ."""
+    if not array.size:
+        return np.asarray(rng.random(shape)).astype(array.dtype)
+    if np.prod(shape, dtype=float) > 4 * array.size + _GROWTH:
+        raise SkipCheck(f"the shape {shape} would be too large")
+    new = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)
+    is_longer = any(wanted > length for wanted, length in zip(shape, new.shape, strict=True))
+    for axis, length in enumerate(shape):
+        new = new.take(np.arange(length) % new.shape[axis], axis)
+    return mixed(new, rng) if mix and is_longer else new
+
+
+def mixed(array: Array, rng: np.random.Generator) -> Array:
+    """Return other values in the same range, each between two of those in ``array``."""
+    finite = np.isfinite(array)
+    new = array.copy()
+    share = rng.uniform(0.1, 0.9, finite.sum())
+    new[finite] = share * array[finite] + (1 - share) * rng.permutation(array[finite])
+    return new
+
+
+def with_batch(trial: Trial, rng: np.random.Generator, *batch: int) -> list[Array]:
+    """Return the example's arrays with the axes ``batch`` in place of the batch axis."""
+    return _rebatched(trial, _batched(trial, rng), batch, rng)
+
+
+def _rebatched(
+    trial: Trial, chosen: Sequence[int], batch: tuple[int, ...], rng: np.random.Generator
+) -> list[Array]:
+    return [
+        resized(found.array, batch + found.array.shape[1:], found.is_differentiable, rng)
+        if index in chosen
+        else found.array
+        for index, found in enumerate(trial.arguments)
+    ]
+
+
+def _batched(trial: Trial, rng: np.random.Generator) -> Sequence[int]:
+    """Find the arrays whose first axis is the batch: forward takes another length in just those.
+
+    A length of 1 would not tell, since broadcasting lets a layer with fixed shapes take that.
+    """
+    arrays = trial.arrays
+    first = next((i for i, array in enumerate(arrays) if array.ndim), None)
+    if first is None:
+        raise SkipCheck("no input has an axis")
+    alike = [i for i, a in enumerate(arrays) if i > first and a.shape[:1] == (len(arrays[first]),)]
+    sizes = range(len(alike), -1, -1)
+    choices = itertools.chain.from_iterable(itertools.combinations(alike, n) for n in sizes)
+    for others in (*itertools.islice(choices, _CHOICES_TRIED), ()):
+        if trial.accepts(_rebatched(trial, (first, *others), (unused_length(trial),), rng)):
+            return first, *others
+    raise SkipCheck("forward refuses another length of the first axis")
+
+
+def unused_length(trial: Trial) -> int:
+    """Return the shortest length above 1 that no axis of the example has."""
+    taken = {length for array in trial.arrays for length in array.shape}
+    return next(length for length in itertools.count(2) if length not in taken)
+
+
+class _Axes:
+    """The example's arrays, with the axes that the layer's signature gives them."""
+
+    def __init__(self, trial: Trial) -> None:
+        signature = signature_of(trial.layer)
+        specs = signature.inputs if signature else ()
+        self.pairs: list[tuple[Any, Input | None]] = [
+            (found, specs[found.position] if found.position < len(specs) else None)
+            for found in trial.arguments
+        ]
+        #: The length of each named axis, and under "..." the shape of the others.
+        self.sizes: Sizes = {
+            axis: size
+            for found, spec in self.pairs
+            for axis, size in (spec and spec.match(found.array.shape)) or ()
+            if not axis.isdecimal()
+        }
+
+    def lengths(self) -> list[int]:
+        """List the length of every free axis."""
+        return [n for size in self.sizes.values() for n in np.atleast_1d(size).tolist()]
+
+    def with_lengths(self, lengths: Sequence[int], rng: np.random.Generator) -> list[Array]:
+        """Return the arrays with ``lengths`` in place of those that :meth:`lengths` lists."""
+        rest = iter(lengths)
+        sizes = {
+            axis: tuple(next(rest) for _ in size) if axis == "..." else next(rest)
+            for axis, size in self.sizes.items()
+        }
+        return self.with_sizes(sizes, rng)
+
+    def with_sizes(self, changes: Sizes, rng: np.random.Generator) -> list[Array]:
+        """Return the arrays with other sizes for some axes, and their integers in range."""
+        sizes, arrays = self.sizes | changes, []
+        for found, spec in self.pairs:
+            array = found.array
+            if spec is not None and spec.axes is not None:
+                array = resized(array, shape_of(spec.axes, sizes), found.is_differentiable, rng)
+            if spec is not None and sizes.get(spec.bound or ""):
+                array = np.asarray(array % sizes[spec.bound or ""])
+            arrays.append(array)
+        return arrays
+
+
+def shape_of(axes: Sequence[str], sizes: Sizes) -> tuple[int, ...]:
+    """Return the shape that an input's ``axes`` have at these ``sizes``."""
+    parts = (int(axis) if axis.isdecimal() else sizes[axis] for axis in axes)
+    return tuple(n for part in parts for n in (part if isinstance(part, tuple) else (part,)))
+
+
+def _batches(trial: Trial, rng: np.random.Generator, length: int, words: str) -> Iterator[Variant]:
+    axes = _Axes(trial)
+    if "batch" in axes.sizes:
+        yield Variant(words, axes.with_sizes({"batch": length}, rng))
+    elif "..." in axes.sizes:
+        yield Variant(words, axes.with_sizes({"...": (length, *axes.sizes["..."][1:])}, rng))
+    else:
+        yield Variant(words, with_batch(trial, rng, length))
+
+
+@at_each
+def batch_of_one(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+    """Keep one sample, whose axis a ``squeeze`` would drop."""
+    return _batches(trial, rng, 1, "a batch of one")
+
+
+@at_each
+def empty_batch(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+    """Keep no sample."""
+    return _batches(trial, rng, 0, "an empty batch")
+
+
+@at_each
+def more_axes(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+    """Add leading axes, where the signature of the layer or of each of its calls allows them."""
+    axes, extra = _Axes(trial), unused_length(trial)
+    if "..." in axes.sizes:
+        leading = (extra, *(axes.sizes["..."] or (2,)))
+        yield Variant("more leading axes", axes.with_sizes({"...": leading}, rng))
+    elif not axes.sizes and _all_calls_have_signatures(trial):
+        length = next((len(array) for array in trial.arrays if array.ndim), 0)
+        yield Variant("more leading axes", with_batch(trial, rng, extra, length))
+    else:
+        raise SkipCheck("no signature allows more axes")
+
+
+def _all_calls_have_signatures(trial: Trial) -> bool:
+    with trial.open() as subject:
+        trace = subject.call(subject.point)
+        calls = [node.call for leaf in trace.leaves for node in trace.path_to(leaf)]
+    return all(call.signature or not backward_place(call) for call in calls)
+
+
+@at_each
+def distinct_axes(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+    """Give each axis its own length, so that mixing up two of them shows."""
+    axes = _Axes(trial)
+    if lengths := axes.lengths():
+        ranks = np.argsort(np.argsort(lengths, kind="stable"))  # a kernel stays within its image
+        yield Variant("axes that all differ", axes.with_lengths((ranks + 2).tolist(), rng))
+    else:
+        yield Variant("a batch of a new length", with_batch(trial, rng, unused_length(trial)))
+
+
+@at_each
+def equal_axes(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+    """Give all axes one length, so that code which tells them apart by length goes wrong."""
+    axes = _Axes(trial)
+    if lengths := axes.lengths():
+        yield Variant("axes that are all equal", axes.with_lengths([3] * len(lengths), rng))
+    elif last := next((array.shape[-1] for array in trial.arrays if array.ndim > 1), 0):
+        yield Variant("a batch as long as the last axis", with_batch(trial, rng, last))
+    else:
+        raise SkipCheck("no input has two axes")

@@ -1,0 +1,187 @@
+"""All checks of one layer, as steps that can be run together or one by one."""
+
+from __future__ import annotations
+
+import difflib
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any, NamedTuple
+
+from ..core.example import Example
+from ..errors import InputError
+from ..model.link import Link
+from ..registry import Entry, Registry, default_registry
+from ..registry.registry import LOCAL
+from . import wording
+from .contract import CONTRACT, LINK_CONTRACT, Rule
+from .contract.check import SkipCheck
+from .contract.trial import Trial
+from .examples import Examples, NoExamplesError, build
+from .faults import raised
+from .foreign import adapted
+from .plugin_checks import added_rules
+from .replay import stream
+from .report import Outcome, Report
+from .subject import Subject
+
+
+class Step(NamedTuple):
+    """One check on one example."""
+
+    #: Such as ``Linear-lazy-zeros``; ``-k`` matches this.
+    id: str
+    run: Callable[[], Outcome]
+
+
+@dataclass(frozen=True)
+class Suite:
+    """A layer, and where its examples come from."""
+
+    name: str
+    layer: Any
+    #: Used in place of the class's own ``examples``.
+    examples: Examples | None = None
+    #: The one example, where the caller gave the inputs.
+    given: Example | None = None
+    #: What follows ``layerkit check`` to check this layer; None if no command can.
+    target: str | None = None
+    #: Else the arguments with which ``lk.check_layer`` does.
+    call: str = "layer"
+    registry: Registry = default_registry
+
+    @classmethod
+    def of(cls, entry: Entry, registry: Registry = default_registry) -> Suite:
+        """Make the suite of a registered layer."""
+        plugins = registry.plugins()
+        rivals = [e for e in registry.entries() if e.name == entry.name and e is not entry]
+        is_shared = rivals or any(plugin.name == entry.name for plugin in plugins)
+        target = entry.qualified_name if is_shared else entry.name
+        return cls(
+            entry.qualified_name if rivals else entry.name,
+            entry.layer,
+            entry.examples,
+            target=None if entry.plugin == LOCAL else target,
+            call=repr(target),
+            registry=registry,
+        )
+
+    def steps(self, seed: int) -> list[Step]:
+        """Build the examples, and return a step for each of them and each check."""
+        added = added_rules(self.registry)
+        try:
+            trials = dict(self._trials(seed))
+            for trial in trials.values():
+                _refuse_unknown_waivers(trial.example, [*CONTRACT, *LINK_CONTRACT, *added])
+        except KeyboardInterrupt:
+            raise
+        except NoExamplesError as error:
+            problem = Outcome.of("examples", "inconclusive", str(error))
+        except BaseException as error:
+            if self.given is not None:
+                raise
+            problem = replace(raised("examples", error), reproduce=self.reproduce(seed))
+        else:
+            return [
+                Step(
+                    "-".join(filter(None, [self.name, label, check])),
+                    partial(self._run, trial, label, check, rule),
+                )
+                for label, trial in trials.items()
+                for check, rule in _rules_for(trial.layer, added).items()
+            ]
+        return [Step(f"{self.name}-examples", lambda: problem)]
+
+    def matching(self, seed: int, keywords: Sequence[str]) -> list[Step]:
+        """Return the steps whose id holds one of the ``keywords``, in any case."""
+        steps, wanted = self.steps(seed), [keyword.lower() for keyword in keywords]
+        if len(steps) == 1:  # there are no examples, which is the answer for every check
+            ids = [f"{self.name}-{check}".lower() for check in (*CONTRACT, *LINK_CONTRACT)]
+            if any(keyword in name for keyword in wanted for name in ids):
+                return steps
+        return [step for step in steps if any(keyword in step.id.lower() for keyword in wanted)]
+
+    def report(self, seed: int, steps: Sequence[Step] | None = None) -> Report:
+        """Run ``steps``, or all of them. A fault that several checks meet is reported once."""
+        outcomes: list[Outcome] = []
+        first_seen: dict[object, Outcome] = {}
+        for step in self.steps(seed) if steps is None else steps:
+            outcome = step.run()
+            first = first_seen.setdefault((outcome.summary, *outcome.lines), outcome)
+            if outcome.findings and first is not outcome and first.findings:
+                reason = f"reported already, under {wording.label(first)}"
+                outcome = Outcome(outcome.check, "skipped", reason, example=outcome.example)
+            outcomes.append(outcome)
+        return Report(self.name, seed, outcomes)
+
+    def classes_used(self, seed: int) -> set[type] | None:
+        """Return the Functions and Links that the examples run; None if there is no example."""
+        used: set[type] = set()
+
+        def watch(call: Any, inputs: Any, result: Any) -> Any:
+            used.add(type(call))
+            return result
+
+        try:
+            for example in self._examples(seed, seed):
+                with Subject.open(example.layer, example.inputs, seed) as subject:
+                    subject.call(subject.point, watch=watch)
+                    used.update(map(type, subject.state.links.values()))
+        except NoExamplesError:
+            return None
+        except (Exception, SystemExit):  # its own steps report that
+            pass
+        return used
+
+    def reproduce(self, seed: int, check: str | None = None) -> str:
+        """Return the command, or else the call, that runs a check again."""
+        if self.target is None:
+            return f"lk.check_layer({self.call}, seed={seed})"
+        only = [] if check in (None, "gradients") else ["-k", str(check)]
+        return shlex.join(["layerkit", "check", self.target, "--seed", str(seed), *only])
+
+    def _examples(self, seed: int, draws: int) -> list[Example]:
+        found = build(self.layer, self.examples, seed, draws)
+        return [adapted(example, self.registry) for example in found]
+
+    def _trials(self, seed: int) -> Iterator[tuple[str, Trial]]:
+        if self.given is not None:
+            yield self.given.name or "", Trial(adapted(self.given, self.registry), seed, None)
+            return
+        examples = self._examples(seed, seed)
+        names = [example.name for example in examples]
+        for index, example in enumerate(examples):
+            label = str(example.name or (index if len(examples) > 1 else ""))
+            label += f"-{index}" * (example.name is not None and names.count(example.name) > 1)
+            yield label, Trial(example, seed, partial(self._rebuild, seed, index))
+
+    def _rebuild(self, seed: int, index: int) -> Any:
+        return self._examples(seed, seed + 1)[index].layer
+
+    def _run(self, trial: Trial, label: str, check: str, rule: Rule) -> Outcome:
+        if check in trial.example.waive:
+            return Outcome(check, "waived", trial.example.waive[check], example=label)
+        try:
+            outcome = rule(trial, stream(trial.seed, check)) or Outcome(check, "pass")
+        except KeyboardInterrupt:
+            raise
+        except SkipCheck as skip:
+            outcome = Outcome(check, "skipped", str(skip) or "it does not apply")
+        except BaseException as error:  # a layer may call sys.exit
+            outcome = raised(check, error)
+        findings = [replace(finding, check=check) for finding in outcome.findings]
+        command = self.reproduce(trial.seed, check)
+        return replace(outcome, check=check, findings=findings, example=label, reproduce=command)
+
+
+def _rules_for(layer: Any, added: dict[str, Rule]) -> dict[str, Rule]:
+    return {**CONTRACT, **(LINK_CONTRACT if isinstance(layer, Link) else {}), **added}
+
+
+def _refuse_unknown_waivers(example: Example, known: Sequence[str]) -> None:
+    for name in example.waive:
+        if name not in known:
+            near = difflib.get_close_matches(str(name), known, 1)
+            advice = f"Did you mean {near[0]!r}?" if near else f"The checks: {', '.join(known)}."
+            raise InputError(f"The example waives {name!r}, which is no check. {advice}")
