@@ -27,7 +27,10 @@ def test_a_project_of_every_template_passes_its_tests_uninstalled(projects):
     run(sys.executable, "-m", "pytest", "-W", "error", cwd=projects[-1])
 
 
-@pytest.mark.parametrize("template", TEMPLATES)
+@pytest.mark.parametrize(
+    "template",
+    [pytest.param(name, marks=[pytest.mark.slow] * (name != "connection")) for name in TEMPLATES],
+)
 def test_a_single_file_passes_until_a_sign_is_flipped(tmp_path, template):
     path = new_file("trial", tmp_path, template).target
     layerkit("check", path)
