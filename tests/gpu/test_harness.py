@@ -41,8 +41,8 @@ def test_tells_a_right_backward_from_a_wrong_one(cupy, check):
 
 
 def test_leaves_a_link_on_its_device(cupy, check):
-    model = lk.Sequential(L.Linear(None, 3), L.BatchNorm1d(3), F.tanh, L.Dropout(0.3))
-    x = normal(cupy, 6, 4)
+    model = lk.Sequential(L.Linear(None, 2), L.Dropout(0.3), L.BatchNorm1d(2, affine=False))
+    x = normal(cupy, 5, 2)
     assert check(model.to_device("cuda"), x).verdict == "pass"
     assert isinstance(model(x).data, cupy.ndarray)
 
