@@ -32,7 +32,8 @@ class ClipFunction(_Broadcasting):
     """Limits ``x`` to a range: ``y = minimum(maximum(x, min), max)``.
 
     Each bound is a number, or an array that broadcasts with ``x``; one may be left out. The
-    gradient goes to ``x`` within the range, ends included, and outside it to the bound.
+    gradient goes to ``x`` within the range, ends included, and outside it to the bound. Where
+    ``min ≥ max``, ``y`` is ``max``, which gets all of it.
     """
 
     signature = "x, min?, max?"
@@ -48,11 +49,13 @@ class ClipFunction(_Broadcasting):
         x, low, high = inputs
         (gy,) = grad_outputs
         need_x, need_low, need_high = self.needs_grad
-        uncapped = True if high is None else self.raised <= high
+        capped = self.xp.asarray(False) if high is None else self.raised > high
+        if low is not None and high is not None:
+            capped = capped | (low == high)  # y is then the bound, however x moves
         return (
-            self._route(gy, uncapped & (x == self.raised), x) if need_x else None,
-            self._route(gy, uncapped & (x < low), low) if need_low else None,
-            self._route(gy, self.raised > high, high) if need_high else None,
+            self._route(gy, ~capped & (x == self.raised), x) if need_x else None,
+            self._route(gy, ~capped & (x < low), low) if need_low else None,
+            self._route(gy, capped, high) if need_high else None,
         )
 
     @classmethod

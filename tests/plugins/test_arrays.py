@@ -19,6 +19,12 @@ def test_the_ends_of_a_clip_belong_to_x():
     assert x.grad.tolist() == [0, 1, 1, 0]
 
 
+def test_a_clip_to_a_single_value_does_not_depend_on_x():
+    x, bound = lk.Variable(np.array([-1.0, 0, 1])), lk.Variable(np.array(0.0))
+    F.clip(x, bound, bound).sum().backward()
+    assert (x.grad.tolist(), bound.grad.item()) == ([0, 0, 0], 3)
+
+
 def test_plain_numbers_leave_float32_alone():
     results = F.clip(X, 0, 0.5), F.maximum(0, X), F.where(X > 0, X, -np.inf), F.where(X > 0, 1, X)
     assert {y.dtype for y in results} == {X.dtype}
