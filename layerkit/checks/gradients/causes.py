@@ -14,7 +14,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from . import kinks
-from .inquiry import Conviction, Outcome, Scene
+from .inquiry import Conviction, Outcome, Scene, is_settled
 from .ladder import QUICK_STEPS, Ladder, full_steps
 from .limits import WEAKEST_PASS
 from .locate import Fault, Locator
@@ -47,6 +47,8 @@ class Diagnosis:
     guess: Guess | None
     #: The scene at the point and dtypes that were examined first.
     origin: Scene
+    #: The float outputs whose upstream gradients are handled wrongly, by their number.
+    through: Sequence[int]
 
 
 def diagnose(position: int, outcomes: Mapping[int, Outcome], origin: Scene) -> Diagnosis:
@@ -56,7 +58,17 @@ def diagnose(position: int, outcomes: Mapping[int, Outcome], origin: Scene) -> D
     fault = Locator(conviction, position).locate()
     accomplices = [i for i, outcome in outcomes.items() if outcome.conviction and i != position]
     guess = next(_Detective(conviction, position, fault, accomplices).guesses(), None)
-    return Diagnosis(position, conviction, fault, guess, origin)
+    return Diagnosis(position, conviction, fault, guess, origin, list(_faulty_outputs(conviction)))
+
+
+def _faulty_outputs(conviction: Conviction) -> Iterator[int]:
+    probe, court = conviction.scene.probe, conviction.court
+    if court is not None and conviction.kind == "slope" and len(probe.outputs) > 1:
+        owners = np.repeat(np.arange(len(probe.outputs)), [y.size for y in probe.outputs])
+        for number in range(len(probe.outputs)):
+            alone = probe.live & (owners == number)
+            if any(t.fails for t in court.trials(probe.gradients, alone, conviction.scene.rng)):
+                yield number
 
 
 class _Detective:
@@ -99,15 +111,12 @@ class _Detective:
             compass = scene.compasses[self.position]
             movement = compass.uniform() if compass.has_zeros else compass.relative(scene.key())
             direction = {self.position: movement}
-            if self.conviction.court.reading.stair:
+            quick = Ladder(scene.probe, direction, QUICK_STEPS)
+            court = scene.court(direction, quick.read_pair())
+            if not is_settled(quick, court):
                 ladder = Ladder(scene.probe, direction, full_steps(scene.rng))
-                reading = Surveyor().readings(ladder)[-1]
-            else:
-                step = np.median(self.conviction.court.reading.step) or QUICK_STEPS[0]
-                steps = QUICK_STEPS / QUICK_STEPS[0] * min(step, 2.0**-10)
-                noise = np.nan_to_num(self.conviction.court.reading.uncertainty, posinf=0.0) * step
-                reading = Ladder(scene.probe, direction, steps).read_pair(np.median(noise))
-            found.append((scene, scene.court(direction, reading)))
+                court = scene.court(direction, Surveyor().readings(ladder)[-1])
+            found.append((scene, court))
         return found
 
     def _fits(self, correction: Correction) -> bool:
@@ -182,8 +191,8 @@ class _Detective:
         wrong = [index for index in self.fault.wrong if index in columns][:6]
         right = [len(columns[index]) for index in columns if index not in self.fault.wrong]
         repeats = any(np.unique(array).size < array.size for array in self.probe.target.indices)
-        if not wrong or not (right or repeats):
-            return False
+        if not wrong or not (right or repeats) or len(self.probe.outputs) > 1:
+            return False  # with several outputs, a dropped one looks the same
         per_use = min(right, default=1)
         is_square = self.probe.values.size == self.fault.backward.size
         sides = set()

@@ -137,8 +137,9 @@ class Inquiry:
         if outcome.resolution > _SHARP and is_affordable and self.probe.values.size < gradient.size:
             self._try(compass.along(np.sign(np.nan_to_num(gradient))))  # all terms add up
         if outcome.element_resolution > WEAKEST_PASS / 8 and gradient.any() and is_affordable:
-            # Single elements drown in the others' noise. Those said not to matter move alone.
-            self._try(compass.along(gradient == 0), credit=False)
+            # Single elements drown in the others' noise. Those said not to matter move alone,
+            # and as far as they can without reaching zero.
+            self._try(3 * compass.along(gradient == 0), credit=False)
         return outcome
 
     def _try(self, movement: Array, *, uniform: bool = False, credit: bool = True) -> None:
@@ -159,7 +160,7 @@ class Inquiry:
         if only_if_suspect or not self._needs_ladder:
             quick = Ladder(self.probe, direction, QUICK_STEPS)
             court = self.scene.court(direction, quick.read_pair())
-            if only_if_suspect or _is_settled(quick, court):
+            if only_if_suspect or is_settled(quick, court):
                 held = self._trials(court)
                 if not any(trial.fails for trial in held):
                     self.outcome.kinked |= bool(court.reading.kinked.any())
@@ -213,7 +214,10 @@ class Inquiry:
             if trial.fails and trials.breaks_addition(backward, trial, direction, scene.rng):
                 self.outcome.conviction = Conviction(scene, "not-linear", court, trial)
                 return []
-            if trial.fails and self._is_subgradient(court, trial, uniform=uniform):
+            if trial.fails and (
+                self._is_subgradient(court, trial, uniform=uniform)
+                or kinks.blur_explains(self.probe, court, trial)
+            ):
                 self.outcome.kinked = crossed_kink = True
             elif trial.fails:
                 second = second or self._measured_again(court)
@@ -307,7 +311,7 @@ class Inquiry:
                 self.outcome.conviction = Conviction(scene, "overshoot", overshoot=found)
 
 
-def _is_settled(quick: Ladder, court: Court) -> bool:
+def is_settled(quick: Ladder, court: Court) -> bool:
     """Say whether two steps measured nearly every output as well as the whole ladder could use."""
     settled = quick.flat | (court.reading.uncertainty <= 8 * PRECISION * court.size)
     moving = np.count_nonzero(settled & ~quick.flat)

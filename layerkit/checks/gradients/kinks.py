@@ -14,7 +14,7 @@ from .directions import Compass
 from .ladder import QUICK_STEPS, Ladder
 from .limits import DEVIATIONS
 from .probe import Direction, Probe
-from .trials import Trial, along
+from .trials import Court, Trial, along
 
 #: A little beyond the ladder's finest steps: it crosses the kinks that they cannot resolve.
 JITTER = 2.0**-38
@@ -53,6 +53,23 @@ def spans(jitters: Sequence[Probe], trial: Trial, direction: Direction, margin: 
         low - trial.allowed / 2 <= min(trial.claimed, trial.measured)
         and max(trial.claimed, trial.measured) <= high + trial.allowed / 2
     )
+
+
+def blur_explains(probe: Probe, court: Court, trial: Trial) -> bool:
+    """Say whether kinks within the measuring step account for the error.
+
+    The measurement is the mean slope over the step. If backward's own mean over it moves toward
+    the measurement, the step was too coarse to judge the point.
+    """
+    trial = court.narrowed(probe.gradients, trial)
+    step = float(np.median(court.reading.step[trial.upstream != 0]))
+    for reach in (step / 2, step, 2 * step):
+        ends = [probe.at(probe.moved(court.direction, side * reach)) for side in (1, -1)]
+        claims = [along(end.gradients(trial.upstream), court.direction)[0] for end in ends if end]
+        shift = sum(claims) / 2 - trial.claimed
+        if len(claims) == 2 and shift / (trial.measured - trial.claimed) > 1 / 2:
+            return True
+    return False
 
 
 @dataclass(frozen=True)

@@ -82,7 +82,7 @@ class Ladder:
         slope, bend, gap = (part[0] for part in _extrapolated(slopes, self.steps))
         floor = self.probe.spacing + noise
         floor[self.flat] += EPSILON * self.probe.sizes.max()
-        uncertainty = np.maximum(np.maximum(bend, np.abs(gap)), floor / self.steps[0])
+        uncertainty = np.maximum(np.maximum(np.abs(bend), np.abs(gap)), floor / self.steps[0])
         if not (known := np.isfinite(uncertainty)).all():
             slope, gap = np.where(known, slope, 0.0), np.where(known, gap, 0.0)
             uncertainty[~known] = np.inf
@@ -96,7 +96,7 @@ class Ladder:
             found[:, block] = self._read_block(self.rises[:, :, block], noise[block], first)
         return Reading(found[0], found[1], found[2], found[3])
 
-    def _read_block(self, rises: Array, floor: Array, start: Array | None) -> list[Array]:
+    def _read_block(self, rises: Array, least: Array, start: Array | None) -> list[Array]:
         steps = self.steps
         rises = np.where(np.isfinite(rises), rises, np.nan)
         slopes = rises / steps[:, None]
@@ -104,13 +104,25 @@ class Ladder:
         slope, bend, gap = _extrapolated(np.where(one_sided, slopes[::-1], slopes), steps)
         # Extrapolation removes most of the bend between close steps, but only from both sides.
         close = (steps[1:] < 3 * steps[:-1])[:, None] & ~one_sided[:, 1:].any(axis=0)
-        noise = np.maximum(self.roughness(rises), floor + EPSILON * np.abs(slope))
-        errors = np.maximum(np.where(close, bend / 2, bend), noise / steps[:-1, None])
+        roughness = self._roughness(rises)
+        floor = least + EPSILON * np.abs(slope)  # the moved input is rounded too
+        errors = np.abs(np.where(close, bend / 2, bend))
+        errors = np.maximum(errors, np.maximum(roughness, floor) / steps[:-1, None])
         errors = np.maximum(errors, np.abs(gap))
+        # Nor does it remove a bend that fails to grow with the step squared, as over many kinks.
+        growth = np.diff(steps**2)[:, None]
+        smooth = bend[1:] * growth[:-1] / growth[1:]
+        irregular = np.abs(bend[:-1] - smooth) - 2 * floor[:-1] / steps[:-2, None]
+        irregular = np.where(close[:-1], 2 * irregular, 0.0)
+        errors[:-1] = np.maximum(errors[:-1], np.nan_to_num(irregular))
+        errors[1:] = np.maximum(errors[1:], np.nan_to_num(irregular))
+        # Straying as far as the outputs reach is no noise to average over, but a fast oscillation.
+        reach = np.fmax(self.probe.sizes.max(), np.fmax(*np.abs(rises[:, 1:])))
+        errors[roughness > reach / 8] = np.inf
         if start is not None:
             errors[np.arange(len(errors))[:, None] < start] = np.inf
 
-        best = [np.zeros(floor.size), np.full(floor.size, np.inf), *np.zeros((2, floor.size))]
+        best = [np.zeros(least.size), np.full(least.size, np.inf), *np.zeros((2, least.size))]
         for rung, error in enumerate(errors):
             agrees = np.abs(slope[rung] - best[0]) <= _AGREEMENT * (error + best[1])
             better = agrees & (error < best[1])
@@ -120,7 +132,7 @@ class Ladder:
             best[1][_diverges(rises, slopes)] = np.inf
         return best
 
-    def roughness(self, rises: Array) -> Array:
+    def _roughness(self, rises: Array) -> Array:
         """Return, for each pair of steps, the most that the outputs have strayed from a parabola.
 
         Each parabola goes through points of one side and not through the centre, so a kink at the
@@ -130,8 +142,7 @@ class Ladder:
         count = len(weights)
         strays = sum(weights[:, i, None] * rises[:, i : i + count] for i in range(4))
         worst = np.fmax.accumulate(np.fmax(*np.abs(strays)), axis=0)
-        # The pair (k, k + 1) ends window k - 2; the finest pairs borrow three windows' samples.
-        windows = np.clip(np.arange(len(self.steps) - 1) - 2, 2, None)
+        windows = np.maximum(np.arange(len(self.steps) - 1) - 2, 0)  # k - 2 ends with pair k
         return np.asarray(np.nan_to_num(worst[windows], nan=0.0))
 
     @cached_property
@@ -152,7 +163,7 @@ def _extrapolated(slopes: Array, steps: Array) -> tuple[Array, Array, Array]:
     ratio = (steps[1:] / steps[:-1])[:, None]
     bend = central[:-1] - central[1:]
     slope = central[:-1] + bend / (ratio**2 - 1)
-    return slope, np.abs(bend), gap[:-1] + (gap[:-1] - gap[1:]) / (ratio - 1)
+    return slope, bend, gap[:-1] + (gap[:-1] - gap[1:]) / (ratio - 1)
 
 
 def _diverges(rises: Array, slopes: Array) -> Array:

@@ -50,7 +50,7 @@ class Probe:
         self.epsilon = max((float(info.eps) for info, _ in formats), default=0.0)
         relative = _flat([np.full(size, info.eps) for info, size in formats])
         least = _flat([np.full(size, info.smallest_subnormal) for info, size in formats])
-        self.spacing = relative * self.sizes + np.maximum(least, 1e-300)
+        self.spacing = relative * self.sizes + least
 
     def _converted(self, arrays: Sequence[Array]) -> list[Array]:
         if self.dtypes is None:

@@ -38,7 +38,8 @@ class Surveyor:
     """Reads ladders for one input, and remembers what it has learnt about forward's stairs."""
 
     def __init__(self) -> None:
-        self._has_jumps = False
+        #: The height of one stair, once one has been found.
+        self._jump = 0.0
         self._is_rounding: bool | None = None
 
     def readings(self, ladder: Ladder) -> list[Reading]:
@@ -47,9 +48,11 @@ class Surveyor:
         # A sum such as 1 + erf(x) rounds at the size of its terms, however small the result.
         hidden = EPSILON * max(1.0, probe.sizes.max())
         onsets = _find_onsets(ladder, probe.spacing)
-        height = onsets.height.max(axis=0)
-        noise = probe.spacing + np.where(ladder.flat, hidden, height * (height < 16 * hidden))
-        found = [ladder.read(noise)]
+        noise = probe.spacing + hidden * ladder.flat
+        found = [sharp := ladder.read(noise)]
+        lost = onsets.height * (onsets.height < 16 * hidden)
+        slack = (lost / ladder.steps[onsets.rung - 1]).max(axis=0)
+        noise = np.maximum(noise, lost.max(axis=0))
         for _ in range(2):  # float16 stairs may stand on float32 ones
             coarser = self._read_flight(ladder, onsets, noise, nested=len(found) > 1)
             if coarser is None:
@@ -57,8 +60,11 @@ class Surveyor:
             reading, noise = coarser
             found.append(reading)
             onsets = _find_onsets(ladder, noise)
-        if len(found) == 1 or _on_decimal_grid(probe, ladder):
-            return found[:1]
+        if len(found) == 1:
+            return [replace(sharp, uncertainty=np.maximum(sharp.uncertainty, slack))]
+        if _on_grid(probe, ladder, self._jump):
+            level = ~ladder.rises[:, 0].all(axis=0)  # on a stair, whatever the next one suggests
+            return [replace(sharp, slope=np.where(level, 0.0, sharp.slope))]
         if self._is_rounding is None:
             self._is_rounding = (
                 found[1].stair < _SURELY_ROUNDING and _is_faint(probe, noise)
@@ -78,10 +84,11 @@ class Surveyor:
         candidates = np.flatnonzero(stepped)
         candidates = candidates[np.argsort(later[candidates], kind="stable")]
         middle = candidates[len(candidates) // 2]
-        if nested or not self._has_jumps:
-            if not _jumps(ladder, middle, onsets.rung[0, middle]):
+        if nested or not self._jump:
+            jump = _jump(ladder, middle, onsets.rung[0, middle])
+            if not jump:
                 return None
-            self._has_jumps = True
+            self._jump = self._jump or jump
         usual = typical(height[stepped])
         share = min(_WIDEST, typical(height[stepped] / sizes[stepped]))
         # An output without stairs of its own may be stuck on one, as a saturated sigmoid is.
@@ -112,8 +119,8 @@ def _find_onsets(ladder: Ladder, noise: Array) -> _Onsets:
     return _Onsets(rung, height / np.sqrt(np.append(ratio, [1.0, 1.0])[rung - 1] / 2).clip(1))
 
 
-def _jumps(ladder: Ladder, output: int, rung: int) -> bool:
-    """Bisect the bend below ``rung``: a jump keeps its height, while a kink's share vanishes."""
+def _jump(ladder: Ladder, output: int, rung: int) -> float:
+    """Bisect the bend below ``rung`` and return the jump in it; 0 for a kink, which vanishes."""
     low, high = ladder.steps[rung - 1 : rung + 1].tolist()
     slope = ladder.rises[0, rung - 1, output] / low
     at_low, at_high = 0.0, ladder.rises[0, rung, output] - slope * high
@@ -125,7 +132,8 @@ def _jumps(ladder: Ladder, output: int, rung: int) -> bool:
             high, at_high = middle, at_middle
         else:
             low, at_low = middle, at_middle
-    return bool(abs(at_high - at_low) > whole * 2.0 ** (-_HALVINGS / 2))
+    jump = float(abs(at_high - at_low))
+    return jump if jump > whole * 2.0 ** (-_HALVINGS / 2) else 0.0
 
 
 def _is_faint(probe: Probe, noise: Array) -> bool:
@@ -141,22 +149,23 @@ def _seen_values(probe: Probe, ladder: Ladder) -> Array:
     return np.unique(values[np.isfinite(values) & (values > 0)])
 
 
-def _on_decimal_grid(probe: Probe, ladder: Ladder) -> bool:
-    """Say whether all outputs are multiples of one spacing that no float format would have."""
+def _on_grid(probe: Probe, ladder: Ladder, jump: float) -> bool:
+    """Say whether all outputs are multiples of one stair that no float format would have."""
     values = _seen_values(probe, ladder)
-    gaps = np.diff(values)
-    gaps = gaps[gaps > 64 * EPSILON * values[1:]]
-    if not gaps.size:
-        return False
-    spacing = gaps.min()
-    for value in values:  # ever larger multiples sharpen the estimate
-        spacing = value / max(1.0, np.rint(value / spacing))
+    rises = np.abs(ladder.rises[0][:, np.flatnonzero(~ladder.flat)[:8]])
+    spacing = jump
+    for multiple in (*np.sort(rises[rises > jump / 2]), *values):  # each sharpens the estimate
+        spacing = multiple / max(1.0, np.rint(multiple / spacing))
     counts = values / spacing
-    whole = np.abs(counts - np.rint(counts)).max() < 1e-4 and spacing > gaps.min() / 2
-    binary = abs(np.log2(spacing) - np.rint(np.log2(spacing))) < 1e-6
-    # A short float times a constant is on such a grid too, as long as it keeps its exponent.
-    scaled_float = any(2 ** (bits - 1) <= counts[0] + 0.5 < 2 ** (bits + 2) for bits in _FORMATS)
-    return bool(whole and not binary and not scaled_float)
+    tolerance = 1e-6 + 64 * EPSILON * counts.max(initial=0.0)
+    if not (abs(spacing / jump - 1) < 0.01 and tolerance < 0.01 and counts.size):
+        return False
+    is_binary = abs(np.log2(spacing) - np.rint(np.log2(spacing))) < 1e-6
+    is_decimal = abs(float(f"{spacing:.1e}") / spacing - 1) < 1e-9
+    # A short float times a constant is on a grid too, as long as it keeps its exponent.
+    is_scaled_float = any(2 ** (bits - 1) <= counts[0] + 0.5 < 2 ** (bits + 2) for bits in _FORMATS)
+    is_whole = np.abs(counts - np.rint(counts)).max() < tolerance
+    return bool(is_whole and not is_binary and (is_decimal or not is_scaled_float))
 
 
 def _uses_short_floats(probe: Probe, ladder: Ladder) -> bool:

@@ -25,7 +25,7 @@ _NARROW_SCALE = 2.0**3
 _MOST_BANDS = 6
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Trial:
     """One upstream gradient, with backward's claim and the measurement for it."""
 
@@ -147,7 +147,7 @@ class Court:
                 upstream = np.zeros_like(trial.upstream)
                 upstream[half] = trial.upstream[half]
                 halves.append(self.hold(backward, upstream, aligned=trial.aligned))
-            worse = max(halves, key=lambda half: half.error / half.allowed)
+            worse = max(halves, key=lambda half: half.error / (half.allowed or np.inf))
             if not worse.fails:
                 break
             trial = worse

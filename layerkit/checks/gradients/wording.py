@@ -114,7 +114,9 @@ def convicted(diagnosis: Diagnosis, names: Sequence[str]) -> GradientResult:
     """Word a wrong gradient."""
     fault, guess = diagnosis.fault, diagnosis.guess
     name = names[diagnosis.position]
-    details = [*_where(name, fault), *_circumstances(diagnosis)]
+    court = diagnosis.conviction.court
+    is_noisy = court is not None and court.reading.stair  # then only the largest errors show
+    details = [*(() if is_noisy else _where(name, fault)), *_circumstances(diagnosis)]
     if guess is not None:
         details += _explained(guess, diagnosis.conviction.scene.probe)
     cause = guess.cause if guess else None
@@ -143,7 +145,13 @@ def _worst(name: str, diagnosis: Diagnosis) -> str:
     if fault.wrong:
         worst = fault.wrong[0]
         values = _compared(fault.backward.flat[worst], *fault.measured.get(worst, (np.nan, np.nan)))
-        count = f"about {fault.count}" if fault.is_estimate else fault.count
+        is_noisy = conviction.court is not None and conviction.court.reading.stair
+        hedge = "about " if fault.is_estimate else "at least " if is_noisy else ""
+        count = (
+            fault.count
+            if fault.count == size and not fault.is_estimate
+            else f"{hedge}{fault.count}"
+        )
         return f"{count} of {size} elements; worst {_element(name, worst, shape)}: {values}"
     # No element is wrong on its own: they are tied, or each errs by less than the noise.
     assert conviction.court is not None
@@ -205,6 +213,8 @@ def _kind_of_region(axis: int, places: list[int], shape: tuple[int, ...]) -> str
 
 def _circumstances(diagnosis: Diagnosis) -> Iterator[str]:
     here, origin = diagnosis.conviction.scene.probe, diagnosis.origin.probe
+    if len(diagnosis.through) == 1:
+        yield f"Only the part that comes from float output {diagnosis.through[0]} is wrong."
     if here.dtypes is not None and origin.dtypes is None:
         yield f"It is right in float64, and wrong only in {here.dtypes[diagnosis.position]}."
     elif here is not origin:
