@@ -56,21 +56,26 @@ class Optimizer:
                 f"{type(self).__name__} got no parameters. Pass link.parameters(), called anew: "
                 "an iterator that was used before is empty."
             )
+        taken: set[Variable] = set()
         for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
-            self.add_param_group(group)
+            self._add_group(group, taken)
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Train further parameters: a dict of ``"params"`` and the settings that differ."""
+        self._add_group(param_group, set(self._parameters()))
+
+    def _add_group(self, param_group: Mapping[str, Any], taken: set[Variable]) -> None:
         if not isinstance(param_group, Mapping) or "params" not in param_group:
             raise TypeError('A parameter group is a dict such as {"params": [...], "lr": 0.1}.')
         given = param_group["params"]
         params = [given] if isinstance(given, Variable) else _in_order(given)
         params = list(dict.fromkeys(map(_leaf, params)))  # a tied parameter is stepped once
-        if not set(params).isdisjoint(self._parameters()):
+        if not taken.isdisjoint(params):
             raise ValueError("A parameter is in two groups, perhaps a tied one. Keep it in one.")
         group = {**self.defaults, **param_group, "params": params}
         self._check_settings(group)
         self.param_groups.append(group)
+        taken.update(params)
 
     def zero_grad(self, set_to_none: bool = True) -> None:
         """Set the ``grad`` of every parameter to None, or else to zeros."""
