@@ -34,13 +34,14 @@ def adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
     rule = getattr(layer, "bwd", None) or getattr(layer, "jvp", None)
     vars(backward)["__wrapped__"] = rule or layer
     cls = type(name, (JaxFunction,), {"backward": backward})
-    if not any(isinstance(value, list) for value in tree.inputs):
+    if not any(isinstance(value, dict) for value in tree.inputs):
         marks = ("?" * (value is None) for value in tree.inputs)
         cls.signature = ", ".join(map(str.__add__, arguments, marks))  # type: ignore[attr-defined]
         return lk.Example(cls(layer, tree), *tree.inputs)
 
     def of_trees(*inputs: Any) -> Any:
-        return cls(layer, tree)(*jax.tree.leaves(inputs))
+        groups = (value.values() if isinstance(value, dict) else [value] for value in inputs)
+        return cls(layer, tree)(*(array for group in groups for array in group))
 
     listed = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in arguments]
     of_trees.__name__, vars(of_trees)["__signature__"] = name, inspect.Signature(listed)

@@ -31,7 +31,7 @@ class Tree:
 
     Attributes:
         dtypes: The dtype of each array. A random key counts as a setting, not as an array.
-        inputs: The arguments for the harness: arrays, lists of them, and None for a setting.
+        inputs: The arguments for the harness: arrays, flat dicts of them, and None for a setting.
     """
 
     def __init__(self, arguments: Sequence[Any], static: Sequence[int] = ()) -> None:
@@ -46,7 +46,12 @@ class Tree:
             self._places.append(place)
             self.dtypes.append(leaf.dtype)
             value = leaf if isinstance(leaf, lk.Variable) else as_array(leaf)
-            self.inputs[first.idx] = [*(self.inputs[first.idx] or ()), value] if inside else value
+            if inside:
+                key = jax.tree_util.keystr(tuple(inside), simple=True, separator=".")
+                value = (self.inputs[first.idx] or {}) | {
+                    int(key) if key.isdecimal() else key: value
+                }
+            self.inputs[first.idx] = value
 
     def fill(self, arrays: Sequence[Any]) -> Any:
         """Return the arguments, with ``arrays`` in the places of their own."""

@@ -49,7 +49,7 @@ class _Arguments:
     Attributes:
         names: The name of each argument.
         specs: What is known of each tensor.
-        inputs: The arguments for the harness: arrays, lists of them, and None for a setting.
+        inputs: The arguments for the harness: arrays, flat dicts of them, and None for a setting.
     """
 
     def __init__(self, function: Any, inputs: Sequence[Any], skip: int = 0) -> None:
@@ -71,7 +71,12 @@ class _Arguments:
             value: Any = as_array(leaf)
             if leaf.is_floating_point() and not is_checked:
                 value = lk.Variable(value, requires_grad=False)
-            self.inputs[position] = [*(self.inputs[position] or ()), value] if inside else value
+            if inside:
+                key = ".".join(str(part).strip(".[']") for part in inside)
+                value = (self.inputs[position] or {}) | {
+                    int(key) if key.isdecimal() else key: value
+                }
+            self.inputs[position] = value
 
     def calling(self, function: Any) -> Callable[[Sequence[torch.Tensor]], Any]:
         """Return a function that puts tensors in their places, and calls ``function``."""
@@ -106,10 +111,9 @@ def _as_tensor(value: Any) -> torch.Tensor:
 def _adapt_function(function: Any, inputs: tuple[Any, ...]) -> lk.Example:
     takes_ctx = function.setup_context is torch.autograd.Function.setup_context
     arguments = _Arguments(function.forward, inputs, skip=takes_ctx)
-    if any(isinstance(value, list) for value in arguments.inputs):
+    if any(isinstance(value, dict) for value in arguments.inputs):
         return _adapt_callable(function.apply, arguments)  # autograd does not look inside a list
-    signature = getattr(function, "signature", None) or arguments.signature()
-    cls = function_class(function.__name__, signature, function.backward)
+    cls = function_class(function.__name__, arguments.signature(), function.backward)
     run = arguments.calling(function.apply)
     return lk.Example(cls(Code(cls.__name__, arguments.specs, run, function)), *arguments.inputs)
 
@@ -122,7 +126,7 @@ def _adapt_callable(function: Any, arguments: _Arguments) -> lk.Example:
         return _adapt_module(function, holder, arguments)
     name = _name_of(function)
     code = Code(name, arguments.specs, arguments.calling(function))
-    if not any(isinstance(value, list) for value in arguments.inputs):
+    if not any(isinstance(value, dict) for value in arguments.inputs):
         cls = function_class(name, arguments.signature(), function)
         return lk.Example(cls(code), *arguments.inputs)
     flat = function_class(name, None, function)(code)

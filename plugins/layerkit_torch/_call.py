@@ -9,6 +9,7 @@ from torch.utils import _pytree as pytree
 import layerkit as lk
 
 from ._tensors import as_array, as_tensor, hand_over
+from ._threads import free_the_cores
 
 #: A parameter of a link, and the tensor whose values it takes during a call.
 Binding = tuple[lk.Parameter, torch.Tensor]
@@ -92,6 +93,7 @@ class LayerkitFunction(torch.autograd.Function):
     def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
         # From PyTorch's generator, so that manual_seed holds and a checkpoint draws the same again.
         ctx.seed = int(torch.randint(2**62, (), device="cpu"))
+        free_the_cores(tensors)
         with lk.seeded(ctx.seed):
             ctx.leaves, ctx.outputs = run.forward(tensors)
         results = [_like(hand_over(output), tensors) for output in ctx.outputs]
@@ -111,6 +113,7 @@ class LayerkitFunction(torch.autograd.Function):
         tensors = ctx.saved_tensors  # raises if one was edited in place since forward
         pairs = zip(ctx.outputs, grad_outputs, strict=True)
         seeds = [(y, _dense(as_array(gy))) for y, gy in pairs if gy is not None]
+        free_the_cores(tensors)
         with lk.seeded(ctx.seed + 1):
             grads = lk.grad(
                 [y for y, _ in seeds], ctx.leaves, [gy for _, gy in seeds], retain_graph=True

@@ -33,9 +33,11 @@ class TorchFunction(lk.Function):
         self._code = code
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
-        self._arrays = [array for array in inputs if array is not None]
-        pairs = zip(inputs, self.needs_grad, strict=True)
-        needs_grad = [needed for array, needed in pairs if array is not None]
+        # None holds the place of a setting. Inputs beyond the code's only join the graph.
+        places = [i for i, array in enumerate(inputs) if array is not None]
+        self._places = places[: len(self._code.inputs)]
+        self._arrays = [inputs[i] for i in self._places]
+        needs_grad = [self.needs_grad[i] for i in self._places]
         seed = int(self.rng.integers(2**62))
         traits = self._traits or self._try_out(seed)
         # Random numbers fill a tensor in the order of its memory, so a layout would change them.
@@ -49,8 +51,8 @@ class TorchFunction(lk.Function):
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
         given = dict(zip(self._kept, grad_outputs, strict=True))
         upstream = [given.get(i) for i in range(len(self._recording.outputs))]
-        grads = iter(self._widened(self._attempt(lambda recording: recording.backward(upstream))))
-        return [None if array is None else next(grads) for array in inputs]
+        grads = self._widened(self._attempt(lambda recording: recording.backward(upstream)))
+        return [*map(dict(zip(self._places, grads, strict=True)).get, range(len(inputs)))]
 
     def _try_out(self, seed: int) -> _Traits:
         self._record(seed, [spec.is_checked for spec in self._code.inputs], keeps_layout=False)

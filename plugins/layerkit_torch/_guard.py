@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import torch
-from torch.autograd.function import BackwardCFunction
 
 import layerkit as lk
 
@@ -34,16 +33,15 @@ def _stamp(tensor: torch.Tensor) -> tuple[int, bytes]:
     return tensor._version, as_array(tensor.to_dense()).tobytes()
 
 
-def custom_nodes(outputs: Iterable[torch.Tensor]) -> Iterator[Any]:
-    """Yield each call of an ``autograd.Function`` on the way to ``outputs``."""
+def nodes_behind(outputs: Iterable[torch.Tensor]) -> Iterator[Any]:
+    """Yield each node of the graph that leads to ``outputs``."""
     stack, seen = [output.grad_fn for output in outputs], set()
     while stack:
         node = stack.pop()
         if node is not None and node not in seen:
             seen.add(node)
             stack.extend(source for source, _ in node.next_functions)
-            if isinstance(node, BackwardCFunction):
-                yield node
+            yield node
 
 
 def guard_upstream(node: Any) -> None:

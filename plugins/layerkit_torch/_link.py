@@ -17,7 +17,7 @@ from ._recording import Code, Input
 from ._tensors import as_array, dtype_for
 
 #: The plain attributes that a forward may keep state in.
-_STATE = (torch.Tensor, torch.Generator, int, float)
+_STATE = (torch.Tensor, int, float)
 
 
 class ModuleLink(lk.Link):
@@ -37,6 +37,9 @@ class ModuleLink(lk.Link):
         _mirror(self._module, self, {})
         #: The plain attributes that calls have changed, by the module's name and their own.
         self._changed: dict[tuple[str, str], Any] = {}
+        self._strays = list(_unregistered(self._module))
+        for prefix, name in self._strays:  # a Variable that is no Parameter is the same mistake
+            vars(_find(self, prefix))[name] = lk.Variable(np.zeros((), np.float32))
 
     def forward(self, *inputs: Any) -> Any:
         originals = dict(self._module.named_parameters())
@@ -45,9 +48,10 @@ class ModuleLink(lk.Link):
             Input(name, None, p.dtype, p.device, p.requires_grad) for name, p in originals.items()
         ]
         state = _State(self)
-        code = Code(type(self).__name__, [*self._arguments, *specs], state.run)
+        code = Code(type(self).__name__, [*self._arguments, *specs], state.run, None, state.resume)
         arguments = [value for value in pytree.tree_leaves(inputs) if value is not None]
-        outputs = self._function(code)(*arguments, *parameters.values())
+        strays = [vars(_find(self, prefix))[name] for prefix, name in self._strays]
+        outputs = self._function(code)(*arguments, *parameters.values(), *strays)
         state.commit()
         return outputs
 
@@ -79,7 +83,16 @@ class _State:
                 lent |= self._lend(prefix, module, parameters, dtype)
             result = type(link)._call(tensors[:count])
             self._collect(lent)
+            self._last = [dict(vars(module)) for module in self._modules.values()]
         return result
+
+    @contextmanager
+    def resume(self) -> Iterator[None]:
+        """Give the modules the attributes with which the last run ended."""
+        with _restoring(list(self._modules.values())):
+            for module, attributes in zip(self._modules.values(), self._last, strict=True):
+                vars(module).update(attributes)
+            yield
 
     def _lend(
         self, prefix: str, module: nn.Module, parameters: dict[int, Any], dtype: torch.dtype | None
@@ -104,6 +117,8 @@ class _State:
             if isinstance(value, _STATE):
                 lent[prefix, name] = _fresh(value, dtype)
                 attributes[name] = _fresh(value, dtype)
+            elif isinstance(value, torch.Generator):
+                attributes[name] = value.clone_state()
             elif type(value) in (list, dict) and name not in ("_parameters", "_buffers"):
                 attributes[name] = copy.copy(value)
         return lent
@@ -124,6 +139,9 @@ class _State:
     def commit(self) -> None:
         """Give the link the state that the last run ended in."""
         self._link._changed = self._new_changed
+        for (prefix, name), value in self._new_changed.items():  # so that a report can name them
+            shown = as_array(value) if isinstance(value, torch.Tensor) else value
+            vars(_find(self._link, prefix))[name] = shown
         for (prefix, name), array in self._new_buffers.items():
             before = self._buffers.get((prefix, name))
             if before is None or not np.array_equal(before, array, equal_nan=True):
@@ -146,8 +164,6 @@ def _restoring(modules: Sequence[nn.Module]) -> Iterator[None]:
 
 def _fresh(value: Any, dtype: torch.dtype | None) -> Any:
     """Return a copy for one call to use up; of a float tensor, in the call's ``dtype``."""
-    if isinstance(value, torch.Generator):
-        return value.clone_state()
     if isinstance(value, torch.Tensor):
         return value.detach().to(dtype=dtype if value.is_floating_point() else None, copy=True)
     return value
@@ -156,8 +172,6 @@ def _fresh(value: Any, dtype: torch.dtype | None) -> Any:
 def _same(value: Any, other: Any) -> bool:
     if type(value) is not type(other):
         return False
-    if isinstance(value, torch.Generator):
-        return torch.equal(value.get_state(), other.get_state())
     return torch.equal(value, other) if isinstance(value, torch.Tensor) else bool(value == other)
 
 
@@ -176,6 +190,22 @@ def _mirror(module: nn.Module, link: lk.Link, twins: dict[int, Any]) -> lk.Link:
                 twins[id(child)] = _mirror(child, lk.Link(), twins)
             link.add_link(name, twins[id(child)])
     return link
+
+
+def _unregistered(root: nn.Module) -> Iterator[tuple[str, str]]:
+    """Yield each attribute that hides something trainable, such as a plain list of modules."""
+    known = {id(parameter) for parameter in root.parameters()}
+    for prefix, module in root.named_modules():
+        for name, value in vars(module).items():
+            for leaf in pytree.tree_leaves(value):
+                is_child = isinstance(leaf, nn.Module) and module not in leaf.modules()
+                tensors = leaf.parameters() if is_child else [leaf]
+                if any(_is_trainable(t) and id(t) not in known for t in tensors):
+                    yield prefix, name
+
+
+def _is_trainable(value: Any) -> bool:
+    return isinstance(value, torch.Tensor) and value.requires_grad and value.is_leaf
 
 
 def _find(link: lk.Link, path: str) -> Any:

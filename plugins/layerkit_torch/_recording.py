@@ -1,7 +1,7 @@
 """One call of PyTorch code on copies of NumPy arrays, and backward passes over it."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 
 import layerkit as lk
 
-from ._guard import Guard, custom_nodes, guard_upstream
+from ._guard import Guard, guard_upstream, nodes_behind
 from ._tensors import as_array, laid_out
 
 
@@ -32,6 +32,8 @@ class Code(NamedTuple):
     run: Callable[[list[torch.Tensor]], Any]
     #: The ``autograd.Function`` that ``run`` applies, if it does nothing else.
     function: Any = None
+    #: Brings back the state of the last run, for a backward that runs part of forward again.
+    resume: Callable[[], AbstractContextManager[None]] = nullcontext
 
 
 class Setting(NamedTuple):
@@ -74,7 +76,11 @@ class Recording:
         self.outputs = [y for y in pytree.tree_leaves(self._result) if isinstance(y, torch.Tensor)]
         if not self.outputs:
             raise lk.errors.FunctionError(f"{code.name} returned no tensor.")
-        self.nodes = [n for n in custom_nodes(self.outputs) if n._forward_cls is not _Entry]
+        self.nodes = [
+            node
+            for node in nodes_behind(self.outputs)
+            if getattr(node, "_forward_cls", _Entry) is not _Entry
+        ]
         for node in self.nodes:
             guard_upstream(node)
 
@@ -133,13 +139,20 @@ class Recording:
         return [None if g is None else as_array(g.to_dense()) for g in grads]
 
     def _by_engine(self, grad_outputs: list[torch.Tensor]) -> list[torch.Tensor | None]:
-        pairs = [
-            (y, gy) for y, gy in zip(self.outputs, grad_outputs, strict=True) if y.requires_grad
-        ]
-        outputs, seeds = zip(*pairs, strict=True)
-        anchors = [anchor for anchor in self._anchors if anchor is not None]
-        grads = iter(torch.autograd.grad(outputs, anchors, seeds, True, allow_unused=True))
-        return [None if anchor is None else next(grads) for anchor in self._anchors]
+        """Run a whole backward pass: ``grad()`` would miss what a nested pass adds to a leaf."""
+        pairs = zip(self.outputs, grad_outputs, strict=True)
+        outputs, seeds = zip(*((y, gy) for y, gy in pairs if y.requires_grad), strict=True)
+        captured = [node.variable for node in nodes_behind(outputs) if hasattr(node, "variable")]
+        leaves = {leaf: leaf.grad for leaf in [*captured, *self._anchors] if leaf is not None}
+        try:
+            for leaf in leaves:
+                leaf.grad = None
+            with self._code.resume():
+                torch.autograd.backward(outputs, seeds, retain_graph=True)
+            return [None if anchor is None else anchor.grad for anchor in self._anchors]
+        finally:
+            for leaf, grad in leaves.items():
+                leaf.grad = grad
 
     def _directly(self, grad_outputs: list[torch.Tensor]) -> list[torch.Tensor | None]:
         """Call the Function's backward itself: the engine would hide a wrong shape or dtype."""
