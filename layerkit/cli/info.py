@@ -13,7 +13,7 @@ from . import output
 def info(name: str, as_json: bool) -> None:
     """Describe the layer NAME, or PLUGIN:NAME."""
     with output.stdout_to_stderr():
-        entry = default_registry.entry(name.removeprefix("F.").removeprefix("L."))
+        entry = default_registry.entry(name)
         plugin = default_registry.plugin(entry.plugin)
     layer = describe(entry)
     file, line = source_of(entry.layer)
@@ -23,7 +23,7 @@ def info(name: str, as_json: bool) -> None:
         return
     output.echo(click.style(layer.usage, bold=True))
     if layer.doc:
-        output.echo(f"\n{layer.doc}")
+        output.echo("\n" + layer.doc.replace("``", ""))
     output.echo()
     facts = {
         "Signature": layer.signature,

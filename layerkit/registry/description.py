@@ -9,7 +9,7 @@ from .entries import Entry
 
 
 class Description(NamedTuple):
-    """A layer's documentation, as plain text."""
+    """A layer's documentation."""
 
     name: str
     kind: str
@@ -17,7 +17,7 @@ class Description(NamedTuple):
     #: How it is called, as in ``F.linear(x, weight, bias=None)``.
     usage: str
     summary: str
-    #: The whole docstring, whose first paragraph is the summary.
+    #: The whole docstring, in reStructuredText. Its first paragraph is the summary.
     doc: str
     #: A Function's ``signature``.
     signature: str | None
@@ -37,7 +37,7 @@ def describe(entry: Entry) -> Description:
         kind=entry.kind,
         plugin=entry.plugin,
         usage=f"{'L' if entry.kind == 'link' else 'F'}.{entry.name}({', '.join(arguments)})",
-        summary=" ".join(doc.partition("\n\n")[0].split()),
+        summary=" ".join(doc.partition("\n\n")[0].replace("``", "").split()),
         doc=doc,
         signature=signature,
         arguments=[argument for argument in arguments if argument != "*"],

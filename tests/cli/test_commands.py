@@ -52,6 +52,8 @@ def test_info_shows_summary_signature_arguments_plugin_and_source():
         (["info", "Linaer"], "Did you mean Linear"),
         (["info", "Linaer", "--json"], "Did you mean Linear"),
         (["list", "linaer"], "Did you mean linear?"),
+        (["check", "Linaer"], "Did you mean Linear"),
+        (["check", "missing.py"], "missing.py"),
         (["new", "3d-conv"], "Try 'conv-3d'"),
         (["new", "x", "--template", "dense"], "'connection'"),
         (["new", "x", "--into", "missing"], "no pyproject.toml"),
@@ -87,6 +89,14 @@ def test_plugins_says_what_is_off_and_why(site):
     assert "noisy 2.5  loaded  from noisy (plugin_noisy)\n  layers: Noisy" in text
     assert "broken 1.0  blocked" in text
     assert "Remove it from LAYERKIT_DISABLE" in text
+
+
+def test_checking_everything_reports_a_failed_plugin(tmp_path):
+    site = Site(tmp_path / "site")
+    site.install("broken", "import absent_package")
+    site.layerkit("check", "F.relu")
+    result = site.layerkit("check", "-k", "relu", status=1)
+    assert "absent_package" in result.stdout + result.stderr
 
 
 @pytest.mark.parametrize("encoding", ["ascii", "cp1252"])

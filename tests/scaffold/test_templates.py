@@ -48,10 +48,15 @@ def test_the_printed_command_works_without_an_activated_environment(tmp_path):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("index", range(len(TEMPLATES)), ids=TEMPLATES)
-def test_a_project_passes_its_tests_and_the_check(projects, index):
-    run(sys.executable, "-m", "pytest", "-W", "error", cwd=projects[index])
-    layerkit("check", ".", cwd=projects[index])
+@pytest.mark.parametrize(("index", "template"), list(enumerate(TEMPLATES)), ids=TEMPLATES)
+def test_a_project_passes_its_tests_the_check_and_its_docs_build(projects, index, template):
+    project = projects[index]
+    run(sys.executable, "-m", "pytest", "-W", "error", cwd=project)
+    layerkit("check", ".", cwd=project)
+    run(sys.executable, "-m", "sphinx", "-W", "docs", "docs/_build", cwd=project)
+    page = (project / "docs/_build/index.html").read_text("utf-8")
+    for part in (f'id="F.my_{template}"', "{{ 7 * 7 }}", "&lt;b&gt;*x*&lt;/b&gt;"):
+        assert part in page
 
 
 @pytest.mark.slow
@@ -67,20 +72,6 @@ def test_mypy_accepts_every_project_and_single_file(projects, tmp_path):
     tests = [path for project in projects for path in project.glob("tests/*.py")]
     conf = projects[0] / "docs" / "conf.py"
     run(sys.executable, "-m", "mypy", "--strict", *singles, *packages, *tests, conf, cwd=tmp_path)
-
-
-@pytest.mark.slow
-def test_the_docs_of_every_template_build(projects):
-    run(sys.executable, "-m", "sphinx", "-W", "docs", "docs/_build", cwd=projects[0])
-    page = (projects[0] / "docs/_build/index.html").read_text("utf-8")
-    assert 'id="L.MyConnection"' in page
-    assert "{{ 7 * 7 }}" in page
-    assert "&lt;b&gt;*x*&lt;/b&gt;" in page
-
-    run(sys.executable, "-m", "sphinx", "-W", "docs", "docs/_build", cwd=projects[-1])
-    page = (projects[-1] / "docs/_build/index.html").read_text("utf-8")
-    for name in TEMPLATES:
-        assert f'id="F.{name}_x' in page
 
 
 @pytest.mark.slow
