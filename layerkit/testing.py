@@ -73,6 +73,8 @@ def _suites(layer: Any) -> list[Suite]:
     if not isinstance(layer, str) or default_registry.plugin(layer) is None:
         return [suite_for(layer)]
     plugin = default_registry.require_plugin(layer)
+    if plugin.state != "loaded":
+        raise UnknownLayerError(plugin.problem)
     if not plugin.entries:
         raise UnknownLayerError(f"The plugin {layer!r} has no layer to check.")
     return [Suite.of(entry) for entry in plugin.entries.values()]

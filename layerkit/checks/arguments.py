@@ -112,7 +112,7 @@ def _filled(part: Any, values: Sequence[Any]) -> Any:
 
 def signature_of(layer: Any) -> Signature | None:
     """Return the signature of a Function, of its class, or of its ``apply``."""
-    owner = layer.__self__ if inspect.ismethod(layer) else layer
+    owner: Any = layer.__self__ if inspect.ismethod(layer) else layer
     is_ours = issubclass(owner if isinstance(owner, type) else type(owner), Function)
     return parse(owner.signature) if is_ours and isinstance(owner.signature, str) else None
 

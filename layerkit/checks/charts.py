@@ -7,6 +7,7 @@ import math
 import numpy as np
 
 from ..core.arrays import Array
+from .arrays import largest
 from .gradients.interface import Evidence
 
 _SIDE, _LARGEST_CELL = 216, 54
@@ -19,11 +20,11 @@ def figures(evidence: Evidence) -> str:
     backward, measured = evidence.backward.astype(float), evidence.measured.astype(float)
     with np.errstate(all="ignore"):
         difference = backward - measured
-    unmeasured, shared = np.isnan(measured), max(_largest(backward), _largest(measured))
+    unmeasured, shared = np.isnan(measured), max(largest(backward), largest(measured))
     maps = (
         _heat_map("backward", backward, shared, np.zeros_like(unmeasured), evidence.origin),
         _heat_map("measured", measured, shared, unmeasured, evidence.origin),
-        _heat_map("difference", difference, _largest(difference), unmeasured, evidence.origin),
+        _heat_map("difference", difference, largest(difference), unmeasured, evidence.origin),
     )
     (top, left), (rows, columns) = evidence.origin, backward.shape
     key = (
@@ -33,10 +34,6 @@ def figures(evidence: Evidence) -> str:
     )
     drawn = "".join(maps) + _error_by_step(evidence)
     return f'<div class="lk-figures">{drawn}</div><p class="lk-note">{key}</p>'
-
-
-def _largest(array: Array) -> float:
-    return float(np.max(abs(array), initial=0, where=np.isfinite(array)))
 
 
 def _figure(title: str, note: str, width: float, height: float, body: str) -> str:

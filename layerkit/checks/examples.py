@@ -113,7 +113,9 @@ def _draw(spec: Input, sizes: Sizes, bounds: Any, dtype: Any, rng: np.random.Gen
     if spec.kind == "int":
         (limit,) = shape_of([spec.bound or "2"], sizes)
         return np.asarray(rng.integers(limit, size=shape))
-    return np.asarray(rng.uniform(*bounds, shape) if bounds else rng.standard_normal(shape), dtype)
+    return np.asarray(
+        rng.uniform(bounds[0], bounds[1], shape) if bounds else rng.standard_normal(shape), dtype
+    )
 
 
 def _lines_to_add(layer: Any) -> str:

@@ -16,12 +16,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from ..core.arrays import Array
-from ..core.devices import is_array, to_device
+from ..core.devices import is_array
 from ..core.function import Function
 from ..core.randomness import seeded
 from ..core.variable import Variable
 from ..model.link import Link
 from ..model.parameter import Parameter
+from .arrays import same_bytes
 
 _SCALARS = (bool, int, float, str, bytes, type(None))
 _GENERATORS = (np.random.Generator, np.random.BitGenerator, np.random.RandomState)
@@ -59,11 +60,6 @@ def undisturbed(layer: Any, seed: int) -> Iterator[Snapshot]:
             yield found
     finally:
         found.restore()
-
-
-def same_bytes(first: Array, second: Array) -> bool:
-    """Compare two arrays exactly, NaN included."""
-    return to_device(first, "cpu").tobytes() == to_device(second, "cpu").tobytes()
 
 
 class Slot(Protocol):
@@ -118,7 +114,9 @@ class _Draws:
     """The position of a Generator, a RandomState or the module ``numpy.random``."""
 
     def __init__(self, source: Any) -> None:
-        self.source = source.bit_generator if isinstance(source, np.random.Generator) else source
+        self.source: Any = (
+            source.bit_generator if isinstance(source, np.random.Generator) else source
+        )
         self.saved = self._state()
 
     def _state(self) -> Any:

@@ -14,8 +14,9 @@ from ..errors import InputError
 from ..model.link import Link
 from ..model.parameter import Parameter
 from .arguments import Arguments, layer_name
+from .arrays import same_bytes
 from .gradients.interface import Evaluation
-from .replay import Fields, Slot, Snapshot, same_bytes, undisturbed
+from .replay import Fields, Slot, Snapshot, undisturbed
 from .trace import Trace
 
 #: Sees, and may replace, what each Function's forward returns.
@@ -67,10 +68,12 @@ class Subject:
         free = [self.arguments[i] for i in self._free]
         self.leaves = [Leaf(argument.position, argument.name) for argument in free]
         self.leaves += [Leaf(name, name) for name in self.parameters]
-        self.names = [leaf.name for leaf in self.leaves]
-        self.point = [self._arrays[i] for i in self._free]
-        self.point += [to_device(p.data, "cpu").copy() for p in self.parameters.values()]
-        self.indices = [array for array in self._arrays if array.dtype.kind in "iu"]
+        self.names: Sequence[str] = [leaf.name for leaf in self.leaves]
+        values = [to_device(p.data, "cpu").copy() for p in self.parameters.values()]
+        self.point: Sequence[Array] = [self._arrays[i] for i in self._free] + values
+        self.indices: Sequence[Array] = [
+            array for array in self._arrays if array.dtype.kind in "iu"
+        ]
         self._places = [(p, device_of(p.data)) for p in self.parameters.values()]
         self._dtypes = [array.dtype for array in self.point]
         if not self.point or not first.outputs:
@@ -165,7 +168,8 @@ class Subject:
             for owner, name, array in self._followers:
                 object.__setattr__(owner, name, array.astype(dtype or array.dtype, copy=False))
 
-        values, leaves = [], []
+        values = []
+        leaves: list[Any] = []
         for argument, array in zip(self.arguments, others or self._arrays, strict=True):
             if argument.is_differentiable:
                 index = len(leaves)

@@ -6,6 +6,9 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+#: Opens the summary of a check that passed on some derived inputs and skipped others.
+IN_PART = "skipped in part: "
+
 _COUNTED = {
     "fail": "failed",
     "inconclusive": "inconclusive",
@@ -53,6 +56,9 @@ def asides(outcomes: Iterable[Any], status: str) -> list[str]:
     for outcome in outcomes:
         if outcome.status == status:
             checks.setdefault(outcome.summary, {})[outcome.check] = None
+        elif status == "skipped" and outcome.summary.startswith(IN_PART):
+            reason = outcome.summary.removeprefix(IN_PART)
+            checks.setdefault(reason, {})[f"part of {outcome.check}"] = None
     return [f"{status} {', '.join(names)}: {reason}" for reason, names in checks.items()]
 
 

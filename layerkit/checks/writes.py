@@ -15,7 +15,7 @@ from ..core.graph import Node
 from ..core.mistakes import input_name
 from ..errors import WriteError
 from .arguments import layer_name
-from .replay import same_bytes
+from .arrays import same_bytes
 from .subject import Subject
 
 _FIX = "which others share. Work on a .copy(), or on a new array such as np.zeros_like(...)."

@@ -88,8 +88,8 @@ def _interleave(
         wanted.append(Results.of(subject, second, upstreams[1]))
         traces = [subject.call(subject.point), second_call()]
     advice = (
-        "Likely cause: forward keeps something on the class, the module, the link or a shared "
-        "list or array. Assign it to the Function's self, which each call has to itself."
+        "Likely cause: forward keeps something on the class, the module, the link or in a list.\n"
+        "Fix: assign it to the Function's self, which each call has to itself."
     )
     for trace, upstream, alone in zip(traces, upstreams, wanted, strict=True):
         try:
@@ -124,7 +124,7 @@ def needs_grad(trial: Trial, rng: np.random.Generator) -> Outcome | None:
     return None
 
 
-def _subsets(count: int, rng: np.random.Generator) -> list[Sequence[bool]]:
+def _subsets(count: int, rng: np.random.Generator) -> Sequence[Sequence[bool]]:
     """List every proper subset; of many leaves, each alone, each left out, and some at random."""
     if 2**count <= _SUBSETS_TRIED:
         return [*itertools.product((False, True), repeat=count)][:-1]

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from ..arrays import largest
 from ..gradients.interface import Misshapen
 from ..report import Finding, Outcome
 from ..subject import Leaf, Subject
@@ -25,11 +26,11 @@ class Difference(NamedTuple):
     #: The input or parameter whose gradient it is; None for an output.
     leaf: Leaf | None = None
 
-    def failure(self, when: str, advice: str, cause: str | None = None) -> Outcome:
+    def failure(self, when: str, advice: str) -> Outcome:
         """Word it as a failed check."""
-        lines = [f"{self.what} changes {when}", self.detail, advice]
+        lines = [f"{self.what} changes {when}", self.detail, *advice.splitlines()]
         key = None if self.leaf is None else self.leaf.key
-        finding = Finding("", "\n".join(lines), cause, wrong=key)
+        finding = Finding("", "\n".join(lines), wrong=key)
         return Outcome("", "fail", lines[0], lines[1:], [finding])
 
 
@@ -84,8 +85,8 @@ def _gap(got: Any, wanted: Any, nearby: Any, tolerance: float) -> str | None:
         tolerance, 16 * float(np.finfo(like.dtype).eps) if like.dtype.kind == "f" else 0
     )
     got, wanted = got.astype(float), wanted.astype(float)
-    noise = _largest(nearby - wanted) if nearby.shape == wanted.shape else np.inf
-    allowed = tolerance * _largest(wanted) + 30 * noise
+    noise = largest(nearby - wanted) if nearby.shape == wanted.shape else np.inf
+    allowed = tolerance * largest(wanted) + 30 * noise
     gaps = np.where(np.isclose(got, wanted, 0, allowed, equal_nan=True), 0, abs(got - wanted))
     if not gaps.any():
         return None
@@ -94,7 +95,3 @@ def _gap(got: Any, wanted: Any, nearby: Any, tolerance: float) -> str | None:
         f"{np.count_nonzero(gaps)} of {gaps.size} elements differ; worst "
         f"{[int(i) for i in worst]}: {got[worst]:.6g}, not {wanted[worst]:.6g}."
     )
-
-
-def _largest(array: Array) -> float:
-    return float(np.max(abs(array), initial=0, where=np.isfinite(array)))

@@ -14,8 +14,9 @@ from ...core.grad_mode import enable_grad
 from ...core.variable import values_of
 from ...model.link import Link
 from ...model.parameter import Parameter
+from ..arrays import same_bytes
 from ..faults import brief, raised
-from ..replay import Snapshot, all_seeded, same_bytes, undisturbed
+from ..replay import Snapshot, all_seeded, undisturbed
 from ..report import Outcome
 from ..trace import Trace
 from .calls import other_inputs
@@ -89,8 +90,8 @@ def state_dict(trial: Trial, rng: np.random.Generator) -> Outcome | None:
         for name, generator in Snapshot(fresh).generators.items():
             generator.adopt(positions.get(name, generator))
         missed = _differing(_attributes(link.train()), _attributes(fresh.train()))
-        advice = f"Likely cause: state_dict misses {_listed(missed)}. " if missed else ""
-        advice += "Keep what training changes, and what __init__ draws, with register_buffer."
+        advice = f"Likely cause: state_dict misses {_listed(missed)}.\n" if missed else ""
+        advice += "Fix: keep what training changes, and what __init__ draws, with register_buffer."
         for training in (False, True, False):
             with refusals("training mode" if training else "evaluation mode"):
                 wanted = _call(trial, link.train(training), trial.arrays)
@@ -155,6 +156,8 @@ def eval_mode(trial: Trial, rng: np.random.Generator) -> Outcome | None:
             if difference:
                 return difference.failure("from call to call in evaluation mode", advice)
         if trial.is_repeatable:
+            for generator in state.generators.values():  # a draw that is not used does no harm
+                generator.restore()
             got = _call(trial, link.train(), data)
             state.restore()
             if difference := got.against(_call(trial, link.train(), data)):

@@ -11,12 +11,14 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...errors import WriteError
+from ..arrays import largest
 from ..faults import raised, unwrapped
 from ..gradient_check import describe, measure
 from ..gradients.interface import Misshapen
 from ..report import Outcome
 from ..subject import Subject
 from ..trace import BackwardError
+from ..wording import IN_PART
 from .check import SkipCheck
 from .trial import Trial, Variant
 
@@ -24,6 +26,8 @@ Derive = Callable[[Trial, np.random.Generator], Iterable[Variant]]
 
 #: How many smaller inputs are tried, and how many elements of an array a report spells out.
 _SHRINK_TRIES, _ELEMENTS_SHOWN = 60, 12
+#: How many times larger than at the example an output is taken for a pole.
+_EXPLODED = 1e12
 
 
 class _Fault(NamedTuple):
@@ -59,7 +63,7 @@ def passed_unless_all(reasons: Sequence[str], tried: int) -> Outcome | None:
     """Skip a check if each of its ``tried`` inputs has a reason to; else pass, with the reasons."""
     if len(reasons) == tried:
         raise SkipCheck(reasons[0] if reasons else "no such input can be derived")
-    return Outcome("", "pass", f"skipped in part: {reasons[0]}") if reasons else None
+    return Outcome("", "pass", IN_PART + reasons[0]) if reasons else None
 
 
 def _fault_at(trial: Trial, variant: Variant) -> _Fault | None:
@@ -67,13 +71,13 @@ def _fault_at(trial: Trial, variant: Variant) -> _Fault | None:
         try:
             found = measure(subject, diagnose=False)
         except (BackwardError, WriteError) as error:
-            _require_finite(subject, variant)
+            _require_in_domain(trial, subject, variant)
             return _Fault(type(unwrapped(error)).__name__)
         except Exception:
             raise SkipCheck(f"forward refuses the points around {variant.description}") from None
         if found.verdict == "pass":
             return None
-        _require_finite(subject, variant)
+        _require_in_domain(trial, subject, variant)
         if found.verdict == "inconclusive":
             doubts = (r.summary for r in found.results if r.verdict == "inconclusive")
             reason = (found.reason or next(doubts)).splitlines()[0]
@@ -84,9 +88,19 @@ def _fault_at(trial: Trial, variant: Variant) -> _Fault | None:
         return _Fault(kind, [result.verdict for result in found.results].index("fail"))
 
 
-def _require_finite(subject: Subject, variant: Variant) -> None:
-    if not all(np.isfinite(output).all() for output in subject.forward(subject.point)):
+def _require_in_domain(trial: Trial, subject: Subject, variant: Variant) -> None:
+    outputs = subject.forward(subject.point)
+    if not all(np.isfinite(output).all() for output in outputs):
         raise SkipCheck(f"forward is not finite on {variant.description}")
+    # Rounding often keeps the inverse of a singular matrix finite.
+    with trial.open() as usual:
+        growth = _size(outputs) / (_size(usual.forward(usual.point)) or np.inf)
+        if growth > _EXPLODED and _size(subject.point) <= 10 * _size(usual.point):
+            raise SkipCheck(f"forward is all but infinite on {variant.description}")
+
+
+def _size(arrays: Sequence[Array]) -> float:
+    return max(map(largest, arrays), default=0)
 
 
 def _shrink(trial: Trial, variant: Variant, fault: _Fault) -> Variant:
@@ -128,24 +142,37 @@ def _cuts(arrays: Sequence[Array], shortest: int) -> Iterator[list[Array]]:
 
 
 def _explain(trial: Trial, variant: Variant, small: Variant) -> Outcome:
-    with trial.open(small) as subject:
-        try:
-            outcome = describe("", subject, measure(subject))
-        except (BackwardError, WriteError) as error:
-            outcome = raised("", error)
-    where = [f"Exposed by {variant.description}"]
+    outcome, heading = _diagnose(trial, variant), ":"
+    if small is not variant:
+        # Too few numbers fit too many patterns, so a diagnosis must hold at the full size too.
+        at_small = _diagnose(trial, small)
+        if _blame(at_small) == _blame(outcome):
+            outcome, heading = at_small, ", shrunk to:"
+        else:
+            heading = ". Shrunk, it still shows at:"
+    where, inputs = [f"Exposed by {variant.description}."], None
     if small.arrays is not None:
-        where[0] += ":" if small is variant else ", shrunk to:"
         pairs = zip(trial.arguments, small.arrays, strict=True)
+        where = [f"Exposed by {variant.description}{heading}"]
         where += [f"  {found.name} = {_shown(array)}" for found, array in pairs][:4]
-    else:
-        where[0] += "."
-    inputs = None if small.arrays is None else trial.inputs(small)
+        inputs = trial.inputs(small)
     findings = [
         replace(finding, message="\n".join([finding.message, *where]), inputs=inputs)
         for finding in outcome.findings
     ]
     return replace(outcome, lines=[*outcome.lines, *where], findings=findings)
+
+
+def _diagnose(trial: Trial, variant: Variant) -> Outcome:
+    with trial.open(variant) as subject:
+        try:
+            return describe("", subject, measure(subject))
+        except (BackwardError, WriteError) as error:
+            return raised("", error)
+
+
+def _blame(outcome: Outcome) -> list[object]:
+    return [(finding.wrong, finding.cause) for finding in outcome.findings]
 
 
 def _shown(array: Array) -> str:

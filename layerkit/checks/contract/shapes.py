@@ -99,6 +99,8 @@ class _Axes:
             for axis, size in (spec and spec.match(found.array.shape)) or ()
             if not axis.isdecimal()
         }
+        if any(found.array.ndim and not (spec and spec.axes) for found, spec in self.pairs):
+            self.sizes = {}  # nothing says how an input without axes would have to follow
 
     def lengths(self) -> list[int]:
         """List the length of every free axis."""
@@ -161,18 +163,18 @@ def more_axes(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
     if "..." in axes.sizes:
         leading = (extra, *(axes.sizes["..."] or (2,)))
         yield Variant("more leading axes", axes.with_sizes({"...": leading}, rng))
-    elif not axes.sizes and _all_calls_have_signatures(trial):
+    elif not axes.sizes and _all_calls_take_any_axes(trial):
         length = next((len(array) for array in trial.arrays if array.ndim), 0)
         yield Variant("more leading axes", with_batch(trial, rng, extra, length))
     else:
         raise SkipCheck("no signature allows more axes")
 
 
-def _all_calls_have_signatures(trial: Trial) -> bool:
+def _all_calls_take_any_axes(trial: Trial) -> bool:
     with trial.open() as subject:
         trace = subject.call(subject.point)
         calls = [node.call for leaf in trace.leaves for node in trace.path_to(leaf)]
-    return all(call.signature or not backward_place(call) for call in calls)
+    return all("..." in (call.signature or "") or not backward_place(call) for call in calls)
 
 
 @at_each

@@ -23,12 +23,12 @@ from .trial import Trial, refusals
 _REORDERED = 4e-3
 
 _LAYOUT_ADVICE = (
-    "Likely cause: writing through .ravel() or .reshape(), which may be a copy; "
+    "Likely cause: writing through .ravel() or .reshape(), which may be a copy;\n"
     "or order='K', .strides or a buffer taken as C-ordered."
 )
 _DTYPE_ADVICE = (
-    "Likely cause: np.zeros, np.ones or a random draw without dtype=, a NumPy scalar such as "
-    "np.sqrt(2), or a fixed dtype. Take the dtype from the inputs, and use Python numbers."
+    "Likely cause: np.zeros, np.ones or a random draw without dtype=, or a scalar as np.sqrt(2).\n"
+    "Fix: take the dtype from the inputs, and use Python numbers."
 )
 
 

@@ -1,0 +1,25 @@
+import numpy as np
+import pytest
+
+import layerkit as lk
+from layerkit.checks.contract import CONTRACT, LINK_CONTRACT
+from tests.checks.twins import TWINS
+
+each_pair = pytest.mark.parametrize(("make", "checks"), TWINS, ids=[m.__name__ for m, _ in TWINS])
+
+
+@each_pair
+def test_the_broken_layer_fails_its_own_check_only(make, checks):
+    report = lk.check_layer(make(True, np.random.default_rng(0)), raises=False)
+    assert report.verdict == "fail"
+    assert {checks[0]} <= {finding.check for finding in report.findings} <= set(checks), report
+
+
+@each_pair
+def test_its_honest_twin_passes_that_check(make, checks):
+    report = lk.check_layer(make(False, np.random.default_rng(0)))
+    assert {o.check: o.status for o in report.outcomes}[checks[0]] == "pass"
+
+
+def test_every_check_has_a_pair():
+    assert {checks[0] for _, checks in TWINS} == {*CONTRACT, *LINK_CONTRACT}

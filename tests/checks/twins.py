@@ -1,0 +1,375 @@
+"""For each check of the contract, a layer that breaks only that rule, and its honest twin.
+
+Each function takes ``broken`` and an rng, and returns an Example.
+"""
+
+import math
+
+import numpy as np
+
+import layerkit as lk
+
+TWINS = []
+
+
+def breaks(*checks):
+    """Register a pair. The first check is its own; any others meet the same inputs on the way."""
+
+    def add(make):
+        TWINS.append((make, checks))
+        return make
+
+    return add
+
+
+def function(forward, backward, signature=None):
+    """Make a Function from ``forward(self, *inputs)`` and ``backward(self, *inputs, *grads)``."""
+
+    class Layer(lk.Function):
+        def forward(self, inputs):
+            return forward(self, *inputs)
+
+        def backward(self, inputs, grad_outputs):
+            return backward(self, *inputs, *grad_outputs)
+
+    Layer.signature = signature
+    return Layer()
+
+
+def floats(rng, *shape):
+    return rng.standard_normal(shape, dtype=np.float32)
+
+
+def sum_rows(array):
+    return array.sum(axis=tuple(range(array.ndim - 1)))
+
+
+class Gain(lk.Link):
+    def __init__(self):
+        super().__init__()
+        self.gain = lk.Parameter(np.ones(3, np.float32))
+
+    def forward(self, x):
+        return x * self.gain
+
+
+@breaks("runs")
+def gradient_count(broken, rng):
+    layer = function(lambda _, a, b: a + b, lambda _, a, b, gy: (gy,) * (2 - broken))
+    return lk.Example(layer, floats(rng, 4), floats(rng, 4))
+
+
+@breaks("no-writes")
+def scales_upstream_in_place(broken, rng):
+    def backward(self, x, gy):
+        return np.multiply(gy, 2, out=gy if broken else None)
+
+    return lk.Example(function(lambda _, x: 2 * x, backward), floats(rng, 4))
+
+
+@breaks("no-writes")
+def scatters_into_its_input(broken, rng):
+    def forward(self, x):
+        y = x if broken else x.copy()
+        np.add.at(y, np.array([0]), 1)
+        return y + 0
+
+    return lk.Example(function(forward, lambda _, x, gy: gy), floats(rng, 4))
+
+
+@breaks("no-writes")
+def scatters_into_upstream(broken, rng):
+    def backward(self, x, gy):
+        gx = gy if broken else gy.copy()
+        np.multiply.at(gx, np.arange(len(x)), 2)
+        return gx
+
+    return lk.Example(function(lambda _, x: 2 * x, backward), floats(rng, 4))
+
+
+@breaks("gradients")
+def cosine_sign(broken, rng):
+    sign = 1 if broken else -1
+    layer = function(lambda _, x: np.cos(x), lambda _, x, gy: sign * gy * np.sin(x))
+    return lk.Example(layer, floats(rng, 4, 3))
+
+
+@breaks("random-parameters")
+def forgets_its_gain(broken, rng):
+    scale = function(
+        lambda _, x, g: x * g, lambda _, x, g, gy: (gy if broken else gy * g, sum_rows(gy * x))
+    )
+
+    class Layer(Gain):
+        def forward(self, x):
+            return scale(x, self.gain)
+
+    return lk.Example(Layer(), floats(rng, 4, 3))
+
+
+@breaks("small-inputs")
+def forgets_epsilon(broken, rng):
+    def backward(self, x, gy):
+        return gy / (x + (0 if broken else 1e-8))
+
+    def forward(self, x):
+        if (x <= 0).any():
+            raise lk.InputError("x must be positive")
+        return np.log(x + 1e-8)
+
+    return lk.Example(function(forward, backward), rng.uniform(1, 2, 4))
+
+
+@breaks("large-inputs")
+def softplus_overflows(broken, rng):
+    def backward(self, x, gy):
+        return gy * (np.exp(x) / (1 + np.exp(x)) if broken else np.exp(-np.logaddexp(0, -x)))
+
+    return lk.Example(function(lambda _, x: np.logaddexp(0, x), backward), floats(rng, 4, 5))
+
+
+@breaks("zeros")
+def cumprod_divides(broken, rng):
+    def backward(self, x, gy):
+        if broken:
+            return np.cumsum((gy * np.cumprod(x))[::-1])[::-1] / x
+        others = np.where(np.eye(len(x), dtype=bool), 1, x)
+        return np.triu(np.cumprod(others, axis=1)) @ gy
+
+    return lk.Example(function(lambda _, x: np.cumprod(x), backward), floats(rng, 5))
+
+
+@breaks("ties", "zeros")
+def max_gives_all_to_each(broken, rng):
+    def backward(self, x, gy):
+        wins = (x == x.max(-1, keepdims=True)).astype(x.dtype)
+        return gy[..., None] * (wins if broken else wins / wins.sum(-1, keepdims=True))
+
+    return lk.Example(function(lambda _, x: x.max(-1), backward), floats(rng, 4, 5))
+
+
+@breaks("repeated-indices", "distinct-axes", "equal-axes")
+def gather_overwrites(broken, rng):
+    def backward(self, table, rows, gy):
+        grad = np.zeros_like(table)
+        if broken:
+            grad[rows] += gy
+        else:
+            np.add.at(grad, rows, gy)
+        return grad, None
+
+    layer = function(lambda _, table, rows: table[rows], backward)
+    return lk.Example(layer, floats(rng, 6, 2), np.array([4, 0, 2]))
+
+
+@breaks("absent-inputs")
+def needs_its_optional_input(broken, rng):
+    def backward(self, x, bias, gy):
+        return gy, gy.reshape(bias.shape) if broken or bias is not None else None
+
+    layer = function(lambda _, x, b: x + (0 if b is None else b), backward, "x: n, bias?: n")
+    return lk.Example(layer, floats(rng, 3), floats(rng, 3))
+
+
+@breaks("batch-of-one")
+def squeezes_the_batch(broken, rng):
+    def backward(self, x, gy):
+        return gy.squeeze() if broken else gy.squeeze(-1)
+
+    return lk.Example(function(lambda _, x: x[..., None], backward), floats(rng, 4, 3))
+
+
+@breaks("empty-batch")
+def reshapes_by_minus_one(broken, rng):
+    def backward(self, x, gy):
+        return gy.reshape(len(x), -1) if broken else gy.reshape(x.shape)
+
+    return lk.Example(function(lambda _, x: x.ravel(), backward), floats(rng, 4, 3))
+
+
+@breaks("more-axes")
+def sums_one_axis(broken, rng):
+    def backward(self, x, bias, gy):
+        return gy, gy.sum(0) if broken else sum_rows(gy)
+
+    layer = function(lambda _, x, b: x + b, backward, "x: ... n, bias: n")
+    return lk.Example(layer, floats(rng, 4, 3), floats(rng, 3))
+
+
+@breaks("distinct-axes", "batch-of-one")
+def divides_by_the_other_axis(broken, rng):
+    def backward(self, x, gy):
+        return np.broadcast_to(gy[:, None] / x.shape[0 if broken else 1], x.shape)
+
+    return lk.Example(function(lambda _, x: x.mean(1), backward, "x: b n"), floats(rng, 4, 4))
+
+
+@breaks("equal-axes")
+def finds_the_axis_by_length(broken, rng):
+    def backward(self, x, bias, gy):
+        return gy, gy.sum(1 - x.shape.index(len(bias)) if broken else 0)
+
+    layer = function(lambda _, x, b: x + b, backward, "x: b n, bias: n")
+    return lk.Example(layer, floats(rng, 5, 4), floats(rng, 4))
+
+
+@breaks("layout")
+def writes_through_ravel(broken, rng):
+    def backward(self, x, gy):
+        gx = np.zeros_like(gy) if broken else np.zeros(gy.shape, gy.dtype)
+        gx.ravel()[:] = 2 * gy.ravel()
+        return gx
+
+    return lk.Example(function(lambda _, x: 2 * x, backward), floats(rng, 4, 3))
+
+
+@breaks("layout")
+def reads_in_memory_order(broken, rng):
+    def forward(self, x):
+        return x.ravel("K" if broken else "C")
+
+    return lk.Example(function(forward, lambda _, x, gy: gy.reshape(x.shape)), floats(rng, 4, 3))
+
+
+@breaks("dtype")
+def widens_its_gradient(broken, rng):
+    root = np.sqrt(2) if broken else math.sqrt(2)
+    layer = function(lambda _, x: x * math.sqrt(2), lambda _, x, gy: gy * root)
+    return lk.Example(layer, rng.standard_normal(4))
+
+
+@breaks("dtype")
+def narrows_its_output(broken, rng):
+    def forward(self, x):
+        return (2 * x).astype(np.float32 if broken else x.dtype)
+
+    return lk.Example(function(forward, lambda _, x, gy: 2 * gy), floats(rng, 4))
+
+
+@breaks("second-backward")
+def uses_up_what_it_saved(broken, rng):
+    def forward(self, x):
+        self.slope = np.cos(x)
+        return np.sin(x)
+
+    def backward(self, x, gy):
+        return np.multiply(self.slope, gy, out=self.slope if broken else None)
+
+    return lk.Example(function(forward, backward), floats(rng, 4))
+
+
+@breaks("reuse")
+def saves_on_the_class(broken, rng):
+    def forward(self, x):
+        (type(self) if broken else self).slope = np.cos(x)
+        return np.sin(x)
+
+    return lk.Example(function(forward, lambda self, x, gy: gy * self.slope), floats(rng, 4))
+
+
+@breaks("reuse")
+def saves_its_mask_on_the_link(broken, rng):
+    class Layer(lk.Link):
+        def forward(self, x):
+            mask = self.mask = (lk.rng().random(x.shape) < 0.5) | (not self.training)
+            return function(
+                lambda _, x: x * mask, lambda _, x, gy: gy * (self.mask if broken else mask)
+            )(x)
+
+    return lk.Example(Layer(), floats(rng, 6, 5))
+
+
+@breaks("each-output")
+def stops_at_an_unused_output(broken, rng):
+    def backward(self, x, g_sin, g_cos):
+        if broken and not g_sin.any():
+            return None
+        return g_sin * np.cos(x) - g_cos * np.sin(x)
+
+    return lk.Example(function(lambda _, x: (np.sin(x), np.cos(x)), backward), floats(rng, 4))
+
+
+@breaks("needs-grad")
+def reads_the_wrong_flag(broken, rng):
+    def backward(self, a, b, gy):
+        return gy * b, gy * a if self.needs_grad[0 if broken else 1] else None
+
+    return lk.Example(function(lambda _, a, b: a * b, backward), floats(rng, 4), floats(rng, 4))
+
+
+@breaks("other-mode")
+def keeps_the_training_scale(broken, rng):
+    class Layer(lk.Link):
+        def forward(self, x):
+            scale = 2 if self.training else 1
+            slope = 2 if broken else scale
+            return function(lambda _, x: x * scale, lambda _, x, gy: gy * slope)(x)
+
+    return lk.Example(Layer(), floats(rng, 4))
+
+
+@breaks("registered")
+def holds_a_variable(broken, rng):
+    layer = Gain()
+    del layer.gain
+    layer.gain = (lk.Variable if broken else lk.Parameter)(np.ones(3, np.float32))
+    return lk.Example(layer, floats(rng, 4, 3))
+
+
+@breaks("unused-parameter")
+def never_uses_its_bias(broken, rng):
+    layer = Gain()
+    layer.bias = lk.Parameter(np.zeros(3, np.float32), requires_grad=broken)
+    return lk.Example(layer, floats(rng, 4, 3))
+
+
+class Centering(lk.Link):
+    """Subtracts a running mean in evaluation mode."""
+
+    def __init__(self, registers=True, always_updates=False):
+        super().__init__()
+        self.always_updates = always_updates
+        if registers:
+            self.register_buffer("mean", np.zeros(3, np.float32))
+        self.mean = np.zeros(3, np.float32)
+
+    def forward(self, x):
+        y = x * 1 if self.training else x - self.mean.astype(x.dtype)
+        if (self.training or self.always_updates) and len(x):
+            self.mean = 0.9 * self.mean + 0.1 * x.data.reshape(-1, 3).mean(0)
+        return y
+
+
+@breaks("state-dict")
+def running_mean_is_no_buffer(broken, rng):
+    return lk.Example(Centering(registers=not broken), floats(rng, 4, 3))
+
+
+@breaks("deepcopy")
+def closes_over_itself(broken, rng):
+    class Layer(Gain):
+        def __init__(self):
+            super().__init__()
+            self.apply = (lambda x: self.scale(x)) if broken else self.scale
+
+        def scale(self, x):
+            return x * self.gain
+
+        def forward(self, x):
+            return self.apply(x)
+
+    return lk.Example(Layer(), floats(rng, 4, 3))
+
+
+@breaks("eval-mode")
+def updates_in_evaluation(broken, rng):
+    return lk.Example(Centering(always_updates=broken), floats(rng, 4, 3))
+
+
+@breaks("eval-mode")
+def drops_in_evaluation(broken, rng):
+    class Layer(lk.Link):
+        def forward(self, x):
+            return x * (lk.rng().random(x.shape) < (0.5 if self.training or broken else 1))
+
+    return lk.Example(Layer(), floats(rng, 4, 3))
