@@ -11,6 +11,8 @@ import layerkit as lk
 from ._function import JaxFunction
 from ._tree import Tree, as_array
 
+__tracebackhide__ = True  # a report shows the layer's own lines
+
 _JAX_CALLABLES = (jax.custom_vjp, jax.custom_jvp, jax.stages.Wrapped)
 
 
@@ -39,9 +41,11 @@ def adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
         cls.signature = ", ".join(map(str.__add__, arguments, marks))  # type: ignore[attr-defined]
         return lk.Example(cls(layer, tree), *tree.inputs)
 
+    flat = cls(layer, tree)
+
     def of_trees(*inputs: Any) -> Any:
         groups = (value.values() if isinstance(value, dict) else [value] for value in inputs)
-        return cls(layer, tree)(*(array for group in groups for array in group))
+        return flat(*(array for group in groups for array in group))
 
     listed = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in arguments]
     of_trees.__name__, vars(of_trees)["__signature__"] = name, inspect.Signature(listed)

@@ -11,7 +11,10 @@ import numpy as np
 
 import layerkit as lk
 
+from ._bounds import Bounds
 from ._tree import Tree, as_array, is_float
+
+__tracebackhide__ = True  # a report shows the layer's own lines
 
 _ABOUT_DTYPES = re.compile(r"float64|f64\[")
 
@@ -24,12 +27,20 @@ class JaxFunction(lk.Function):
 
     def __init__(self, function: Callable[..., Any], tree: Tree) -> None:
         self._function, self._tree = function, tree
+        self._bounds = Bounds(self._outputs)
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         self._arrays = [array for array in inputs if array is not None]
         pairs = zip(inputs, self.needs_grad, strict=True)
         self._needed = [needed for array, needed in pairs if array is not None]
+        self._bounds.check(self._arrays, self._tree.dtypes)
         return self._attempt(self._outputs)
+
+    @property
+    def surrogate_forward(self) -> Callable[[lk.Arrays], lk.Outputs]:
+        """What backward claims to differentiate. It exists only where the function has one."""
+        surrogate = self._function.surrogate_forward  # type: ignore[attr-defined]
+        return lambda _: self._attempt(lambda v: jax.tree.leaves(surrogate(*self._tree.fill(v))))
 
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
         grads = iter(self._attempt(lambda values: self._gradients(values, grad_outputs)))

@@ -45,7 +45,7 @@ class Tree:
                 continue
             self._places.append(place)
             self.dtypes.append(leaf.dtype)
-            value = leaf if isinstance(leaf, lk.Variable) else as_array(leaf)
+            value: Any = leaf if isinstance(leaf, lk.Variable) else as_array(leaf)
             if inside:
                 key = jax.tree_util.keystr(tuple(inside), simple=True, separator=".")
                 value = (self.inputs[first.idx] or {}) | {

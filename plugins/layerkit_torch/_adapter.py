@@ -17,14 +17,18 @@ import layerkit as lk
 from ._function import function_class
 from ._link import ModuleLink
 from ._recording import Code, Input
+from ._surrogates import takes_ctx
 from ._tensors import as_array
+
+__tracebackhide__ = True  # a report shows the layer's own lines
 
 
 def adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
     """Return the Example for ``layer`` at ``inputs``, or None if neither is PyTorch's."""
     owner = getattr(layer, "__self__", layer) if inspect.ismethod(layer) else layer
-    if isinstance(owner, type) and issubclass(owner, torch.autograd.Function):
-        return _adapt_function(owner, inputs)
+    cls = owner if isinstance(owner, type) else type(owner)
+    if issubclass(cls, torch.autograd.Function):
+        return _adapt_function(cls, inputs)
     if isinstance(layer, type) and issubclass(layer, nn.Module):
         if not inputs:
             return lk.Example(type(layer.__name__, (lk.Link,), {})())
@@ -109,8 +113,7 @@ def _as_tensor(value: Any) -> torch.Tensor:
 
 
 def _adapt_function(function: Any, inputs: tuple[Any, ...]) -> lk.Example:
-    takes_ctx = function.setup_context is torch.autograd.Function.setup_context
-    arguments = _Arguments(function.forward, inputs, skip=takes_ctx)
+    arguments = _Arguments(function.forward, inputs, skip=takes_ctx(function))
     if any(isinstance(value, dict) for value in arguments.inputs):
         return _adapt_callable(function.apply, arguments)  # autograd does not look inside a list
     cls = function_class(function.__name__, arguments.signature(), function.backward)
@@ -160,7 +163,9 @@ def _adapt_module(layer: Any, module: nn.Module, arguments: _Arguments) -> lk.Ex
     link = type(name, (ModuleLink,), members)()
     if {spec.dtype for spec in arguments.specs if spec.dtype.is_floating_point} == {torch.float64}:
         link.astype(np.float64)  # those used to gradcheck pass doubles
-    return lk.Example(link, *arguments.inputs)
+    is_whole = layer is module or getattr(layer, "__name__", None) == "forward"
+    waive = {} if is_whole else {"unused-parameter": "a function may use only part of a module"}
+    return lk.Example(link, *arguments.inputs, waive=waive)
 
 
 def _argument_names(function: Any, count: int, skip: int) -> list[str]:

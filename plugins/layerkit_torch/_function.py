@@ -10,7 +10,10 @@ import torch
 import layerkit as lk
 
 from ._recording import Code, Recording, Setting
+from ._surrogates import with_surrogates
 from ._tensors import as_array, dtype_for
+
+__tracebackhide__ = True  # a report shows the layer's own lines
 
 _Result = TypeVar("_Result")
 _ABOUT_DTYPES = re.compile("dtype|scalar type|double", re.IGNORECASE)
@@ -22,6 +25,8 @@ class _Traits(NamedTuple):
     #: The outputs that are kept out of the graph, as by ``mark_non_differentiable``.
     constant_outputs: frozenset[int]
     is_random: bool
+    #: The Functions on its way that have a ``surrogate_forward``.
+    estimators: Sequence[Any]
 
 
 class TorchFunction(lk.Function):
@@ -31,6 +36,7 @@ class TorchFunction(lk.Function):
 
     def __init__(self, code: Code) -> None:
         self._code = code
+        self._seed: int | None = None
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         # None holds the place of a setting. Inputs beyond the code's only join the graph.
@@ -38,7 +44,7 @@ class TorchFunction(lk.Function):
         self._places = places[: len(self._code.inputs)]
         self._arrays = [inputs[i] for i in self._places]
         needs_grad = [self.needs_grad[i] for i in self._places]
-        seed = int(self.rng.integers(2**62))
+        seed = self._seed = self._seed or int(self.rng.integers(1, 2**62))
         traits = self._traits or self._try_out(seed)
         # Random numbers fill a tensor in the order of its memory, so a layout would change them.
         self._record(seed, needs_grad, keeps_layout=not traits.is_random)
@@ -54,6 +60,13 @@ class TorchFunction(lk.Function):
         grads = self._widened(self._attempt(lambda recording: recording.backward(upstream)))
         return [*map(dict(zip(self._places, grads, strict=True)).get, range(len(inputs)))]
 
+    def _surrogate_forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        """Record again, so that backward too meets the surrogates' values in the later steps."""
+        assert self._traits is not None
+        run = with_surrogates(self._code.run, self._traits.estimators)
+        self._code = self._code._replace(run=run)
+        return self.forward(inputs)
+
     def _try_out(self, seed: int) -> _Traits:
         self._record(seed, [spec.is_checked for spec in self._code.inputs], keeps_layout=False)
         outputs, cls = self._recording.outputs, type(self)
@@ -61,9 +74,12 @@ class TorchFunction(lk.Function):
         if len(constant) == len(outputs):  # then the graph is cut, which the check is to find
             constant.clear()
         functions = {node._forward_cls for node in self._recording.nodes}
+        estimators = [function for function in functions if hasattr(function, "surrogate_forward")]
+        if estimators:
+            cls.surrogate_forward = cls._surrogate_forward  # type: ignore[attr-defined]
         if len(functions) == 1:
             vars(cls)["backward"].__wrapped__ = functions.pop().backward
-        cls._traits = _Traits(frozenset(constant), self._recording.drew)
+        cls._traits = _Traits(frozenset(constant), self._recording.drew, estimators)
         return cls._traits
 
     def _record(self, seed: int, needs_grad: Sequence[bool], keeps_layout: bool) -> None:

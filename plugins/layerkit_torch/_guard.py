@@ -1,5 +1,6 @@
 """Finding writes into tensors, which have no read-only flag."""
 
+import inspect
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,8 @@ import torch
 import layerkit as lk
 
 from ._tensors import as_array
+
+__tracebackhide__ = True  # a report shows the layer's own lines
 
 
 class Guard:
@@ -20,12 +23,14 @@ class Guard:
         """Name the tensors that were written to."""
         return [name for name, (tensor, stamp) in self._watched.items() if _stamp(tensor) != stamp]
 
-    def check(self, culprit: str) -> None:
-        """Raise if ``culprit``, a backward, wrote into one."""
+    def check(self, layer: str, function: Any) -> None:
+        """Raise if a backward wrote into one: that of ``function``, where that is known."""
         for name in self.changed():
+            code = getattr(function and inspect.unwrap(function.backward), "__code__", None)
+            place = f"\nbackward at {code.co_filename}:{code.co_firstlineno}" if code else ""
             raise lk.errors.WriteError(
-                f"{culprit} wrote into {name}, which others share. Make a new tensor "
-                "(`a = a * b`, not `a *= b` or `a.mul_(b)`), or .clone() it first."
+                f"{layer}.backward wrote into {name}, which others share.\nMake a new tensor "
+                f"(`a = a * b`, not `a *= b` or `a.mul_(b)`), or .clone() it first.{place}"
             )
 
 
@@ -46,11 +51,11 @@ def nodes_behind(outputs: Iterable[torch.Tensor]) -> Iterator[Any]:
 
 def guard_upstream(node: Any) -> None:
     """Make the backward pass raise if ``node`` writes into the gradients that it is handed."""
-    culprit, guards = f"{node._forward_cls.__name__}.backward", []
+    function, guards = node._forward_cls, []
 
     def before(grads: tuple[torch.Tensor | None, ...]) -> None:
         real = {i: g for i, g in enumerate(grads) if g is not None and not g.is_complex()}
         guards.append(Guard({f"grad_outputs[{i}]": grad for i, grad in real.items()}))
 
     node.register_prehook(before)
-    node.register_hook(lambda *_: guards.pop().check(culprit))
+    node.register_hook(lambda *_: guards.pop().check(function.__name__, function))

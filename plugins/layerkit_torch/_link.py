@@ -16,6 +16,8 @@ from ._function import TorchFunction
 from ._recording import Code, Input
 from ._tensors import as_array, dtype_for
 
+__tracebackhide__ = True  # a report shows the layer's own lines
+
 #: The plain attributes that a forward may keep state in.
 _STATE = (torch.Tensor, int, float)
 
@@ -181,14 +183,14 @@ def _mirror(module: nn.Module, link: lk.Link, twins: dict[int, Any]) -> lk.Link:
     for name, parameter in module._parameters.items():
         if parameter is not None:
             twin = lk.Parameter(as_array(parameter), parameter.requires_grad)
-            link.register_parameter(name, twins.setdefault(id(parameter), twin))
+            link.register_parameter(_free(name), twins.setdefault(id(parameter), twin))
     for name, buffer in module.named_buffers(recurse=False):
         link.register_buffer(name, as_array(buffer), name not in module._non_persistent_buffers_set)
     for name, child in module._modules.items():
         if child is not None:
             if id(child) not in twins:
                 twins[id(child)] = _mirror(child, lk.Link(), twins)
-            link.add_link(name, twins[id(child)])
+            link.add_link(_free(name), twins[id(child)])
     return link
 
 
@@ -210,5 +212,10 @@ def _is_trainable(value: Any) -> bool:
 
 def _find(link: lk.Link, path: str) -> Any:
     for name in filter(None, path.split(".")):
-        link = getattr(link, name)
+        link = getattr(link, _free(name))
     return link
+
+
+def _free(name: str) -> str:
+    """Step aside from a name that every Link has, such as ``links``."""
+    return f"{name}_" if hasattr(lk.Link, name) else name

@@ -12,6 +12,8 @@ import layerkit as lk
 from ._guard import Guard, guard_upstream, nodes_behind
 from ._tensors import as_array, laid_out
 
+__tracebackhide__ = True  # a report shows the layer's own lines
+
 
 class Input(NamedTuple):
     """One tensor among a layer's arguments or parameters, as the user gave it."""
@@ -111,11 +113,11 @@ class Recording:
 
     def _run(self) -> Any:
         """Call the code. It may write into an input only in a way that autograd knows of."""
-        inputs = self._named_inputs()
+        inputs = {name: x for name, x in self._named_inputs().items() if x.requires_grad}
         guard, origins = Guard(inputs), {name: tensor.grad_fn for name, tensor in inputs.items()}
         result = self._code.run(self._tensors)
         for name in guard.changed():
-            if origins[name] is not None and inputs[name].grad_fn is origins[name]:
+            if inputs[name].grad_fn is origins[name]:
                 raise lk.errors.WriteError(
                     f"{self._code.name}.forward wrote into {name}, which others share. Make a new "
                     "tensor, or declare the write with ctx.mark_dirty and return that input."
@@ -135,7 +137,7 @@ class Recording:
                 return [None] * len(self._tensors)
             pull_back = self._by_engine if self._code.function is None else self._directly
             grads = pull_back(grad_outputs)
-            guard.check(f"{self._code.name}.backward")
+            guard.check(self._code.name, self._code.function)
         return [None if g is None else as_array(g.to_dense()) for g in grads]
 
     def _by_engine(self, grad_outputs: list[torch.Tensor]) -> list[torch.Tensor | None]:

@@ -94,6 +94,14 @@ def test_a_default_argument_and_a_custom_jvp():
     assert summary(scaled, point()[1]) == ("fail", {0}, {"sign"})
 
 
+@pytest.mark.parametrize(("slope", "verdict"), [(1, "pass"), (0, "fail")])
+def test_a_straight_through_estimator_is_judged_by_its_surrogate(slope, verdict):
+    rounded = jax.custom_vjp(lambda x: jnp.round(x))
+    rounded.defvjp(lambda x: (jnp.round(x), None), lambda _, gy: (slope * gy,))
+    rounded.surrogate_forward = lambda x: x
+    assert summary(rounded, point()[1])[0] == verdict
+
+
 def test_a_constant_is_not_checked():
     x, gain = point()
     lk.check_gradients(averaging, x, lk.Variable(np.asarray(gain), requires_grad=False))

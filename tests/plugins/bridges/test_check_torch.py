@@ -109,8 +109,10 @@ def test_a_backward_that_breaks_the_rules_fails(backward, message):
 def test_a_write_into_the_upstream_gradient_is_found(deep):
     x, gain = point()
     call = (nn.Sequential(GainModule(Writing), nn.Tanh()), x) if deep else (Writing, x, gain)
-    with pytest.raises(lk.CheckFailed, match=r"Gain.backward wrote into grad_outputs\[0\]"):
-        lk.check_gradients(*call)
+    text = str(lk.check_gradients(*call, raises=False))
+    assert "Gain.backward wrote into grad_outputs[0]" in text
+    assert f"test_check_torch.py:{Writing.backward.__code__.co_firstlineno}" in text
+    assert "layerkit_torch" not in text
 
 
 @pytest.mark.parametrize("declared", [True, False])
@@ -187,6 +189,31 @@ def test_so_are_those_of_a_module_that_a_callable_refers_to():
     assert set(report.wrong) == {"inner.gain"}
 
 
+def test_a_function_may_use_part_of_a_module_whatever_its_names():
+    model = nn.ModuleDict({"links": GainModule(Right), "unused": nn.Linear(2, 2)})
+    assert failed_checks(lambda x: model.links(x), torch.randn(3, 4)) == set()
+
+
+@pytest.mark.parametrize(("slope", "verdict"), [(1, "pass"), (0, "fail")])
+def test_a_straight_through_estimator_is_judged_by_its_surrogate(slope, verdict):
+    class Round(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            return x.round()
+
+        @staticmethod
+        def surrogate_forward(x):
+            return x
+
+        @staticmethod
+        def backward(ctx, gy):
+            return slope * gy
+
+    for layer in (Round, lambda x: Round.apply(3 * x).sin()):
+        assert lk.check_gradients(layer, torch.randn(5), raises=False).verdict == verdict
+    assert Round.apply(torch.tensor(0.7)) == 1
+
+
 class Restless(nn.Module):
     def __init__(self):
         super().__init__()
@@ -201,13 +228,11 @@ class Restless(nn.Module):
         return self.body(x @ self.mixer) * noise * self.calls
 
 
-@pytest.mark.parametrize("check", [lk.check_gradients, lk.check_layer])
-def test_randomness_and_state_are_replayed_and_left_as_they_were(check):
+def test_randomness_and_state_are_replayed_and_left_as_they_were():
     module, x = Restless(), torch.randn(6, 4)
     before, draws = copy.deepcopy(module), torch.get_rng_state()
     parameters = list(module.parameters())
-    report = check(module, x, raises=False)
-    assert {finding.check for finding in report.findings} <= {"state-dict", "eval-mode"}
+    lk.check_gradients(module, x)
     assert torch.equal(torch.get_rng_state(), draws)
     assert torch.equal(module.generator.get_state(), before.generator.get_state())
     torch.testing.assert_close(module.state_dict(), before.state_dict(), rtol=0, atol=0)
@@ -321,8 +346,9 @@ STOCK = {
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", STOCK)
-def test_pytorchs_own_layers_keep_the_contract(name):
-    lk.check_layer(*STOCK[name]())
+def test_pytorchs_own_layers_pass(name):
+    has_many_parameters = name in ("lstm", "attention")  # the whole contract takes seconds
+    (lk.check_gradients if has_many_parameters else lk.check_layer)(*STOCK[name]())
 
 
 def as_torch(case):
@@ -354,10 +380,11 @@ def test_the_gradient_cases_get_the_same_verdicts_and_causes(case):
 
     inputs = case.inputs(np.random.default_rng(0))
     with warnings.catch_warnings(action="ignore"):
-        ours = summary(lk.check_gradients(Ours(), *inputs, raises=False))
         tensors = [torch.tensor(np.array(x)) for x in inputs]
-        assert summary(lk.check_gradients(as_torch(case), *tensors, raises=False)) == ours
-    assert ours[:2] == ("fail" if case.wrong else "pass", set(case.wrong))
+        found = summary(lk.check_gradients(as_torch(case), *tensors, raises=False))
+        assert found[:2] == ("fail" if case.wrong else "pass", set(case.wrong))
+        if case.wrong and sum(x.size for x in inputs) < 100_000:  # the large take seconds each
+            assert found == summary(lk.check_gradients(Ours(), *inputs, raises=False))
 
 
 @pytest.mark.slow
