@@ -28,7 +28,7 @@ def figures(evidence: Evidence) -> str:
     )
     (top, left), (rows, columns) = evidence.origin, backward.shape
     key = (
-        f"Rows {top} to {top + rows - 1} and columns {left} to {left + columns - 1}, with all "
+        f"Elements [{top}:{top + rows}, {left}:{left + columns}], with all "
         "leading axes as rows. Blue is negative and red positive; grey was not measured, and "
         "black is not finite."
     )
@@ -63,7 +63,8 @@ def _heat_map(
         )
         if side >= 40 and not unmeasured[row, column]:
             ink = "#111" if abs(share) < 0.6 else "#fff"
-            cells.append(_text(x + side / 2, y + side / 2 + 4, f"{value:.2g}", "middle", ink))
+            short = "≈0" if 0 < abs(share) < 1e-3 else f"{value:.2g}".replace("e-0", "e-")
+            cells.append(_text(x + side / 2, y + side / 2 + 4, short, "middle", ink))
     return _figure(title, f"up to ±{scale:.3g}", columns * side, rows * side, "".join(cells))
 
 

@@ -49,13 +49,15 @@ def brief(error: BaseException) -> str:
 
 
 def own_frames(error: BaseException) -> list[str]:
-    """Return the last lines of the traceback that are not layerkit's or the import system's."""
+    """Return the last lines of the traceback, without layerkit's and those marked hidden."""
     error = unwrapped(error)
     if isinstance(error, WriteError) and error.__cause__:
         error = error.__cause__
+    steps = traceback.walk_tb(error.__traceback__)
+    shown = (step for step in steps if not step[0].f_globals.get("__tracebackhide__"))
     frames = [
         frame
-        for frame in traceback.extract_tb(error.__traceback__)
+        for frame in traceback.StackSummary.extract(shown)
         if not frame.filename.startswith((_KIT, "<frozen"))
         and Path(frame.filename).name != "contextlib.py"
     ]

@@ -76,13 +76,14 @@ def _culprit(subject: Subject, index: int) -> tuple[str | None, list[str]]:
     if len({type(node.call) for node in suspects}) <= 1:
         return backward_place(suspects[0].call) if suspects else None, []
     for node in suspects[:_CALLS_TRIED]:
-        if _is_wrong_alone(node, subject.seed):
+        if is_wrong_alone(node, subject.seed):
             return backward_place(node.call), [f"{type(node.call).__name__} is wrong on its own."]
     names = list(dict.fromkeys(type(node.call).__name__ for node in suspects))
     return None, [f"It passes through {', '.join(names[:6])}{', ...' * (len(names) > 6)}."]
 
 
-def _is_wrong_alone(node: Node, seed: int) -> bool:
+def is_wrong_alone(node: Node, seed: int) -> bool:
+    """Say whether one recorded call has a wrong gradient at the inputs that it got."""
     inputs: list[Any] = [
         None if array is None else Variable(array, source is not None)
         for array, source in zip(node.inputs, node.sources, strict=True)

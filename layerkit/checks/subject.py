@@ -36,7 +36,7 @@ class Leaf(NamedTuple):
 
     def __str__(self) -> str:
         kind = "parameter" if isinstance(self.key, str) else "input"
-        return self.name if self.name.startswith(f"{kind} ") else f"{kind} {self.name}"
+        return self.name if self.name.partition(" ")[0] == kind else f"{kind} {self.name}"
 
 
 class Subject:

@@ -101,7 +101,9 @@ class Targets:
         module = self._stack.enter_context(sources.imported(file))
         entries = [entry for entry in default_registry._local.values() if entry not in earlier]
         if any(callable(getattr(module, hook, None)) for hook in HOOKS):
-            name = module.__name__.removeprefix("layerkit_")
+            # A plugin's own package replaces its installed copy, and another file replaces none.
+            _, is_package, rest = module.__name__.partition("layerkit_")
+            name = rest if is_package else file.name
             self._stack.enter_context(sources.as_installed({name: module}))
             entries += self._entries([default_registry.plugin(name)])
 

@@ -3,6 +3,7 @@
 import numpy as np
 
 import layerkit as lk
+from layerkit import functions as F
 from tests.checks.twins import floats, function
 
 
@@ -127,6 +128,15 @@ def starts_from_a_new_variable(rng):
     return lk.Example(Sum(), floats(rng, 4, 3))
 
 
+def entropy(rng):
+    """At inputs × 1e3 its gradient is smaller than forward's rounding."""
+    return lk.Example(lambda x: -(F.softmax(x) * F.log_softmax(x)).sum(-1), floats(rng, 3, 6))
+
+
+def leaky_relu_of_relus(rng):
+    return lk.Example(lambda x: F.relu(x) - 0.1 * F.relu(-x), floats(rng, 4, 3))
+
+
 def scalar(rng):
     return lk.Example(lambda x: x * x, 1.5)
 
@@ -148,5 +158,7 @@ RIGHT = [
     straight_through,
     holds_a_generator,
     starts_from_a_new_variable,
+    entropy,
+    leaky_relu_of_relus,
     scalar,
 ]

@@ -179,3 +179,10 @@ def test_a_broken_hook_is_no_pass_and_names_its_plugin():
     ((status, summary),) = with_plugin(lambda: ["zeros"], lk.Example(Log(), X)).values()
     assert status == "inconclusive"
     assert "plugin extra" in summary
+
+
+def test_a_module_that_hides_its_frames_is_left_out(monkeypatch):
+    layer = twins.function(lambda _, x: x, lambda _, x, gy: {}["slope"])
+    assert "twins.py" in str(lk.check_gradients(layer, X, raises=False))
+    monkeypatch.setattr(twins, "__tracebackhide__", True, raising=False)
+    assert "twins.py" not in str(lk.check_gradients(layer, X, raises=False))

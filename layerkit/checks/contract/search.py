@@ -11,23 +11,20 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...errors import WriteError
-from ..arrays import largest
 from ..faults import raised, unwrapped
 from ..gradient_check import describe, measure
 from ..gradients.interface import Misshapen
 from ..report import Outcome
-from ..subject import Subject
 from ..trace import BackwardError
 from ..wording import IN_PART
 from .check import SkipCheck
+from .excuses import is_rounding, require_chain_rule, require_in_domain
 from .trial import Trial, Variant
 
 Derive = Callable[[Trial, np.random.Generator], Iterable[Variant]]
 
 #: How many smaller inputs are tried, and how many elements of an array a report spells out.
 _SHRINK_TRIES, _ELEMENTS_SHOWN = 60, 12
-#: How many times larger than at the example an output is taken for a pole.
-_EXPLODED = 1e12
 
 
 class _Fault(NamedTuple):
@@ -48,12 +45,10 @@ def at_each(derive: Derive) -> Callable[[Trial, np.random.Generator], Outcome | 
         reasons = []
         for variant in variants:
             try:
-                fault = _fault_at(trial, variant)
+                if fault := _fault_at(trial, variant):
+                    return _explain(trial, variant, fault)
             except SkipCheck as skip:
                 reasons.append(str(skip))
-                continue
-            if fault is not None:
-                return _explain(trial, variant, _shrink(trial, variant, fault))
         return passed_unless_all(reasons, len(variants))
 
     return check
@@ -71,13 +66,13 @@ def _fault_at(trial: Trial, variant: Variant) -> _Fault | None:
         try:
             found = measure(subject, diagnose=False)
         except (BackwardError, WriteError) as error:
-            _require_in_domain(trial, subject, variant)
+            require_in_domain(trial, subject, variant)
             return _Fault(type(unwrapped(error)).__name__)
         except Exception:
             raise SkipCheck(f"forward refuses the points around {variant.description}") from None
         if found.verdict == "pass":
             return None
-        _require_in_domain(trial, subject, variant)
+        require_in_domain(trial, subject, variant)
         if found.verdict == "inconclusive":
             doubts = (r.summary for r in found.results if r.verdict == "inconclusive")
             reason = (found.reason or next(doubts)).splitlines()[0]
@@ -85,22 +80,9 @@ def _fault_at(trial: Trial, variant: Variant) -> _Fault | None:
         outputs, pull_back = subject.record(subject.point)
         grads = pull_back([np.ones_like(output) for output in outputs])
         kind = "shape" if any(isinstance(grad, Misshapen) for grad in grads) else "values"
+        if kind == "values" and variant.seeks_kinks:
+            require_chain_rule(subject, variant)
         return _Fault(kind, [result.verdict for result in found.results].index("fail"))
-
-
-def _require_in_domain(trial: Trial, subject: Subject, variant: Variant) -> None:
-    outputs = subject.forward(subject.point)
-    if not all(np.isfinite(output).all() for output in outputs):
-        raise SkipCheck(f"forward is not finite on {variant.description}")
-    # Rounding often keeps the inverse of a singular matrix finite.
-    with trial.open() as usual:
-        growth = _size(outputs) / (_size(usual.forward(usual.point)) or np.inf)
-        if growth > _EXPLODED and _size(subject.point) <= 10 * _size(usual.point):
-            raise SkipCheck(f"forward is all but infinite on {variant.description}")
-
-
-def _size(arrays: Sequence[Array]) -> float:
-    return max(map(largest, arrays), default=0)
 
 
 def _shrink(trial: Trial, variant: Variant, fault: _Fault) -> Variant:
@@ -141,12 +123,17 @@ def _cuts(arrays: Sequence[Array], shortest: int) -> Iterator[list[Array]]:
                 yield cut
 
 
-def _explain(trial: Trial, variant: Variant, small: Variant) -> Outcome:
+def _explain(trial: Trial, variant: Variant, fault: _Fault) -> Outcome:
     outcome, heading = _diagnose(trial, variant), ":"
+    if is_rounding(trial, outcome):
+        raise SkipCheck(f"on {variant.description} the gradient is lost in rounding")
+    small = _shrink(trial, variant, fault)
     if small is not variant:
         # Too few numbers fit too many patterns, so a diagnosis must hold at the full size too.
         at_small = _diagnose(trial, small)
-        if _blame(at_small) == _blame(outcome):
+        if is_rounding(trial, at_small):
+            small = variant
+        elif _blame(at_small) == _blame(outcome):
             outcome, heading = at_small, ", shrunk to:"
         else:
             heading = ". Shrunk, it still shows at:"

@@ -35,6 +35,8 @@ class Variant(NamedTuple):
     absent: Sequence[int] = ()
     only_output: int | None = None
     training: bool | None = None
+    #: Whether it is made to land on kinks.
+    seeks_kinks: bool = False
 
 
 class Trial:

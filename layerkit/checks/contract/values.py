@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator
+from functools import wraps
 
 import numpy as np
 
 from ...core.arrays import Array
 from ..arguments import signature_of
 from .check import SkipCheck
-from .search import at_each
+from .search import Derive, at_each
 from .trial import Trial, Variant
 
 _OUTPUTS_TRIED = 8
@@ -52,6 +53,14 @@ def _both_ways(trial: Trial, what: str, change: Callable[[Array], Array]) -> Ite
         yield Variant(f"{trial.arguments[free[0]].name} {what}", changed(trial, change, True))
 
 
+def _on_kinks(derive: Derive) -> Derive:
+    @wraps(derive)
+    def marked(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+        return (variant._replace(seeks_kinks=True) for variant in derive(trial, rng))
+
+    return marked
+
+
 @at_each
 def random_parameters(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
     """Draw parameters, and inputs that hold a single value, since ones and zeros hide mistakes."""
@@ -90,6 +99,7 @@ def large_inputs(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
 
 
 @at_each
+@_on_kinks
 def zeros(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
     """Put in a single zero, several, and a whole row of them as padding would."""
 
@@ -111,6 +121,7 @@ def zeros(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
 
 
 @at_each
+@_on_kinks
 def ties(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
     """Make neighbours equal along each axis, and inputs of one shape equal to each other."""
     free = _free(trial)

@@ -102,3 +102,9 @@ def test_an_input_without_axes_follows_the_batch():
 def test_a_matrix_that_is_singular_but_for_rounding_is_skipped():
     for seed in range(4):
         lk.check_layer(right_layers.solve(np.random.default_rng(seed)), seed=seed)
+
+
+def test_a_wrong_tie_inside_a_composite_still_fails():
+    example = twins.max_gives_all_to_each(True, np.random.default_rng(0))
+    report = lk.check_layer(lambda x: 2 * example.layer(x), *example.inputs, raises=False)
+    assert "ties" in [finding.check for finding in report.findings]
