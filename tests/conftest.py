@@ -1,5 +1,9 @@
 import os
 
+# Set before NumPy loads: the workers of a parallel run would fight over BLAS's threads.
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+
 import pytest
 from hypothesis import HealthCheck, settings
 
@@ -23,7 +27,8 @@ def _seeded():
 
 def _forbid_skip(report, may_skip):
     """With LAYERKIT_NO_SKIPS set, a missing PyTorch, JAX or browser is a failure."""
-    if report.skipped and os.environ.get("LAYERKIT_NO_SKIPS") and not may_skip:
+    is_skip = report.skipped and not hasattr(report, "wasxfail")
+    if is_skip and os.environ.get("LAYERKIT_NO_SKIPS") and not may_skip:
         report.outcome = "failed"
     return report
 

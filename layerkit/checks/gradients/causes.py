@@ -16,11 +16,10 @@ from ...core.arrays import Array
 from . import kinks
 from .inquiry import Conviction, Outcome, Scene, is_settled
 from .ladder import QUICK_STEPS, Ladder, full_steps
-from .limits import WEAKEST_PASS
 from .locate import Fault, Locator
 from .probe import Probe
 from .staircases import Surveyor
-from .trials import Court, along
+from .trials import Court, Trial, along
 
 #: Takes a probe and an upstream gradient, and returns the corrected gradient.
 Correction = Callable[[Probe, Array], Array]
@@ -96,7 +95,8 @@ class _Detective:
                 yield Guess("sign")
             yield from self._swapped()
             if not gradient.any():
-                yield Guess("missing")
+                if not any(scene.gradients[i].any() for scene, _ in self._courts):
+                    yield Guess("missing")
                 return
             yield from self._scale()
             yield from self._transposed()
@@ -119,9 +119,16 @@ class _Detective:
             found.append((scene, court))
         return found
 
+    @cached_property
+    def _trials(self) -> list[Trial]:
+        return [
+            trial
+            for scene, court in self._courts
+            for trial in court.trials(scene.probe.gradients, scene.probe.live, scene.rng)
+        ]
+
     def _fits(self, correction: Correction) -> bool:
-        trial = self.conviction.trial
-        if trial is None or trial.allowed > WEAKEST_PASS * trial.error:
+        if not any(trial.error > 2 * trial.allowed for trial in self._trials):
             return False  # the error is barely out of the noise, so that anything would fit
         for scene, court in self._courts:
 
@@ -146,9 +153,10 @@ class _Detective:
                 yield Guess("swapped", {"other": other})
 
     def _scale(self) -> Iterator[Guess]:
-        court, i = self._courts[0][1], self.position
-        held = court.trials(self.probe.gradients, self.probe.live, self.scene.rng)
-        aligned = [trial for trial in held if trial.aligned and abs(trial.measured) > trial.allowed]
+        i = self.position
+        aligned = [
+            trial for trial in self._trials if trial.aligned and abs(trial.measured) > trial.allowed
+        ]
         if aligned:
             best = min(aligned, key=lambda trial: trial.allowed / abs(trial.measured))
             ratio = best.claimed / best.measured

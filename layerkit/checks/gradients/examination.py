@@ -87,9 +87,9 @@ def _inquire(scene: Scene, positions: list[int] | None = None) -> dict[int, Outc
         if inquiries[position].outcome.conviction and precisions[position] < scene.precision:
             inquiries[position] = Inquiry(scene, position)
             inquiries[position].run()
-    _check_ties_across_inputs(scene, inquiries)
     outcomes = {position: inquiry.outcome for position, inquiry in inquiries.items()}
     _check_nearby(scene, outcomes)
+    _check_ties_across_inputs(scene, inquiries)
     return outcomes
 
 

@@ -7,7 +7,7 @@ convicts only when rounding, a kink and a second measurement have all failed to 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
@@ -74,6 +74,17 @@ class Scene:
         self.gradients = probe.gradients(self.upstream)
         self._jitters: dict[tuple[float, bool], list[Probe]] = {}
 
+    @cached_property
+    def has_ties(self) -> bool:
+        """Whether some elements of the point, among the first of each array, are equal or zero."""
+        values = np.concatenate([[0.0], *(c.x.reshape(-1)[:SMALL] for c in self.compasses)])
+        return bool(np.unique(values).size < values.size)
+
+    @cached_property
+    def smooth_outputs(self) -> Array:
+        """Which outputs surely have no kink at the point."""
+        return kinks.smooth_outputs(self.compasses)
+
     def key(self) -> int:
         """Draw the key that makes a direction depend on the values alone."""
         return int(self.rng.integers(2**63))
@@ -125,6 +136,8 @@ class Inquiry:
         if self._inside is not None:
             outcome.kinked = True
             self._try(self._inside, uniform=True)
+        if outcome.rounded and compass.x.size > SMALL:
+            outcome.kinked = False  # each further look would cost a whole ladder of a large layer
         if briefly:
             return outcome
         if outcome.kinked and compass.has_zeros:
@@ -136,10 +149,11 @@ class Inquiry:
         is_affordable = compass.x.size <= SMALL or not compass.has_zeros
         if outcome.resolution > _SHARP and is_affordable and self.probe.values.size < gradient.size:
             self._try(compass.along(np.sign(np.nan_to_num(gradient))))  # all terms add up
-        if outcome.element_resolution > WEAKEST_PASS / 8 and gradient.any() and is_affordable:
+        is_noisy = gradient.any() or outcome.rounded
+        if outcome.element_resolution > WEAKEST_PASS / 8 and is_noisy and is_affordable:
             # Single elements drown in the others' noise. Those said not to matter move alone,
             # and as far as they can without reaching zero.
-            self._try(3 * compass.along(gradient == 0), credit=False)
+            self._try(3 * compass.along(np.sign(compass.x) * (gradient == 0)), credit=False)
         return outcome
 
     def _try(self, movement: Array, *, uniform: bool = False, credit: bool = True) -> None:
@@ -242,9 +256,17 @@ class Inquiry:
         stair = court.reading.stair
         # Over a stair's width the gradient changes smoothly too, so a wide margin would hide much.
         size, margin = (2 * stair, 0.5) if stair else (kinks.JITTER, 2.0)
-        return kinks.spans(
-            self.scene.jitters(size, uniform=uniform), trial, court.direction, margin
-        )
+        jitters = self.scene.jitters(size, uniform=uniform)
+        is_spanned = kinks.spans(jitters, trial, court.direction, margin)
+        if not is_spanned and uniform and self.scene.has_ties:
+            # Where many ways meet, a few jitters may miss the side that backward has taken.
+            more = kinks.jittered(self.scene.compasses, size, uniform=True, pairs=kinks.MANY_PAIRS)
+            is_spanned = kinks.spans([*jitters, *more], trial, court.direction, margin)
+        if not is_spanned or stair or self.compass.x.size > SMALL:
+            return is_spanned
+        # A backward may also jump where forward is smooth, as one with a guarded division does.
+        smooth = court.hold(self.probe.gradients, trial.upstream * self.scene.smooth_outputs)
+        return smooth.error <= max(smooth.allowed, smooth.magnitude * HALF_PRECISION)
 
     def _measured_again(self, court: Court) -> Court:
         ladder = Ladder(self.probe, court.direction, full_steps(self.scene.rng))
@@ -280,7 +302,7 @@ class Inquiry:
             # To matter, a slope is a fair share of 1, or else moves the output by that of itself.
             largest = self.probe.sizes.max()
             is_still = ladder.flat.all() or not largest or bound < PRECISION * reach
-            if bound <= WEAKEST_PASS * (reach if is_still else min(reach, largest)):
+            if bound <= WEAKEST_PASS / 4 * (reach if is_still else min(reach, largest)):
                 self.outcome.zero_within = bound / reach
 
     def _check_finite(self) -> None:

@@ -6,6 +6,7 @@ tiny jitters of the point.
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -20,10 +21,12 @@ from .trials import Court, Trial, along
 JITTER = 2.0**-38
 #: Pairs of opposite jitters. One pair already sees both sides of every simple kink.
 _PAIRS = 4
-#: Before a verdict rests on having seen just two gradients, this many more pairs look for a third.
-_CONFIRMING_PAIRS = 16
+#: Before a verdict rests on not having seen a gradient, this many more pairs look for it.
+MANY_PAIRS = 16
 #: Slopes that differ by less than this share of a kink's gap count as the same.
 _SAME = 1e-3
+#: One of three tied elements is the median of this many directions once in 60,000 times.
+_DIRECTIONS = 11
 
 
 def jittered(
@@ -58,18 +61,34 @@ def spans(jitters: Sequence[Probe], trial: Trial, direction: Direction, margin: 
 def blur_explains(probe: Probe, court: Court, trial: Trial) -> bool:
     """Say whether kinks within the measuring step account for the error.
 
-    The measurement is the mean slope over the step. If backward's own mean over it moves toward
-    the measurement, the step was too coarse to judge the point.
+    The measurement is the mean slope over the step. If backward's own mean over it moves about
+    as far as the error, the step was too coarse to judge the point.
     """
     trial = court.narrowed(probe.gradients, trial)
     step = float(np.median(court.reading.step[trial.upstream != 0]))
-    for reach in (step / 2, step, 2 * step):
+    means = []
+    for reach in (JITTER, step / 2, step, 2 * step):
         ends = [probe.at(probe.moved(court.direction, side * reach)) for side in (1, -1)]
         claims = [along(end.gradients(trial.upstream), court.direction)[0] for end in ends if end]
-        shift = sum(claims) / 2 - trial.claimed
-        if len(claims) == 2 and shift / (trial.measured - trial.claimed) > 1 / 2:
-            return True
-    return False
+        means.append(sum(claims) / 2 if len(claims) == 2 else np.nan)
+    shifts = np.array(means[1:]) - means[0]  # what happens at the point itself is no blur
+    # Smooth curvature shifts it by the square of the reach, which the ladder has taken out too.
+    return any(abs(4 * near - far) / 3 > trial.error / 2 for near, far in pairwise(shifts))
+
+
+def smooth_outputs(compasses: Sequence[Compass]) -> Array:
+    """Find the outputs that forward alone shows to have no kink at the point.
+
+    Their slopes are the same on both sides, and add up over directions. A tied median passes the
+    first test, and the second only if one element stays in the middle for every direction.
+    """
+    probe = compasses[0].probe
+    parts = [{c.position: c.anywhere(uniform=True) for c in compasses} for _ in range(_DIRECTIONS)]
+    whole = {c.position: -sum(part[c.position] for part in parts) for c in compasses}
+    readings = [Ladder(probe, d, QUICK_STEPS / 16).read_pair() for d in (*parts, whole)]  # type: ignore[arg-type]
+    allowed = _SAME * sum(np.abs(reading.slope) for reading in readings) / _DIRECTIONS
+    doubt = np.max([reading.uncertainty for reading in readings], axis=0)
+    return np.asarray(np.abs(sum(reading.slope for reading in readings)) + doubt < allowed)
 
 
 @dataclass(frozen=True)
@@ -109,7 +128,7 @@ def find_overshoot(
             claimed = probe.gradients(upstream)[position].flat[index]
             sides = np.array([slope - gap, slope + gap])
             if _excess(claimed, sides) > 0:
-                others = [*jitters, *more(_CONFIRMING_PAIRS)]
+                others = [*jitters, *more(MANY_PAIRS)]
                 seen = [other.gradients(upstream)[position].flat[index] for other in others]
                 if _excess(claimed, np.append(sides, seen)) > 0:
                     noise = probe.spacing[output] / (unit * reading.step[output])

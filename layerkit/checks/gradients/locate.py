@@ -33,6 +33,8 @@ class Fault:
     #: In a large array, the region that holds all wrong elements.
     box: Box | None = None
     count: int = 0
+    #: The largest element of the upstream gradient, if the usual one did not show the fault.
+    upstream_size: float | None = None
     is_estimate: bool = False
     evidence: Evidence | None = None
 
@@ -80,6 +82,8 @@ class Locator:
             else:
                 self._survey(fault, upstream, box, first)
             if fault.wrong:
+                if upstream is not self.scene.upstream:
+                    fault.upstream_size = float(np.abs(upstream).max())
                 fault.evidence = self._evidence(fault, upstream)
                 break
         return fault
@@ -141,7 +145,7 @@ class Locator:
         lengths = [len(axis) for axis in box]
         total = int(np.prod(lengths))
         fault.is_estimate = total > 2 * _SAMPLE
-        places = (
+        places: Array = (
             np.arange(total)
             if not fault.is_estimate
             else self.scene.rng.choice(total, _SAMPLE, replace=False)
@@ -209,14 +213,15 @@ class Locator:
     def _evidence(self, fault: Fault, upstream: Array) -> Evidence:
         worst = fault.wrong[0]
         width = self.shape[-1] if self.shape else 1
-        places = np.arange(fault.backward.size).reshape(-1, width)
+        places: Array = np.arange(fault.backward.size).reshape(-1, width)
         top = left = 0
         if places.size > _ALL:
             top, left = max(0, worst // width - 1), max(0, worst % width - 2)
             places = places[top : top + 3, left : left + 5]
         window = Fault(fault.backward, dict(fault.measured))
-        self._measure(window, upstream, places.reshape(-1).tolist())
-        measured = [window.measured.get(index, (np.nan,))[0] for index in places.flat]
+        indices = places.reshape(-1).tolist()
+        self._measure(window, upstream, indices)
+        measured = [window.measured.get(index, (np.nan,))[0] for index in indices]
 
         movement, used = self._movement(worst), upstream != 0
         unit = float(movement.flat[worst])

@@ -48,7 +48,7 @@ class Surveyor:
         # A sum such as 1 + erf(x) rounds at the size of its terms, however small the result.
         hidden = EPSILON * max(1.0, probe.sizes.max())
         onsets = _find_onsets(ladder, probe.spacing)
-        noise = probe.spacing + hidden * ladder.flat
+        noise = probe.spacing + np.maximum(hidden, _short_spacing(probe)) * ladder.flat
         found = [sharp := ladder.read(noise)]
         lost = onsets.height * (onsets.height < 16 * hidden)
         slack = (lost / ladder.steps[onsets.rung - 1]).max(axis=0)
@@ -79,13 +79,18 @@ class Surveyor:
         later = onsets.rung.max(axis=0)
         height = onsets.height.max(axis=0)
         stepped = later < np.searchsorted(steps, 2 * _WIDEST)
+        if not stepped.any() and not nested and _short_spacing(ladder.probe).any():
+            # An output that barely responds stays on one stair of a short float for long.
+            later = onsets.rung.min(axis=0)
+            stepped = (later < len(steps)) & (height <= 2 * _short_spacing(ladder.probe))
         if not stepped.any():
             return None
         candidates = np.flatnonzero(stepped)
         candidates = candidates[np.argsort(later[candidates], kind="stable")]
         middle = candidates[len(candidates) // 2]
         if nested or not self._jump:
-            jump = _jump(ladder, middle, onsets.rung[0, middle])
+            side = int(onsets.rung[:, middle].argmin())
+            jump = _jump(ladder, middle, side, onsets.rung[side, middle])
             if not jump:
                 return None
             self._jump = self._jump or jump
@@ -110,7 +115,9 @@ def _find_onsets(ladder: Ladder, noise: Array) -> _Onsets:
         before = np.maximum.accumulate(bend, axis=1)[:, :-1]
         # A smooth bend grows with the square of the step, or at an inflection with its cube.
         expected = np.maximum(before * ratio[1:] ** 3, 8 * ratio[1:] * noise[block])
-        abrupt = bend[:, 1:] > 2 * expected
+        # An exponential outgrows that too, but only once it has bent a good deal.
+        was_straight = before <= np.abs(rises[:, 1:-1]) / 8 + 8 * ratio[:-1] * noise[block]
+        abrupt = (bend[:, 1:] > 2 * expected) & was_straight
         first = abrupt.argmax(axis=1)[:, None]
         found = abrupt.any(axis=1)
         rung[:, block] = np.where(found, first[:, 0] + 2, len(steps))
@@ -119,21 +126,32 @@ def _find_onsets(ladder: Ladder, noise: Array) -> _Onsets:
     return _Onsets(rung, height / np.sqrt(np.append(ratio, [1.0, 1.0])[rung - 1] / 2).clip(1))
 
 
-def _jump(ladder: Ladder, output: int, rung: int) -> float:
+def _jump(ladder: Ladder, output: int, side: int, rung: int) -> float:
     """Bisect the bend below ``rung`` and return the jump in it; 0 for a kink, which vanishes."""
     low, high = ladder.steps[rung - 1 : rung + 1].tolist()
-    slope = ladder.rises[0, rung - 1, output] / low
-    at_low, at_high = 0.0, ladder.rises[0, rung, output] - slope * high
+    sign = (1, -1)[side]
+    slope = ladder.rises[side, rung - 1, output] / low
+    at_low, at_high = 0.0, ladder.rises[side, rung, output] - slope * high
     whole = abs(at_high)
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
-        at_middle = ladder.probe.change(ladder.direction, middle)[output] - slope * middle
+        rise = sign * ladder.probe.change(ladder.direction, sign * middle)[output]
+        at_middle = rise - slope * middle
         if abs(at_middle - at_low) >= abs(at_high - at_middle):
             high, at_high = middle, at_middle
         else:
             low, at_low = middle, at_middle
     jump = float(abs(at_high - at_low))
     return jump if jump > whole * 2.0 ** (-_HALVINGS / 2) else 0.0
+
+
+def _short_spacing(probe: Probe) -> Array:
+    """Return each output's spacing in the shortest float that holds them all; 0 if none does."""
+    fractions, exponents = np.frexp(probe.sizes)
+    for bits in reversed(_FORMATS):
+        if not (fractions * 2.0**bits % 1).any():
+            return np.asarray(np.ldexp(np.sign(fractions), exponents - bits))
+    return np.zeros(probe.sizes.shape)
 
 
 def _is_faint(probe: Probe, noise: Array) -> bool:

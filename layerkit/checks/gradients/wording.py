@@ -29,7 +29,7 @@ _CAUSES = {
         "it does not multiply by grad_outputs.",
     ),
     "not-linear": (
-        "Backward is not linear in grad_outputs: scaling, negating or adding them changes its answer.",
+        "Backward is not linear in grad_outputs: it fails when they are scaled, negated or added.",
         "abs, max, clipping or a condition applied to grad_outputs.",
     ),
     "overwrite-not-accumulate": (
@@ -37,7 +37,7 @@ _CAUSES = {
         "`gx[index] = gy`, or += with repeated indices; use np.add.at, or += slice by slice.",
     ),
     "invalid-subgradient": (
-        "Forward has a kink or tie here. Backward is right around it, but on it is no mixture of those.",
+        "Forward has a kink or tie here, and backward gives no mixture of the slopes around it.",
         "a slope outside the two sides', or tied elements whose shares do not add up to one.",
     ),
 }
@@ -45,6 +45,8 @@ _CAUSES = {
 
 def short(value: float) -> str:
     """Write an order of magnitude, such as ``2e-10`` or ``0.03``."""
+    if 1 <= value < 1000:
+        return f"{float(f'{value:.1g}'):.0f}"
     return f"{value:.1g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
@@ -130,7 +132,7 @@ def _element(name: str, index: int, shape: tuple[int, ...]) -> str:
 def _compared(claimed: float, measured: float, error: float) -> str:
     """Write both values with enough digits to tell them apart."""
     digits = next((n for n in range(3, 12) if f"{claimed:.{n}g}" != f"{measured:.{n}g}"), 11) + 1
-    return f"backward {claimed:.{digits}g}, measured {measured:.{digits}g} ± {short(error)}"
+    return f"backward {claimed + 0.0:.{digits}g}, measured {measured + 0.0:.{digits}g} ± {short(error)}"
 
 
 def _worst(name: str, diagnosis: Diagnosis) -> str:
@@ -159,12 +161,15 @@ def _worst(name: str, diagnosis: Diagnosis) -> str:
     trial = conviction.court.narrowed(conviction.scene.probe.gradients, conviction.trial)
     movement = conviction.court.direction[diagnosis.position]
     terms = np.abs(conviction.scene.probe.gradients(trial.upstream)[diagnosis.position] * movement)
-    values = _compared(trial.claimed, trial.measured, trial.allowed / DEVIATIONS)
+    largest_move = np.abs(movement.flat[terms.argmax()] if terms.any() else movement).max() or 1.0
+    unit = np.abs(trial.upstream).max() * largest_move  # so that the numbers read as slopes
+    values = _compared(
+        trial.claimed / unit, trial.measured / unit, trial.allowed / DEVIATIONS / unit
+    )
     if not terms.any():
         return f"with its elements moved together: {values}"
     largest = _element(name, int(terms.argmax()), shape)
-    count = np.count_nonzero(terms)
-    return f"{count} of {size} elements moved together, such as {largest}: {values}"
+    return f"with {largest} and others moved together: {values}"
 
 
 def _where(name: str, fault: Fault) -> Iterator[str]:
@@ -181,12 +186,12 @@ def _where(name: str, fault: Fault) -> Iterator[str]:
     if narrowed:
         region = ", ".join(_places(places, n) for places, n in zip(used, shape, strict=True))
         note = _kind_of_region(narrowed[0], used[narrowed[0]], shape) if len(narrowed) == 1 else ""
-        yield f"All wrong elements lie in {name}[{region}]{note}."
+        yield f"The wrong ones found lie in {name}[{region}]{note}."
     elif len(shape) > 1 and min(shape[-2:]) > 3 and on_border.all() and fault.box is None:
-        yield "All wrong elements lie on the border of the last two axes."
+        yield "The wrong ones found lie on the border of the last two axes."
     else:
         some = ", ".join(_element(name, index, shape) for index in sorted(fault.wrong)[:3])
-        yield f"The wrong elements are scattered: {some}{', ...' if fault.count > 3 else '.'}"
+        yield f"The wrong ones include {some}{', ...' if fault.count > 3 else '.'}"
 
 
 def _places(places: list[int], length: int) -> str:
@@ -213,12 +218,14 @@ def _kind_of_region(axis: int, places: list[int], shape: tuple[int, ...]) -> str
 
 def _circumstances(diagnosis: Diagnosis) -> Iterator[str]:
     here, origin = diagnosis.conviction.scene.probe, diagnosis.origin.probe
+    if (size := diagnosis.fault.upstream_size) and not 1 / 4 < size < 4:
+        yield f"These values are for an upstream gradient of size {short(size)}."
     if len(diagnosis.through) == 1:
-        yield f"Only the part that comes from float output {diagnosis.through[0]} is wrong."
+        yield f"Only the part that comes through output {diagnosis.through[0]} (counting floats) is wrong."
     if here.dtypes is not None and origin.dtypes is None:
         yield f"It is right in float64, and wrong only in {here.dtypes[diagnosis.position]}."
     elif here is not origin:
-        yield "A kink or noise hides this at the point given; it shows a few percent away."
+        yield "These values are from a point a few percent away; at the point given they were unclear."
 
 
 def _explained(guess: Guess, probe: Probe) -> list[str]:

@@ -1,4 +1,4 @@
-"""Model-written cases for what `gradient_cases` leaves out: short floats, stairs, edges and ties."""
+"""Model-written cases beyond `gradient_cases`: short floats, stairs, edges and ties."""
 
 import math
 
@@ -208,6 +208,26 @@ for length in (5, 41):
     )
     add(altered(median, "doubled", "tie", (0,), lambda d: 2 * d))
 add(at(tied_sort, "sort_tiny", "tie", normal((3, 9), scale=1e-20)))
+
+
+def half_zeros(rng):
+    return (rng.standard_normal((3, 7)) * (rng.random((3, 7)) < 0.5),)
+
+
+add(at(tied_sort, "sort_half_zeros", "tie", half_zeros))
+add(
+    layer(
+        "clip_to_a_point",
+        "tie",
+        given([0, 1], [0, -1], [0, 2]),
+        np.clip,
+        lambda x, a, b, g: (
+            g * (a <= x) * (x <= b),
+            g * (x < a) * (a < b),
+            g * (np.fmax(x, a) > b),
+        ),
+    )
+)
 
 
 def network(x, u, v, w):
@@ -444,3 +464,12 @@ def own_epsilon(x):
 
 small = normal((3, 4), scale=1e-4, dtype=np.float32)
 add(layer("own_epsilon", "dtype", small, own_epsilon, lambda x, g: g * x / own_epsilon(x)))
+add(
+    layer(
+        "shift_rounded_backward",
+        "rounding",
+        normal((3, 5), (3, 1)),
+        lambda x, shift: softmax(x + shift),
+        lambda x, shift, g: (d := softmax_grad(single(x), single(g)), d.sum(1, keepdims=True)),
+    )
+)

@@ -1,0 +1,40 @@
+"""The verdict, the blame and the cause on every case."""
+
+import pytest
+
+from tests import gradient_cases
+from tests.checks.gradients import fresh_cases, hard_cases
+from tests.checks.gradients.judged import causes, is_judged_well, report_on
+
+CASES = [*gradient_cases.CASES, *hard_cases.CASES, *fresh_cases.CASES]
+#: The limits that docs/method.md lists. Strict, so that mending one fails until it is removed.
+KNOWN_LIMITS = {
+    "group_lasso_ones_at_zero": "each coordinate alone is a valid subgradient",
+    "selective_scan_exploding_last_step_skipped": "the error is below the outputs' rounding",
+    "triplet_on_margin_pulls_negative": "an input that is wrong beside the kink is blamed too",
+    "top_eigenvalue_both_vectors": "it fails, but no cause is named",
+}
+CAUSES = {
+    *("sign", "scale", "transposed", "swapped", "missing", "nan", "shape"),
+    *("ignores-grad-output", "overwrite-not-accumulate", "not-linear", "invalid-subgradient"),
+}
+#: Mistakes that none of the causes describes.
+NAMELESS = {"missing-term", "wrong-axis", "wrong-index", "unflipped", "dropped-output", "spurious"}
+
+
+def marked(case):
+    reason = KNOWN_LIMITS.get(case.name)
+    marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
+    return pytest.param(case, id=case.name, marks=marks)
+
+
+@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
+@pytest.mark.parametrize("case", [marked(case) for case in CASES])
+def test_a_case_is_judged_well(case, seed):
+    report = report_on(case, seed)
+    assert is_judged_well(case, report), str(report)
+    if case.wrong and case.kind in CAUSES:
+        assert causes(report) == {case.kind}, str(report)
+    elif case.kind in NAMELESS:
+        assert not causes(report), str(report)
+    assert len(str(report).splitlines()) <= 15 * max(1, len(case.wrong))
