@@ -22,6 +22,8 @@ from .trials import Court, Trial
 
 #: Errors of 1e-5 must show, so a result that is weaker than a fifth of that is followed up.
 _SHARP = 2e-6
+#: Whole ladders for one large input; with their trials they stay within 150 calls of forward.
+_LADDERS = 3
 
 
 @dataclass(frozen=True)
@@ -122,7 +124,8 @@ class Inquiry:
         self.compass = scene.compasses[position]
         self.outcome = Outcome()
         self.surveyor = Surveyor()
-        self._needs_ladder = False
+        self._needs_ladder = self._follows_kink = False
+        self._ladders = 0
         self._inside: Array | None = None
 
     def run(self, *, briefly: bool = False) -> Outcome:
@@ -136,8 +139,9 @@ class Inquiry:
         if self._inside is not None:
             outcome.kinked = True
             self._try(self._inside, uniform=True)
-        if outcome.rounded and compass.x.size > SMALL:
-            outcome.kinked = False  # each further look would cost a whole ladder of a large layer
+        if not self._can_afford(2):  # a kink costs a ladder nearby, and as much again in jitters
+            outcome.kinked = False
+        self._follows_kink = outcome.kinked
         if briefly:
             return outcome
         if outcome.kinked and compass.has_zeros:
@@ -146,15 +150,19 @@ class Inquiry:
         if outcome.kinked:
             self._check_simple_kinks()
         gradient = scene.gradients[self.position]
-        is_affordable = compass.x.size <= SMALL or not compass.has_zeros
-        if outcome.resolution > _SHARP and is_affordable and self.probe.values.size < gradient.size:
+        is_reduced = self.probe.values.size < gradient.size
+        if outcome.resolution > _SHARP and is_reduced and self._can_afford(1):
             self._try(compass.along(np.sign(np.nan_to_num(gradient))))  # all terms add up
         is_noisy = gradient.any() or outcome.rounded
-        if outcome.element_resolution > WEAKEST_PASS / 8 and is_noisy and is_affordable:
+        if outcome.element_resolution > WEAKEST_PASS / 8 and is_noisy and self._can_afford(1):
             # Single elements drown in the others' noise. Those said not to matter move alone,
             # and as far as they can without reaching zero.
             self._try(3 * compass.along(np.sign(compass.x) * (gradient == 0)), credit=False)
         return outcome
+
+    def _can_afford(self, ladders: int) -> bool:
+        spent = self._ladders + 2 * self._follows_kink
+        return self.compass.x.size <= SMALL or spent + ladders <= _LADDERS
 
     def _try(self, movement: Array, *, uniform: bool = False, credit: bool = True) -> None:
         if self.outcome.conviction is None and movement.any():
@@ -181,6 +189,7 @@ class Inquiry:
                     if credit and not only_if_suspect:
                         self._credit(court, held)
                     return
+        self._ladders += 1
         ladder = Ladder(self.probe, direction, full_steps(self.scene.rng))
         if ladder.on_edge and self.compass.inward is None:
             self._inside = self.compass.find_edges()
