@@ -58,7 +58,7 @@ def build(layer: Any, make: Examples | None, seed: int, draws: int) -> list[Exam
 def _from_signature(layer: Any, rng: np.random.Generator, seed: int) -> Example:
     signature = signature_of(layer)
     if signature is None:
-        raise NoExamplesError(f"it has no examples and no signature\n{_lines_to_add(layer)}")
+        raise NoExamplesError(f"there is nothing to make inputs from\n{_lines_to_add(layer)}")
     if isinstance(layer, type) and needs_arguments(layer):
         raise NoExamplesError(
             f"it has no examples, and its constructor needs arguments\n{_lines_to_add(layer)}"
@@ -120,13 +120,18 @@ def _draw(spec: Input, sizes: Sizes, bounds: Any, dtype: Any, rng: np.random.Gen
 
 def _lines_to_add(layer: Any) -> str:
     name, data = layer_name(layer), "rng.standard_normal((4, 3))"
-    if not isinstance(layer, type):
+    if inspect.isfunction(layer) and name.isidentifier():
         return (
-            f"Pass inputs, as in lk.check_layer(layer, x), or register it with examples=:\n"
+            f"Pass inputs, as in lk.check_layer({name}, x), or register it with examples=:\n"
             f"    def examples(rng):\n        yield lk.Example({name}, {data})"
         )
+    if not isinstance(layer, type):
+        return "Pass inputs, as in lk.check_layer(layer, x), or a class that has examples."
+    # Another framework's class may be called as it is, as its static methods show.
+    is_static = isinstance(inspect.getattr_static(layer, "forward", None), staticmethod)
+    instance = "cls" if is_static else "cls(...)" if needs_arguments(layer) else "cls()"
     return (
         f"Add this to {name}, with arguments and inputs that suit it:\n"
         "    @classmethod\n    def examples(cls, rng):\n"
-        f"        yield lk.Example(cls({'...' * needs_arguments(layer)}), {data})"
+        f"        yield lk.Example({instance}, {data})"
     )

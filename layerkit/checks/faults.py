@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import inspect
 import os
+import sys
 import traceback
 from pathlib import Path
+from types import FrameType
 from typing import Any
 
 from ..errors import LayerkitError, WriteError
@@ -49,18 +51,12 @@ def brief(error: BaseException) -> str:
 
 
 def own_frames(error: BaseException) -> list[str]:
-    """Return the last lines of the traceback, without layerkit's and those marked hidden."""
+    """Return the last lines of the traceback, without layerkit's, Python's and hidden ones."""
     error = unwrapped(error)
     if isinstance(error, WriteError) and error.__cause__:
         error = error.__cause__
     steps = traceback.walk_tb(error.__traceback__)
-    shown = (step for step in steps if not step[0].f_globals.get("__tracebackhide__"))
-    frames = [
-        frame
-        for frame in traceback.StackSummary.extract(shown)
-        if not frame.filename.startswith((_KIT, "<frozen"))
-        and Path(frame.filename).name != "contextlib.py"
-    ]
+    frames = traceback.StackSummary.extract(step for step in steps if not _is_hidden(step[0]))
     if len(frames) > _FRAMES_SHOWN:  # the first is the layer's, however deep a library goes
         frames[1 : 1 - _FRAMES_SHOWN] = []
     lines = []
@@ -68,6 +64,12 @@ def own_frames(error: BaseException) -> list[str]:
         lines.append(f"{place(frame.filename, frame.lineno)} in {frame.name}")
         lines += [f"    {frame.line}"] if frame.line else []
     return lines
+
+
+def _is_hidden(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    is_machinery = package == "layerkit" or package in sys.stdlib_module_names
+    return is_machinery or bool(frame.f_globals.get("__tracebackhide__"))
 
 
 def raised(check: str, error: BaseException, *notes: str) -> Outcome:

@@ -52,6 +52,7 @@ def undisturbed(layer: Any, seed: int) -> Iterator[Snapshot]:
     """Let a block run ``layer`` quietly and repeatably, and then leave all as it was found."""
     found = Snapshot(layer)
     try:
+        found.cut_history()
         for parameter in found.parameters.values():
             if parameter.initialized:  # a write into the original would spoil the caller's graphs
                 parameter.data = parameter.data.copy("K")
@@ -141,7 +142,7 @@ class _Draws:
 class Fields:
     """What a Variable points at. A lazy parameter has no ``data`` yet."""
 
-    _NAMES = ("data", "grad", "_requires_grad", "_plan")
+    _NAMES = ("data", "grad", "_requires_grad", "_node", "_plan")
 
     def __init__(self, variable: Variable) -> None:
         self.variable, self.saved = variable, self._read(variable)
@@ -196,6 +197,12 @@ class Snapshot:
     def parameters(self) -> dict[str, Parameter]:
         """The Variables that are Parameters."""
         return {name: v for name, v in self.variables.items() if isinstance(v, Parameter)}
+
+    def cut_history(self) -> None:
+        """Make constants of the computed Variables, such as a hidden state from earlier calls."""
+        for variable in self.variables.values():
+            if variable._node is not None:
+                variable.requires_grad = False
 
     def parameter_values(self) -> dict[str, Array]:
         """Return a copy of each parameter that has values."""

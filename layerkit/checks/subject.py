@@ -91,7 +91,8 @@ class Subject:
         later = Snapshot(self.layer)
         after = later.parameter_values()
         if after.keys() != before.keys() or not all(same_bytes(after[n], before[n]) for n in after):
-            state = later  # the first call made or set parameters, so go on from there
+            later.cut_history()  # the first call made or set parameters, so go on from there
+            state = Snapshot(self.layer)
             first = self._first_call()
         self._dirty = state.dirty()
         for slot in self._dirty:

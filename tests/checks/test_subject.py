@@ -173,3 +173,22 @@ def test_a_surrogate_stands_in_inside_a_composite(slope, verdict):
     quantize = function(lambda _, x: np.round(x), lambda _, x, gy: gy * slope)
     type(quantize).surrogate_forward = lambda _, inputs: inputs[0]
     assert lk.check_gradients(lambda x: quantize(x) ** 3, X, raises=False).verdict == verdict
+
+
+@pytest.mark.parametrize("in_size", [3, None])
+def test_a_hidden_state_from_earlier_calls_is_a_constant(in_size):
+    class Recurrent(lk.Link):
+        def __init__(self):
+            self.step, self.state = L.Linear(in_size, 3), 0
+
+        def forward(self, x):
+            self.state = F.tanh(self.step(x) + self.state)
+            return self.state
+
+    link = Recurrent()
+    lk.check_gradients(link, X)
+    state = link(X)
+    lk.check_gradients(link, X)
+    assert link.state is state
+    state.sum().backward()
+    assert link.step.weight.grad is not None
