@@ -12,6 +12,7 @@ import layerkit as lk
 
 from ._call import call
 from ._tensors import as_array, as_tensor, is_shareable
+from ._threads import shorten_blas_spinning
 
 # During a call a link holds its module's tensors, so threads take turns.
 _calling = threading.RLock()
@@ -31,6 +32,7 @@ def to_torch(layer: Any) -> Any:
         For a link, an ``nn.Module`` with its parameters and buffers under the same names and on
         the same memory. For the others, a function of tensors.
     """
+    shorten_blas_spinning()
     if isinstance(layer, lk.Link):
         return _mirror(layer)
     if isinstance(layer, type) and issubclass(layer, lk.Function):
@@ -99,7 +101,7 @@ class LinkModule(nn.Module):
     def _lending_state(self) -> Iterator[None]:
         """Give the link this module's mode and buffers, and keep what it does to the buffers."""
         link = self._link
-        own = dict(link.named_buffers(recurse=False))
+        own = dict(link.named_buffers(recurse=False)) if self._buffers else {}
         tensors = {name: tensor for name in own if (tensor := self._buffers.get(name)) is not None}
         lent = {name: as_array(tensor) for name, tensor in tensors.items()}
         vars(link).update(lent)
@@ -189,7 +191,9 @@ def _register(module: nn.Module, name: str, twin: Any, persistent: bool) -> None
 def _member(value: Any, path: str) -> Any:
     """Follow a dotted name through modules, links and containers; None if it leads nowhere."""
     for name in filter(None, path.split(".")):
-        if isinstance(value, Mapping):
+        if isinstance(value, nn.Module):
+            value = getattr(value, name, None)
+        elif isinstance(value, Mapping):
             items = {str(key): item for key, item in value.items()}
             value = items[name] if name in items else getattr(value, name, None)
         elif isinstance(value, Sequence) and name.isdecimal():

@@ -1,25 +1,55 @@
-"""Keeping PyTorch's threads out of the way of NumPy's.
+"""Keeping the two libraries' thread pools out of each other's way.
 
-After each parallel operation PyTorch's OpenMP threads spin for some milliseconds, in case another
-follows. They do so on the very cores that NumPy's BLAS is about to need.
+After its work each pool spins for milliseconds, in case more follows, on the very cores that the
+other is about to need. Where a library lacks the calls used here, only speed is lost.
 """
 
 import ctypes
+import os
+import threading
 from collections.abc import Iterable
+from typing import Any
 
 import torch
+from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 #: On fewer elements BLAS uses one thread, and waking PyTorch's again would cost more than it saves.
 _LARGE = 2**16
 _OMP_PAUSE_SOFT = 1
-
-try:  # part of OpenMP 5; the lookup finds the runtime that PyTorch is linked to
-    _pause = ctypes.CDLL(torch._C.__file__).omp_pause_resource_all
-except (AttributeError, OSError):
-    _pause = None  # type: ignore[assignment]
+#: OpenBLAS spins for 2 to this power of cycles. 18 still bridges the gap between two products.
+_TIMEOUT_VARIABLE, _TIMEOUT = "OPENBLAS_THREAD_TIMEOUT", "18"
 
 
-def free_the_cores(tensors: Iterable[torch.Tensor]) -> None:
-    """Stop the spinning before NumPy works on ``tensors``. PyTorch resumes by itself."""
-    if _pause is not None and sum(tensor.numel() for tensor in tensors) >= _LARGE:
+def _linked(extension: Any, name: str) -> Any:
+    """Find a C function in the libraries that an extension module is linked to; else None."""
+    try:
+        return ctypes.PyDLL(extension.__file__)[name]
+    except (AttributeError, OSError):
+        return None
+
+
+_pause = _linked(torch._C, "omp_pause_resource_all")
+_timeout, _read_environment, _restart = (
+    _linked(_multiarray_umath, name)
+    for name in ("openblas_thread_timeout", "openblas_read_env", "blas_thread_shutdown_")
+)
+
+
+def pause_torch(tensors: Iterable[torch.Tensor]) -> None:
+    """Stop PyTorch's threads before NumPy works on ``tensors``. They resume by themselves."""
+    if _pause is not None and sum(map(torch.numel, tensors)) >= _LARGE:
         _pause(_OMP_PAUSE_SOFT)
+
+
+def shorten_blas_spinning() -> None:
+    """Give OpenBLAS a short timeout, unless it has one. Its threads read it when they start.
+
+    They are ended as before a ``fork``, which is safe only while no other thread can be using them.
+    """
+    if not (_timeout and _read_environment and _restart) or threading.active_count() > 1:
+        return
+    if not _timeout() and _TIMEOUT_VARIABLE not in os.environ:
+        os.environ[_TIMEOUT_VARIABLE] = _TIMEOUT
+        _read_environment()
+        del os.environ[_TIMEOUT_VARIABLE]
+        _restart()

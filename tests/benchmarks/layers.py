@@ -83,15 +83,20 @@ def linear():
     return L.Linear(1000, 1000, initial_weight=normal(1000, 1000))
 
 
+def summed(layer, x):
+    """End in a sum, as a loss does. In PyTorch that wakes a second pool of threads."""
+    return both_ways(lambda x: layer(x).sum(), x, None, layer.parameters())
+
+
 def linear_in_layerkit():
     import layerkit as lk
 
-    link = linear()
-    return both_ways(link, lk.Variable(normal(100, 1000)), normal(100, 1000), link.parameters())
+    return summed(linear(), lk.Variable(normal(100, 1000)))
 
 
 def linear_wrapped():
+    import torch
+
     from layerkit_torch import to_torch
 
-    module = to_torch(linear())
-    return both_ways(module, *tensors(normal(100, 1000), normal(100, 1000)), module.parameters())
+    return summed(to_torch(linear()), torch.from_numpy(normal(100, 1000)).requires_grad_())
