@@ -128,6 +128,14 @@ def softplus_overflows(broken, rng):
     return lk.Example(function(lambda _, x: np.logaddexp(0, x), backward), floats(rng, 4, 5))
 
 
+@breaks("large-inputs")
+def ignores_its_clip(broken, rng):
+    def backward(self, x, gy):
+        return gy if broken else gy * (abs(x) <= 50)
+
+    return lk.Example(function(lambda _, x: np.clip(x, -50, 50), backward), floats(rng, 4, 5))
+
+
 @breaks("zeros")
 def cumprod_divides(broken, rng):
     def backward(self, x, gy):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -10,13 +11,13 @@ import numpy as np
 from ...core.arrays import Array
 from ..arrays import largest
 from ..gradient_check import is_wrong_alone
-from ..report import Outcome
+from ..replay import stream
 from ..subject import Subject, surrogate
 from .check import SkipCheck
 from .trial import Trial, Variant
 
-#: Against the example's: an output that counts as a pole, and an error that counts as rounding.
-_EXPLODED, _NEGLIGIBLE = 1e12, 1e-11
+#: How many times larger than at the example an output is taken for a pole.
+_EXPLODED = 1e12
 
 
 def require_in_domain(trial: Trial, subject: Subject, variant: Variant) -> None:
@@ -42,26 +43,46 @@ def require_chain_rule(subject: Subject, variant: Variant) -> None:
         )
 
 
-def is_rounding(trial: Trial, outcome: Outcome) -> bool:
-    """Say whether every error is next to nothing, as it is in a saturated tail."""
+def require_material(trial: Trial, subject: Subject, variant: Variant, wrong: list[int]) -> None:
+    """Skip errors that are next to nothing beside the usual gradient, as in a saturated tail."""
     with trial.open() as usual:
-        allowed = _NEGLIGIBLE * _size(_gradients(usual))
-    for finding in outcome.findings:
-        if finding.verdict != "fail":
-            continue
-        if (seen := finding._evidence) is None:
-            return False
-        errors = abs(seen.backward - seen.measured)[~np.isnan(seen.measured)]
-        if not errors.size or not 0 < errors.max() <= allowed:
-            return False
-    return True
+        usual_sizes = dict(zip(usual.leaves, map(largest, _gradients(usual)), strict=True))
+    grads = _gradients(subject)
+    for index in wrong:
+        size = max(usual_sizes.get(subject.leaves[index], 0), largest(grads[index]))
+        if not _smallest_gap(subject, index, grads[index]) <= variant.negligible * size:
+            return
+    raise SkipCheck(f"on {variant.description} the gradient is lost in rounding")
+
+
+def _smallest_gap(subject: Subject, index: int, grad: Array) -> float:
+    """Return how near a central difference comes to ``grad``, along a random direction."""
+    upstream, array = _upstream(subject), subject.point[index]
+    direction = stream(subject.seed, "direction").standard_normal(array.shape)
+
+    def moved(step: float) -> Sequence[Array]:
+        point = list(subject.point)
+        point[index] = np.asarray(array + step * direction, array.dtype)
+        return subject.forward(point)
+
+    gaps = [np.inf]
+    for step in (largest(array) or 1) * np.logspace(-3, -10, 8):
+        with suppress(Exception):  # the step left the layer's domain
+            ends = zip(upstream, moved(step), moved(-step), strict=True)
+            slope = sum(np.vdot(gy, up - down) for gy, up, down in ends) / (2 * step)
+            gaps.append(abs(slope - np.vdot(grad, direction)))
+    return float(np.nanmin(gaps))
+
+
+def _upstream(subject: Subject) -> list[Array]:
+    rng = stream(subject.seed, "upstream")
+    return [np.asarray(rng.standard_normal(y.shape)) for y in subject.forward(subject.point)]
 
 
 def _gradients(subject: Subject) -> list[Any]:
-    outputs, pull_back = subject.record(subject.point)
-    rng = np.random.default_rng(subject.seed)
-    grads = pull_back([np.asarray(rng.standard_normal(output.shape)) for output in outputs])
-    return [grad for grad in grads if isinstance(grad, np.ndarray)]
+    grads = subject.record(subject.point).pull_back(_upstream(subject))
+    pairs = zip(grads, subject.point, strict=True)
+    return [grad if isinstance(grad, np.ndarray) else np.zeros_like(like) for grad, like in pairs]
 
 
 def _size(arrays: Sequence[Array]) -> float:

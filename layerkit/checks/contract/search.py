@@ -18,7 +18,7 @@ from ..report import Outcome
 from ..trace import BackwardError
 from ..wording import IN_PART
 from .check import SkipCheck
-from .excuses import is_rounding, require_chain_rule, require_in_domain
+from .excuses import require_chain_rule, require_in_domain, require_material
 from .trial import Trial, Variant
 
 Derive = Callable[[Trial, np.random.Generator], Iterable[Variant]]
@@ -79,10 +79,13 @@ def _fault_at(trial: Trial, variant: Variant) -> _Fault | None:
             raise SkipCheck(f"cannot judge {variant.description}: {reason}")
         outputs, pull_back = subject.record(subject.point)
         grads = pull_back([np.ones_like(output) for output in outputs])
-        kind = "shape" if any(isinstance(grad, Misshapen) for grad in grads) else "values"
-        if kind == "values" and variant.seeks_kinks:
+        wrong = [i for i, result in enumerate(found.results) if result.verdict == "fail"]
+        if any(isinstance(grad, Misshapen) for grad in grads):
+            return _Fault("shape", wrong[0])
+        require_material(trial, subject, variant, wrong)
+        if variant.seeks_kinks:
             require_chain_rule(subject, variant)
-        return _Fault(kind, [result.verdict for result in found.results].index("fail"))
+        return _Fault("values", wrong[0])
 
 
 def _shrink(trial: Trial, variant: Variant, fault: _Fault) -> Variant:
@@ -125,15 +128,11 @@ def _cuts(arrays: Sequence[Array], shortest: int) -> Iterator[list[Array]]:
 
 def _explain(trial: Trial, variant: Variant, fault: _Fault) -> Outcome:
     outcome, heading = _diagnose(trial, variant), ":"
-    if is_rounding(trial, outcome):
-        raise SkipCheck(f"on {variant.description} the gradient is lost in rounding")
     small = _shrink(trial, variant, fault)
     if small is not variant:
         # Too few numbers fit too many patterns, so a diagnosis must hold at the full size too.
         at_small = _diagnose(trial, small)
-        if is_rounding(trial, at_small):
-            small = variant
-        elif _blame(at_small) == _blame(outcome):
+        if _blame(at_small) == _blame(outcome):
             outcome, heading = at_small, ", shrunk to:"
         else:
             heading = ". Shrunk, it still shows at:"

@@ -37,6 +37,8 @@ class Variant(NamedTuple):
     training: bool | None = None
     #: Whether it is made to land on kinks.
     seeks_kinks: bool = False
+    #: The share of the usual gradient below which an error is put down to rounding.
+    negligible: float = 1e-9
 
 
 class Trial:

@@ -95,7 +95,9 @@ def small_inputs(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
 @at_each
 def large_inputs(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
     """Scale the inputs up to where exponentials overflow and clips take hold."""
-    return _both_ways(trial, "× 1e3", lambda array: array * 1e3)
+    for variant in _both_ways(trial, "× 1e3", lambda array: array * 1e3):
+        # Those mistakes are gross, while products of large inputs magnify a saturated gate's noise.
+        yield variant._replace(negligible=1e-5)
 
 
 @at_each

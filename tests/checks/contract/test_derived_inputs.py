@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
+from layerkit.checks.harness import suite_for
 from tests.checks import right_layers, twins
 
 
@@ -108,3 +109,10 @@ def test_a_wrong_tie_inside_a_composite_still_fails():
     example = twins.max_gives_all_to_each(True, np.random.default_rng(0))
     report = lk.check_layer(lambda x: 2 * example.layer(x), *example.inputs, raises=False)
     assert "ties" in [finding.check for finding in report.findings]
+
+
+@pytest.mark.parametrize("name", ["sigmoid", "gelu", "LSTMCell"])
+def test_a_saturated_tail_is_no_failure(name):
+    suite = suite_for(name)
+    for seed in (2, 7, 9):  # these reach subnormal slopes, and gates that forward rounds flat
+        assert not suite.report(seed, suite.matching(seed, ["large-inputs"])).findings
