@@ -1,7 +1,7 @@
 """The gradient checker. ``docs/method.md`` explains the method and its limits.
 
 Measuring: ``probe``, ``directions``, ``ladder``, ``staircases``.
-Judging: ``trials``, ``kinks``, ``inquiry``, ``examination``.
+Judging: ``trials``, ``kinks``, ``subgradients``, ``scene``, ``inquiry``, ``examination``.
 Diagnosing: ``locate``, ``causes``. Wording: ``wording``.
 """
 

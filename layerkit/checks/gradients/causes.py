@@ -14,10 +14,11 @@ import numpy as np
 
 from ...core.arrays import Array
 from . import kinks
-from .inquiry import Conviction, Outcome, Scene, is_settled
+from .inquiry import Conviction, Outcome, is_settled
 from .ladder import QUICK_STEPS, Ladder, full_steps
 from .locate import Fault, Locator
 from .probe import Probe
+from .scene import Scene
 from .staircases import Surveyor
 from .trials import Court, Trial, along
 

@@ -9,10 +9,13 @@ import numpy as np
 from . import wording
 from .causes import diagnose as find_cause
 from .directions import share_a_value
-from .inquiry import Inquiry, Outcome, Scene
+from .inquiry import Conviction, Inquiry, Outcome
 from .interface import Examination, GradientResult, Misshapen, Target, Verdict
+from .kinks import JITTER
 from .limits import PRECISION, SMALL
 from .probe import Probe
+from .scene import Scene
+from .subgradients import find_outside_hull
 
 #: Far beyond the quick steps, so a point nearby is clear of the kinks; and beyond bfloat16's
 #: spacing, so ties part there too.
@@ -90,6 +93,7 @@ def _inquire(scene: Scene, positions: list[int] | None = None) -> dict[int, Outc
     outcomes = {position: inquiry.outcome for position, inquiry in inquiries.items()}
     _check_nearby(scene, outcomes)
     _check_ties_across_inputs(scene, inquiries)
+    _check_convex_kinks(scene, outcomes)
     return outcomes
 
 
@@ -106,6 +110,17 @@ def _check_ties_across_inputs(scene: Scene, inquiries: dict[int, Inquiry]) -> No
         first.follow(direction, uniform=True, credit=False, only_if_suspect=True)
         for inquiry in members:
             inquiry.outcome.conviction = first.outcome.conviction
+
+
+def _check_convex_kinks(scene: Scene, outcomes: dict[int, Outcome]) -> None:
+    """Test the claims at a kink together, where each of them alone has held."""
+    is_open = not any(outcome.conviction or outcome.rounded for outcome in outcomes.values())
+    is_small = sum(array.size for array in scene.probe.arrays) <= SMALL
+    is_complete = len(outcomes) == len(scene.compasses)
+    if is_open and is_small and is_complete and any(o.kinked for o in outcomes.values()):
+        jitters = scene.jitters(JITTER, uniform=False)
+        for i, found in find_outside_hull(scene.compasses, jitters, scene.more_jitters).items():
+            outcomes[i].conviction = Conviction(scene, "overshoot", overshoot=found)
 
 
 def _check_nearby(scene: Scene, outcomes: dict[int, Outcome]) -> None:

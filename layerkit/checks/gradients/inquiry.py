@@ -7,16 +7,15 @@ convicts only when rounding, a kink and a second measurement have all failed to 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property, partial
 
 import numpy as np
 
 from ...core.arrays import Array
-from . import kinks, trials
-from .directions import Compass
-from .ladder import QUICK_STEPS, Ladder, Reading, full_steps
+from . import kinks, subgradients, trials
+from .ladder import QUICK_STEPS, Ladder, full_steps
 from .limits import DEVIATIONS, HALF_PRECISION, PRECISION, SMALL, WEAKEST_PASS
-from .probe import Direction, Probe, typical
+from .probe import Direction, typical
+from .scene import Scene
 from .staircases import Surveyor
 from .trials import Court, Trial
 
@@ -35,7 +34,7 @@ class Conviction:
     kind: str = "slope"
     court: Court | None = None
     trial: Trial | None = None
-    overshoot: kinks.Overshoot | None = None
+    overshoot: subgradients.Overshoot | None = None
     #: For "not-finite", the flat index of an element whose true gradient is finite.
     index: int = 0
 
@@ -63,59 +62,6 @@ class Outcome:
         return self.resolution <= WEAKEST_PASS or self.zero_within is not None
 
 
-class Scene:
-    """One point, with what the inquiries into its gradients share."""
-
-    def __init__(
-        self, probe: Probe, rng: np.random.Generator, precision: float = PRECISION
-    ) -> None:
-        self.probe, self.rng = probe, rng
-        self.precision = max(precision, min(probe.epsilon, HALF_PRECISION))
-        self.compasses = [Compass(probe, i, rng) for i in range(len(probe.arrays))]
-        self.upstream = probe.random_upstream(rng)
-        self.gradients = probe.gradients(self.upstream)
-        self._jitters: dict[tuple[float, bool], list[Probe]] = {}
-
-    @cached_property
-    def has_ties(self) -> bool:
-        """Whether some elements of the point, among the first of each array, are equal or zero."""
-        values = np.concatenate([[0.0], *(c.x.reshape(-1)[:SMALL] for c in self.compasses)])
-        return bool(np.unique(values).size < values.size)
-
-    @cached_property
-    def smooth_outputs(self) -> Array:
-        """Which outputs surely have no kink at the point."""
-        return kinks.smooth_outputs(self.compasses)
-
-    def key(self) -> int:
-        """Draw the key that makes a direction depend on the values alone."""
-        return int(self.rng.integers(2**63))
-
-    def jitters(self, size: float, *, uniform: bool) -> list[Probe]:
-        """Return probes at points that lie ``size`` away, relative to the elements."""
-        if (size, uniform) not in self._jitters:
-            self._jitters[size, uniform] = kinks.jittered(self.compasses, size, uniform=uniform)
-        return self._jitters[size, uniform]
-
-    def nearby(self, distance: float, count: int = 1) -> list[Scene]:
-        """Return scenes at up to two opposite points that lie about ``distance`` away."""
-        for step in (distance, distance / 64, distance / 4096):  # the domain may be narrow
-            moves = {compass.position: compass.anywhere() for compass in self.compasses}
-            found = [self.probe.at(self.probe.moved(moves, s)) for s in (step, -step)[:count]]
-            if any(found):
-                return [Scene(probe, self.rng, self.precision) for probe in found if probe]
-        return []
-
-    def court(self, direction: Direction, reading: Reading) -> Court:
-        """Prepare trials against a reading."""
-        precision = self.precision
-        if reading.stair:
-            noise = typical(reading.uncertainty * reading.step) / (typical(reading.slope) or np.inf)
-            is_half = max(noise, reading.stair) > 2.0**-15  # midway from float32 to float16
-            precision = max(precision, HALF_PRECISION if is_half else 4 * PRECISION)
-        return Court(direction, reading, self.probe.sizes, precision, self.probe.representable)
-
-
 class Inquiry:
     """Looks into the gradient of one array of the point."""
 
@@ -139,6 +85,8 @@ class Inquiry:
         if self._inside is not None:
             outcome.kinked = True
             self._try(self._inside, uniform=True)
+        # Kinks that are too crowded to be told apart show only as a weak result.
+        outcome.kinked |= _SHARP < outcome.resolution < np.inf and self.scene.has_ties
         if not self._can_afford(2):  # a kink costs a ladder nearby, and as much again in jitters
             outcome.kinked = False
         self._follows_kink = outcome.kinked
@@ -267,9 +215,11 @@ class Inquiry:
         size, margin = (2 * stair, 0.5) if stair else (kinks.JITTER, 2.0)
         jitters = self.scene.jitters(size, uniform=uniform)
         is_spanned = kinks.spans(jitters, trial, court.direction, margin)
-        if not is_spanned and uniform and self.scene.has_ties:
+        if not is_spanned and self.scene.has_ties:
             # Where many ways meet, a few jitters may miss the side that backward has taken.
-            more = kinks.jittered(self.scene.compasses, size, uniform=True, pairs=kinks.MANY_PAIRS)
+            more = kinks.jittered(
+                self.scene.compasses, size, uniform=uniform, pairs=kinks.MANY_PAIRS
+            )
             is_spanned = kinks.spans([*jitters, *more], trial, court.direction, margin)
         if not is_spanned or stair or self.compass.x.size > SMALL:
             return is_spanned
@@ -335,9 +285,8 @@ class Inquiry:
     def _check_simple_kinks(self) -> None:
         if self.outcome.conviction is None and not self.outcome.rounded:
             scene = self.scene
-            more = partial(kinks.jittered, scene.compasses, kinks.JITTER, uniform=False)
             jitters = scene.jitters(kinks.JITTER, uniform=False)
-            found = kinks.find_overshoot(self.compass, jitters, lambda pairs: more(pairs=pairs))
+            found = subgradients.find_overshoot(self.compass, jitters, scene.more_jitters)
             if found is not None:
                 self.outcome.conviction = Conviction(scene, "overshoot", overshoot=found)
 

@@ -4,8 +4,7 @@ The right ones are the mixtures of the gradients at points all around, so backwa
 tiny jitters of the point.
 """
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 from itertools import pairwise
 
 import numpy as np
@@ -13,7 +12,6 @@ import numpy as np
 from ...core.arrays import Array
 from .directions import Compass
 from .ladder import QUICK_STEPS, Ladder
-from .limits import DEVIATIONS
 from .probe import Direction, Probe
 from .trials import Court, Trial, along
 
@@ -24,7 +22,7 @@ _PAIRS = 4
 #: Before a verdict rests on not having seen a gradient, this many more pairs look for it.
 MANY_PAIRS = 16
 #: Slopes that differ by less than this share of a kink's gap count as the same.
-_SAME = 1e-3
+SAME = 1e-3
 #: One of three tied elements is the median of this many directions once in 60,000 times.
 _DIRECTIONS = 11
 
@@ -86,61 +84,6 @@ def smooth_outputs(compasses: Sequence[Compass]) -> Array:
     parts = [{c.position: c.anywhere(uniform=True) for c in compasses} for _ in range(_DIRECTIONS)]
     whole = {c.position: -sum(part[c.position] for part in parts) for c in compasses}
     readings = [Ladder(probe, d, QUICK_STEPS / 16).read_pair() for d in (*parts, whole)]  # type: ignore[arg-type]
-    allowed = _SAME * sum(np.abs(reading.slope) for reading in readings) / _DIRECTIONS
+    allowed = SAME * sum(np.abs(reading.slope) for reading in readings) / _DIRECTIONS
     doubt = np.max([reading.uncertainty for reading in readings], axis=0)
     return np.asarray(np.abs(sum(reading.slope for reading in readings)) + doubt < allowed)
-
-
-@dataclass(frozen=True)
-class Overshoot:
-    """A slope that backward claims at a simple kink, outside those of its two sides."""
-
-    index: int
-    claimed: float
-    left: float
-    right: float
-    uncertainty: float
-
-
-def find_overshoot(
-    compass: Compass, jitters: Sequence[Probe], more: Callable[[int], list[Probe]]
-) -> Overshoot | None:
-    """Look for an element whose gradient has two values around the point, and a third at it.
-
-    Where kinks meet, backpropagation itself can leave the range of the one-sided slopes, so only a
-    simple kink of a single output can convict.
-    """
-    probe, position = compass.probe, compass.position
-    if not jitters:
-        return None
-    upstream = np.abs(probe.random_upstream(compass.rng))
-    around = np.stack([other.gradients(upstream)[position].reshape(-1) for other in jitters])
-    excess = _excess(probe.gradients(upstream)[position].reshape(-1), around)
-    candidates = np.flatnonzero(excess > 0)
-    for index in candidates[np.argsort(-excess[candidates])[:3]].tolist():
-        movement = compass.single(index)
-        reading = Ladder(probe, {position: movement}, QUICK_STEPS / 16).read_pair()
-        for output in np.flatnonzero(reading.kinked & np.isfinite(reading.uncertainty))[:4]:
-            upstream = np.zeros(probe.values.shape)
-            upstream[output] = 1.0
-            unit = movement.flat[index]
-            slope, gap = reading.slope[output] / unit, reading.gap[output] / unit
-            claimed = probe.gradients(upstream)[position].flat[index]
-            sides = np.array([slope - gap, slope + gap])
-            if _excess(claimed, sides) > 0:
-                others = [*jitters, *more(MANY_PAIRS)]
-                seen = [other.gradients(upstream)[position].flat[index] for other in others]
-                if _excess(claimed, np.append(sides, seen)) > 0:
-                    noise = probe.spacing[output] / (unit * reading.step[output])
-                    return Overshoot(index, claimed, sides[0], sides[1], noise)
-    return None
-
-
-def _excess(claimed: Array, around: Array) -> Array:
-    """Return how far outside two values a claim lies, in their distance; 0 if there are not two."""
-    low, high = around.min(axis=0), around.max(axis=0)
-    width = high - low
-    two = (np.minimum(around - low, high - around) <= _SAME * width).all(axis=0)
-    two &= width > _SAME * np.maximum(np.abs(low), np.abs(high))
-    outside = np.maximum(low - claimed, claimed - high) / width
-    return np.where(two & (outside > DEVIATIONS * _SAME), outside, 0.0)

@@ -42,7 +42,7 @@ class Reading:
     def kinked(self) -> Array:
         """Which outputs have a kink, a jump or an infinite slope at the point."""
         gap = np.abs(self.gap)
-        bent = (gap >= self.uncertainty) & (gap > np.abs(self.slope) / 100)
+        bent = (gap >= self.uncertainty) & (gap > np.abs(self.slope) / 10_000)
         return np.asarray(bent | np.isinf(self.uncertainty))
 
     def merged(self, other: "Reading") -> "Reading":

@@ -194,7 +194,8 @@ class Locator:
         if not holds_fault(others):
             return tuple(range(at, at + 1) for at in centre)
         box = []
-        for at, places in zip(centre, np.indices(self.shape, sparse=True), strict=True):
+        grids: tuple[Array, ...] = np.indices(self.shape, sparse=True)
+        for at, places in zip(centre, grids, strict=True):
             ends = []
             for sign, room in ((-1, at), (1, places.size - 1 - at)):
                 # The fault reaches at least `near` places from the centre, and less than `far`.

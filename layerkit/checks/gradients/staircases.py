@@ -20,8 +20,8 @@ _FORMATS = (24, 11, 8)
 _WIDEST = 2.0**-5
 #: Stairs within a few spacings of float32 are too fine to be meant.
 _SURELY_ROUNDING = 2.0**-21
-#: Halvings that tell a jump from a steep slope: the slope's share shrinks 4096 times.
-_HALVINGS = 12
+#: Halvings that tell a jump from a kink, unless that lies in the last 16,000th of the interval.
+_HALVINGS = 15
 
 
 @dataclass(frozen=True)
@@ -83,8 +83,8 @@ class Surveyor:
             # An output that barely responds stays on one stair of a short float for long.
             later = onsets.rung.min(axis=0)
             stepped = (later < len(steps)) & (height <= 2 * _short_spacing(ladder.probe))
-        if not stepped.any():
-            return None
+        if not (height[stepped] > 16 * EPSILON * sizes.max()).any():
+            return None  # no stairs, or only float64's own, in an output that cancels to zero
         candidates = np.flatnonzero(stepped)
         candidates = candidates[np.argsort(later[candidates], kind="stable")]
         middle = candidates[len(candidates) // 2]
@@ -132,7 +132,7 @@ def _jump(ladder: Ladder, output: int, side: int, rung: int) -> float:
     sign = (1, -1)[side]
     slope = ladder.rises[side, rung - 1, output] / low
     at_low, at_high = 0.0, ladder.rises[side, rung, output] - slope * high
-    whole = abs(at_high)
+    heights = [abs(at_high)]
     for _ in range(_HALVINGS):
         middle = (low + high) / 2
         rise = sign * ladder.probe.change(ladder.direction, sign * middle)[output]
@@ -141,8 +141,10 @@ def _jump(ladder: Ladder, output: int, side: int, rung: int) -> float:
             high, at_high = middle, at_middle
         else:
             low, at_low = middle, at_middle
-    jump = float(abs(at_high - at_low))
-    return jump if jump > whole * 2.0 ** (-_HALVINGS / 2) else 0.0
+        heights.append(abs(at_high - at_low))
+        if not heights[-1] > heights[0] / 256:  # more stairs than that would have shown earlier
+            return 0.0
+    return float(heights[-1]) if heights[-1] > heights[-3] / 2 else 0.0
 
 
 def _short_spacing(probe: Probe) -> Array:

@@ -158,7 +158,7 @@ def rounding_of(backward: Backward, trial: Trial, direction: Direction) -> float
     """Measure backward's own rounding, by scaling the upstream gradient by odd factors."""
     return max(
         abs(along(backward(trial.upstream * factor), direction)[0] / factor - trial.claimed)
-        for factor in (0.61, 0.77, 0.93)
+        for factor in (0.53, 0.61, 0.67, 0.71, 0.79, 0.83, 0.89, 0.97)
     )
 
 

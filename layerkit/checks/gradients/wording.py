@@ -8,11 +8,12 @@ import numpy as np
 from ...core.arrays import Array
 from ...core.mistakes import shape_advice
 from .causes import Diagnosis, Guess
-from .inquiry import Outcome, Scene
+from .inquiry import Outcome
 from .interface import GradientResult, Misshapen
 from .limits import DEVIATIONS, WEAKEST_PASS
 from .locate import Fault
 from .probe import Probe
+from .scene import Scene
 
 _CAUSES = {
     "sign": ("Everywhere backward = −measured.", "a flipped sign."),
@@ -117,7 +118,7 @@ def convicted(diagnosis: Diagnosis, names: Sequence[str]) -> GradientResult:
     fault, guess = diagnosis.fault, diagnosis.guess
     name = names[diagnosis.position]
     court = diagnosis.conviction.court
-    is_noisy = court is not None and court.reading.stair  # then only the largest errors show
+    is_noisy = court is not None and court.reading.stair  # only the largest errors show
     details = [*(() if is_noisy else _where(name, fault)), *_circumstances(diagnosis)]
     if guess is not None:
         details += _explained(guess, diagnosis.conviction.scene.probe)
@@ -132,15 +133,17 @@ def _element(name: str, index: int, shape: tuple[int, ...]) -> str:
 def _compared(claimed: float, measured: float, error: float) -> str:
     """Write both values with enough digits to tell them apart."""
     digits = next((n for n in range(3, 12) if f"{claimed:.{n}g}" != f"{measured:.{n}g}"), 11) + 1
-    return f"backward {claimed + 0.0:.{digits}g}, measured {measured + 0.0:.{digits}g} ± {short(error)}"
+    claimed, measured = claimed + 0.0, measured + 0.0  # -0.0 becomes 0.0
+    return f"backward {claimed:.{digits}g}, measured {measured:.{digits}g} ± {short(error)}"
 
 
 def _worst(name: str, diagnosis: Diagnosis) -> str:
     fault, conviction = diagnosis.fault, diagnosis.conviction
     shape, size = fault.backward.shape, fault.backward.size
     if (kink := conviction.overshoot) is not None:
+        moved = _element(name, kink.index, shape) + " and others moved together" * kink.is_joint
         return (
-            f"at the kink {_element(name, kink.index, shape)}: backward {kink.claimed:.4g}, "
+            f"at the kink {moved}: backward {kink.claimed:.4g}, "
             f"measured {kink.left:.4g} on the left and {kink.right:.4g} on the right "
             f"± {short(kink.uncertainty)}"
         )
@@ -221,11 +224,11 @@ def _circumstances(diagnosis: Diagnosis) -> Iterator[str]:
     if (size := diagnosis.fault.upstream_size) and not 1 / 4 < size < 4:
         yield f"These values are for an upstream gradient of size {short(size)}."
     if len(diagnosis.through) == 1:
-        yield f"Only the part that comes through output {diagnosis.through[0]} (counting floats) is wrong."
+        yield f"It is wrong only through output {diagnosis.through[0]} (counting float outputs)."
     if here.dtypes is not None and origin.dtypes is None:
         yield f"It is right in float64, and wrong only in {here.dtypes[diagnosis.position]}."
     elif here is not origin:
-        yield "These values are from a point a few percent away; at the point given they were unclear."
+        yield "These values are from a point a few percent away, where they are clearer."
 
 
 def _explained(guess: Guess, probe: Probe) -> list[str]:

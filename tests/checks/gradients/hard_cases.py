@@ -160,6 +160,29 @@ for case in (maximum, add(at(maximum, "maximum_zeros", "tie", given([0, 1, 0], [
     add(mistake(case, "both", kind, (0, 1), lambda a, b, g: (g * (a >= b), g * (a <= b))))
     add(mistake(case, "neither", kind, (0, 1), lambda a, b, g: (g * (a > b), g * (a < b))))
 
+large = at(maximum, "maximum_large", "tie", lambda rng: (rng.standard_normal(6000),) * 2)
+add(mistake(large, "both", kind, (0, 1), lambda a, b, g: (g * (a >= b), g * (a <= b))))
+doubled = add(
+    layer(
+        "maximum_of_double",
+        "tie",
+        given([2, 1, 3], [1, 5, 1]),
+        lambda a, b: np.maximum(a, 2 * b),
+        lambda a, b, g: (g * (a >= 2 * b), 2 * g * (a < 2 * b)),
+    )
+)
+add(
+    mistake(doubled, "both", kind, (0, 1), lambda a, b, g: (g * (a >= 2 * b), 2 * g * (a <= 2 * b)))
+)
+many = layer(
+    "relu_among_many",
+    "kink",
+    lambda rng: (rng.integers(-1, 2, 40).astype(float),),
+    lambda x: np.maximum(x, 0) @ np.resize([1, -1], 40),
+    lambda x, g: g * np.where(x == 0, 1.3, x > 0) * np.resize([1, -1], 40),
+)
+add(altered(many, "1.3", kind, (0,), np.copy))
+
 for name, reduce in (("relu", lambda y: y), ("relu_sum", np.sum)):
     for slope in (0, 0.3, 1, 1.3, -0.1):
         relu = layer(

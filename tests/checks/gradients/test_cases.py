@@ -9,7 +9,6 @@ from tests.checks.gradients.judged import causes, is_judged_well, report_on
 CASES = [*gradient_cases.CASES, *hard_cases.CASES, *fresh_cases.CASES]
 #: The limits that docs/method.md lists. Strict, so that mending one fails until it is removed.
 KNOWN_LIMITS = {
-    "group_lasso_ones_at_zero": "each coordinate alone is a valid subgradient",
     "selective_scan_exploding_last_step_skipped": "the error is below the outputs' rounding",
     "triplet_on_margin_pulls_negative": "an input that is wrong beside the kink is blamed too",
     "top_eigenvalue_both_vectors": "it fails, but no cause is named",

@@ -3,7 +3,15 @@
 import numpy as np
 import pytest
 
-from layerkit.checks.gradients import examination, inquiry, kinks, ladder, staircases, trials
+from layerkit.checks.gradients import (
+    examination,
+    inquiry,
+    kinks,
+    ladder,
+    staircases,
+    subgradients,
+    trials,
+)
 from tests.checks.gradients.judged import is_judged_well, report_on
 from tests.checks.gradients.test_cases import CASES
 
@@ -25,8 +33,9 @@ RULES = [
     ("stairs", staircases, "_jump", never, "tanh_float16_inside"),
     ("decimal grid", staircases, "_on_grid", never, "round_3_straight_through"),
     ("short floats", staircases, "_uses_short_floats", never, "cast_in_float16_inside_zero"),
-    ("simple kinks", kinks, "find_overshoot", lambda *args: None, "relu_slope_1.3_"),
-    ("ties across inputs", examination, "_check_ties_across_inputs", never, "maximum_both"),
+    ("simple kinks", subgradients, "find_overshoot", lambda *args: None, "relu_among_many_1.3"),
+    ("convex kinks", examination, "_check_convex_kinks", never, "maximum_of_double_both"),
+    ("ties across inputs", examination, "_check_ties_across_inputs", never, "maximum_large_both"),
     ("a point nearby", examination, "_check_nearby", never, "relu_only_zero_leaks"),
     ("the dtype given", examination, "_check_given_dtype", never, "tanh_float32_only"),
     ("wide upstream scales", trials, "_WIDE_SCALE", 1.0, "view_clipped"),
