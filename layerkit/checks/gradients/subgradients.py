@@ -80,7 +80,7 @@ def find_outside_hull(
     for output in rng.permutation(kinked)[:_SUSPECTS].tolist() if jitters else ():
         upstream = (np.arange(probe.values.size) == output).astype(float)
         claim, around = _rows([probe], upstream)[0], _rows(jitters, upstream)
-        varies = np.ptp(around, axis=0) > SAME * np.abs(around).max(axis=0)
+        varies = np.ptp(around, axis=0) > SAME * np.abs(around).max()
         movement = np.where(varies, claim - around.mean(axis=0), 0.0)
         if not 0 < (largest := np.abs(movement).max()) < np.inf:
             continue
@@ -92,7 +92,11 @@ def find_outside_hull(
         claimed = float(claim[varies] @ movement[varies])
         if abs(claimed - slope) <= abs(gap) + DEVIATIONS * SAME * (abs(slope) + largest):
             continue
-        if np.isfinite(along.uncertainty[output]) and _is_convex(probe, more(MANY_PAIRS), upstream):
+        # A kink has the same two slopes at every step, which noise has not.
+        wider = Ladder(probe, direction, QUICK_STEPS / 3).read_pair()
+        drift = abs(wider.slope - along.slope)[output] + abs(wider.gap - along.gap)[output]
+        is_kink = drift < SAME * abs(along.gap[output])
+        if is_kink and _is_convex(probe, more(MANY_PAIRS), upstream):
             noise = probe.spacing.item(output) / (reach * along.step.item(output))
             return {
                 i: Overshoot(
