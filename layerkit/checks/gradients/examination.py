@@ -157,7 +157,9 @@ def _check_given_dtype(scene: Scene, as_given: Probe, outcomes: dict[int, Outcom
         largest = np.abs(high[position][finite]).max(initial=0.0)
         overflows = largest > np.finfo(as_given.dtypes[position]).max / 16
         error = np.abs(low[position] - high[position])[finite]
-        if not (outcome.conviction or overflows or (error <= 16 * epsilon * largest).all()):
+        # A saturated layer's gradient is a small difference of terms as large as its outputs.
+        allowed = 16 * epsilon * max(largest, min(1.0, as_given.sizes.max()))
+        if not (outcome.conviction or overflows or (error <= allowed).all()):
             suspects.append(position)
     if suspects:
         narrow = Scene(as_given, scene.rng, max(PRECISION, scene.precision))

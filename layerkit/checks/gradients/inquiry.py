@@ -6,7 +6,7 @@ convicts only when rounding, a kink and a second measurement have all failed to 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -51,10 +51,8 @@ class Outcome:
     #: Where no slope was found, the largest that could have been missed.
     zero_within: float | None = None
     kinked: bool = False
-    #: Whether a right backward was only cleared by reading over forward's stairs.
+    #: Whether it was judged by reading over forward's stairs.
     rounded: bool = False
-    #: The measurements, on which a guess at the cause can be tested.
-    courts: list[Court] = field(default_factory=list)
 
     @property
     def has_power(self) -> bool:
@@ -156,14 +154,13 @@ class Inquiry:
                 break
         else:
             held = self._appeal(court, held, uniform=uniform)
-        if outcome.conviction is not None:
-            outcome.courts.append(outcome.conviction.court or court)
-            return
-        outcome.kinked |= bool((reading.kinked & self.probe.live).any()) and not reading.stair
-        outcome.kinked |= bool(reading.stair) and uniform and self.compass.has_zeros
         if reading.stair:
             outcome.rounded = True
             self.scene.precision = max(self.scene.precision, court.precision)
+        if outcome.conviction is not None:
+            return
+        outcome.kinked |= bool((reading.kinked & self.probe.live).any()) and not reading.stair
+        outcome.kinked |= bool(reading.stair) and uniform and self.compass.has_zeros
         if credit and held:
             self._credit(court, held)
             self._credit_zero(ladder, court, held)
@@ -207,7 +204,11 @@ class Inquiry:
         # Terms that cancel inside backward are as large as the outputs, whatever is left of them.
         terms = max(trial.magnitude, trials.norm(trial.upstream * self.probe.sizes))
         is_fair = rounding <= 32 * court.precision * terms or court.reading.stair
-        return DEVIATIONS * rounding if is_fair else 0.0
+        # A gate such as 1 + tanh(x) may be stuck on its last digit while the output moves on.
+        last_digit = self.probe.epsilon * min(1.0, self.probe.sizes.max())
+        reach = max(float(np.abs(movement).max()) for movement in court.direction.values())
+        stuck = last_digit * reach * trials.norm(trial.upstream)
+        return DEVIATIONS * max(stuck, rounding if is_fair else 0.0)
 
     def _is_subgradient(self, court: Court, trial: Trial, *, uniform: bool) -> bool:
         stair = court.reading.stair
@@ -235,7 +236,6 @@ class Inquiry:
     def _credit(self, court: Court, held: list[Trial]) -> None:
         """Record how small an error these trials would have shown."""
         outcome = self.outcome
-        outcome.courts.append(court)
         aligned = [trial for trial in held if trial.aligned and trial.measured]
         if not aligned:
             return
@@ -251,7 +251,8 @@ class Inquiry:
     def _credit_zero(self, ladder: Ladder, court: Court, held: list[Trial]) -> None:
         """Record that the gradient is zero, if any slope that matters would have shown."""
         uncertainty = court.uncertainty[self.probe.live]
-        if (np.abs(court.reading.slope) > DEVIATIONS * court.uncertainty).any():
+        visible = np.maximum(DEVIATIONS * court.uncertainty, DEVIATIONS * court.underflow)
+        if (np.abs(court.reading.slope) > visible).any():
             return
         reach = typical(court.direction[self.position])
         bound = DEVIATIONS * float(np.median(uncertainty))
@@ -260,7 +261,7 @@ class Inquiry:
         elif reach:
             # To matter, a slope is a fair share of 1, or else moves the output by that of itself.
             largest = self.probe.sizes.max()
-            is_still = ladder.flat.all() or not largest or bound < PRECISION * reach
+            is_still = ladder.flat.mean() >= 1 / 2 or not largest or bound < PRECISION * reach
             if bound <= WEAKEST_PASS / 4 * (reach if is_still else min(reach, largest)):
                 self.outcome.zero_within = bound / reach
 

@@ -16,6 +16,8 @@ from .probe import Direction, Probe
 #: Powers of two. The finest moves a float64 by a few hundred spacings. The coarse ones lie close
 #: together, because half precision leaves little room between its rounding and the curvature.
 _RUNGS = np.array([*range(-44, -15, 4), -13, *range(-11, -1)], float)
+#: Up to this pair of steps, near 1e-6, curvature is far below float64's rounding.
+_FINE_PAIRS = 5
 #: Two steps at which float64's rounding and an ordinary curvature both stay near 1e-10.
 QUICK_STEPS = np.array([2.0**-18, 2.3 * 2.0**-18])
 #: A coarser estimate must lie within this many summed uncertainties of the finer one.
@@ -105,6 +107,10 @@ class Ladder:
         # Extrapolation removes most of the bend between close steps, but only from both sides.
         close = (steps[1:] < 3 * steps[:-1])[:, None] & ~one_sided[:, 1:].any(axis=0)
         roughness = self._roughness(rises)
+        # Rounding that shows at one fine step is there at the finer ones too, seen or not.
+        least = np.maximum(
+            least, np.minimum(roughness[_FINE_PAIRS], 16 * self.probe.hidden_spacing)
+        )
         floor = least + EPSILON * np.abs(slope)  # the moved input is rounded too
         errors = np.abs(np.where(close, bend / 2, bend))
         errors = np.maximum(errors, np.maximum(roughness, floor) / steps[:-1, None])

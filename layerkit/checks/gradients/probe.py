@@ -9,6 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from .interface import Misshapen, Target
+from .limits import EPSILON
 
 #: How far each element moves per unit of step, for the arrays that move at all.
 Direction = dict[int, Array]
@@ -47,10 +48,12 @@ class Probe:
         self.sizes = np.where(self.live, np.abs(self.values), 0.0)
         #: The least rounding error of each output: the spacing of its dtype.
         formats = [(np.finfo(y.dtype), y.size) for y in self.outputs]
-        self.epsilon = max((float(info.eps) for info, _ in formats), default=0.0)
+        self.epsilon = max((float(info.eps) for info, _ in formats), default=EPSILON)
         relative = _flat([np.full(size, info.eps) for info, size in formats])
         least = _flat([np.full(size, info.smallest_subnormal) for info, size in formats])
         self.spacing = relative * self.sizes + least
+        #: A sum such as 1 + erf(x) rounds at the size of its terms, however small the result.
+        self.hidden_spacing = self.epsilon * max(1.0, self.sizes.max(initial=0.0))
 
     def _converted(self, arrays: Sequence[Array]) -> list[Array]:
         if self.dtypes is None:

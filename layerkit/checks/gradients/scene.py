@@ -22,7 +22,7 @@ class Scene:
         self, probe: Probe, rng: np.random.Generator, precision: float = PRECISION
     ) -> None:
         self.probe, self.rng = probe, rng
-        self.precision = max(precision, min(probe.epsilon, HALF_PRECISION))
+        self.precision = max(precision, min(4 * probe.epsilon, HALF_PRECISION))
         self.compasses = [Compass(probe, i, rng) for i in range(len(probe.arrays))]
         self.upstream = probe.random_upstream(rng)
         self.gradients = probe.gradients(self.upstream)

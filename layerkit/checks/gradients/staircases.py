@@ -45,10 +45,12 @@ class Surveyor:
     def readings(self, ladder: Ladder) -> list[Reading]:
         """Return each reading that a right backward may agree with, the finest first."""
         probe = ladder.probe
-        # A sum such as 1 + erf(x) rounds at the size of its terms, however small the result.
-        hidden = EPSILON * max(1.0, probe.sizes.max())
+        hidden = probe.hidden_spacing
         onsets = _find_onsets(ladder, probe.spacing)
-        noise = probe.spacing + np.maximum(hidden, _short_spacing(probe)) * ladder.flat
+        # Backward rounds as coarsely for a saturated output, and a long direction magnifies that.
+        reach = max(1.0, *(float(np.abs(move).max()) for move in ladder.direction.values()))
+        stuck = np.maximum(hidden * reach, _short_spacing(probe))
+        noise = probe.spacing + np.where(ladder.flat, stuck, 0.0)
         found = [sharp := ladder.read(noise)]
         lost = onsets.height * (onsets.height < 16 * hidden)
         slack = (lost / ladder.steps[onsets.rung - 1]).max(axis=0)

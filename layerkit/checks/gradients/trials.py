@@ -99,12 +99,15 @@ class Court:
         self.uncertainty = np.maximum(reading.uncertainty, precision * self.size)
         self._known = np.where(np.isfinite(self.uncertainty), self.uncertainty, 0.0)
         self._representable = representable
+        # Terms that underflow inside backward are lost, and later factors may magnify the loss.
+        least = 2.0**10 * float(np.finfo(np.float64 if precision == PRECISION else np.float32).tiny)
+        self.underflow = max(least * sum(map(norm, direction.values())), 2.0**-1060)
 
     def hold(self, backward: Backward, upstream: Array, *, aligned: bool = False) -> Trial:
         """Compare backward with the measurement for one upstream gradient."""
         claimed, magnitude = along(backward(upstream), self.direction)
         errors = upstream * self._known
-        allowed = DEVIATIONS * norm(errors)
+        allowed = max(DEVIATIONS * norm(errors), self.underflow)
         if aligned:  # then errors that outputs share add up too, instead of cancelling
             allowed = max(allowed, 1.5 * float(np.abs(errors).sum()))
         if magnitude < np.inf:

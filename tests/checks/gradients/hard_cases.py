@@ -437,6 +437,28 @@ add(
         lambda x, g: g * sigmoid(x),
     )
 )
+
+
+def logistic_grad(x, g):
+    return g * sigmoid(x) * sigmoid(-x)
+
+
+def gated(x):
+    """A sigmoid that cancels in its tail, times a factor that does not."""
+    return (1 + np.tanh(x / 2)) / 2 * np.sin(x / 50)
+
+
+def gated_grad(x, g):
+    gate = (1 + np.tanh(x / 2)) / 2
+    return g * gate * ((1 - gate) * np.sin(x / 50) + np.cos(x / 50) / 50)
+
+
+add(layer("gate_tail", "tail", lambda rng: (rng.uniform(-30, 2, 40),), gated, gated_grad))
+add(layer("subnormal_slope", "tail", given([-1103.3, -725.02, 267]), sigmoid, logistic_grad))
+for dtype in (np.float32, np.float64):
+    for scale in (200, 1000):
+        inputs = normal((3, 4), scale=scale, dtype=dtype)
+        add(layer(f"softmax_{scale}_{dtype.__name__}", "tail", inputs, softmax, softmax_grad))
 add(layer("softmax_huge", "tail", normal((6, 5), scale=30), softmax, softmax_grad))
 masked = add(
     layer(
