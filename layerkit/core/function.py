@@ -95,7 +95,12 @@ class Function:
         if (settings or kwargs) and cls.__init__ is object.__init__:
             extra = ", ".join(kwargs) or f"{len(args)} arguments"
             raise TypeError(f"{cls.__name__} takes only {', '.join(names)}, but got {extra}.")
-        return cls(*settings, **kwargs)(*inputs)
+        try:
+            function = cls(*settings, **kwargs)
+        except TypeError as error:
+            mistakes.explain_settings(error, cls, names)
+            raise
+        return function(*inputs)
 
     def __call__(self, *inputs: Any) -> Result:
         """Run ``forward`` on arrays or Variables, and record the call if a gradient is needed."""
@@ -137,13 +142,18 @@ class Function:
         if signature is not None:
             signature.check(type(self).__name__, arrays)
         node = Node(call, arrays, sources) if True in needs_grad else None
+        method = "check_type_forward"
         try:
             call.check_type_forward(arrays)
+            method = "forward"
             result = call.forward(arrays)
             if mode.watch is not None:
                 result = mode.watch(call, arrays, result)
         except ValueError as error:
             mistakes.explain_write(error, call, "forward", arrays)
+            raise
+        except TypeError as error:
+            mistakes.explain_arguments(error, call, method)
             raise
         if not isinstance(result, (tuple, list)):
             return call._wrap(result, node)

@@ -4,7 +4,7 @@ import inspect
 import threading
 from collections.abc import Callable
 from contextlib import ContextDecorator
-from typing import Any, TypeVar
+from typing import Any, TypeVar, overload
 
 _Callable = TypeVar("_Callable", bound=Callable[..., Any])
 
@@ -35,6 +35,8 @@ class _Recording(ContextDecorator):
         mode.recording, mode.outer = mode.outer[-1], mode.outer[:-1]
 
     def __call__(self, func: _Callable) -> _Callable:
+        if not callable(func):
+            raise TypeError(f"This takes a function to decorate, or no argument; not {func!r}.")
         late = inspect.isgeneratorfunction, inspect.iscoroutinefunction, inspect.isasyncgenfunction
         if any(runs_late(func) for runs_late in late):
             raise TypeError(
@@ -44,11 +46,19 @@ class _Recording(ContextDecorator):
         return super().__call__(func)
 
 
-def no_grad() -> _Recording:
+@overload
+def no_grad() -> _Recording: ...
+@overload
+def no_grad(function: _Callable, /) -> _Callable: ...
+def no_grad(function: Any = None, /) -> Any:
     """Record nothing in this thread, inside a ``with`` block or a decorated function."""
-    return _Recording(False)
+    return _Recording(False) if function is None else _Recording(False)(function)
 
 
-def enable_grad() -> _Recording:
+@overload
+def enable_grad() -> _Recording: ...
+@overload
+def enable_grad(function: _Callable, /) -> _Callable: ...
+def enable_grad(function: Any = None, /) -> Any:
     """Record again, inside a ``no_grad`` block."""
-    return _Recording(True)
+    return _Recording(True) if function is None else _Recording(True)(function)

@@ -65,6 +65,9 @@ class Node:
         except ValueError as error:
             mistakes.explain_write(error, call, "backward", self.inputs, views)
             raise
+        except TypeError as error:
+            mistakes.explain_arguments(error, call, "backward")
+            raise
         if not isinstance(grads, (tuple, list)):
             grads = (grads,)
         if len(grads) != len(self.inputs):

@@ -1,5 +1,6 @@
 """The wording for a ``forward`` or ``backward`` that breaks the rules for Functions."""
 
+import inspect
 import linecache
 import re
 from collections.abc import Mapping, Sequence
@@ -57,6 +58,12 @@ def wrong_shape(function: Any, position: int, got: Shape, wanted: Shape) -> Func
 
 def not_an_array(function: Any, method: str, value: object) -> FunctionError:
     """Describe a result that is not an array of real numbers."""
+    if type(value).__name__ in ("Variable", "Parameter"):
+        return FunctionError(
+            f"{type(function).__name__}.{method} returned a Variable. A Function works on plain "
+            "arrays: use NumPy in it, not F, and pass each Variable as an input, not as a setting. "
+            "To compose layers, write a plain function or a Link."
+        )
     what = "None" if value is None else f"a {type(value).__name__}"
     if hasattr(value, "dtype"):
         what += f" of dtype {value.dtype}"
@@ -64,6 +71,29 @@ def not_an_array(function: Any, method: str, value: object) -> FunctionError:
         f"{type(function).__name__}.{method} returned {what}. "
         "Return an array of real numbers, or a tuple of them."
     )
+
+
+def _raised_by_the_call(error: TypeError) -> bool:
+    """Say whether the arguments did not fit, so that no line of the callee ran."""
+    return error.__traceback__ is not None and error.__traceback__.tb_next is None
+
+
+def explain_arguments(error: TypeError, function: Any, method: str) -> None:
+    """Raise a FunctionError that shows the right definition, if ``method`` has another."""
+    if _raised_by_the_call(error):
+        tuples = "inputs, grad_outputs" if method == "backward" else "inputs"
+        raise FunctionError(
+            f"{type(function).__name__}.{method} has other arguments than a Function's. Define it "
+            f"as `def {method}(self, {tuples})`, not static, and unpack there: `x, w = inputs`."
+        ) from error
+
+
+def explain_settings(error: TypeError, cls: type, inputs: Sequence[str]) -> None:
+    """Raise a TypeError that lists what ``cls.apply`` takes, if the settings did not fit."""
+    if _raised_by_the_call(error):
+        problem = str(error).split("() ", 1)[-1]  # without the name of the constructor's class
+        accepted = ", ".join([*inputs, *inspect.signature(cls).parameters])
+        raise TypeError(f"{cls.__name__}() {problem}. Its arguments are {accepted}.") from None
 
 
 def explain_write(

@@ -33,14 +33,27 @@ def holds_variable(value: object) -> bool:
 
 def as_array(value: Any) -> Array:
     """Return ``value`` as an array of real numbers, or say why it is none."""
+    if isinstance(value, Variable):
+        if value.requires_grad:
+            raise InputError(
+                "Expected an array, but got a Variable, whose gradient would be dropped. "
+                "Pass its .data for the values alone."
+            )
+        return value.data
     if holds_variable(value):
         raise InputError(
             "Making an array of Variables would drop their gradients. "
             "Join them with F.stack, or pass .data for the values alone."
         )
-    if isinstance(value, Variable):
-        return value.data
-    array: Array = value if on_gpu(value) else np.asarray(value)
+    try:
+        array: Array = value if on_gpu(value) else np.asarray(value)
+    except RuntimeError as error:
+        if not getattr(value, "requires_grad", False):
+            raise
+        raise InputError(
+            f"This {type(value).__name__} has a gradient in another framework. To run a layer in "
+            "PyTorch, wrap it in layerkit_torch.to_torch; for the values alone, pass .detach()."
+        ) from error
     if array.dtype.kind == "c":
         raise InputError("Complex numbers are not supported: pass real and imaginary parts apart.")
     if array.dtype.kind not in "biuf":

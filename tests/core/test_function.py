@@ -179,3 +179,35 @@ def test_rng_differs_between_calls_and_follows_the_seed():
     lk.seed(5)
     assert_array_equal([noise().data, noise().data], [first, second])
     assert (first != second).all()
+
+
+@pytest.mark.parametrize(
+    ("method", "wrong", "fix"),
+    [
+        ("forward", lambda self, x, gain: x * gain, "self, inputs"),
+        ("forward", staticmethod(lambda ctx, x: x), "self, inputs"),
+        ("check_type_forward", lambda self: None, "self, inputs"),
+        ("backward", lambda self, gy: gy, "self, inputs, grad_outputs"),
+    ],
+)
+def test_a_method_with_other_arguments_is_shown_the_right_ones(method, wrong, fix):
+    faulty = type("Faulty", (Gain,), {method: wrong})
+    with pytest.raises(FunctionError, match=rf"Faulty.{method} .*`def {method}\({fix}\)`"):
+        faulty()(leaf(np.ones((2, 3))), np.ones(3)).sum().backward()
+
+
+@pytest.mark.parametrize("method", ["forward", "backward"])
+def test_a_type_error_from_within_a_method_is_left_alone(method):
+    with pytest.raises(TypeError, match="has no len") as caught:
+        run(**{method: lambda *_: len(3)})
+    assert not isinstance(caught.value, FunctionError)
+
+
+def test_a_forward_that_computes_with_variables_is_told_to_use_arrays():
+    with pytest.raises(FunctionError, match=r"returned a Variable.*plain arrays.*as an input"):
+        run(forward=lambda self, inputs: inputs[0] * lk.Parameter(2.0))
+
+
+def test_apply_lists_its_arguments_when_a_setting_is_unknown():
+    with pytest.raises(TypeError, match=r"^SoftmaxFunction.*'dim'.*arguments are x, axis"):
+        lk.functions.softmax(np.ones(3), dim=0)

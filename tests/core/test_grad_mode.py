@@ -38,3 +38,10 @@ def test_a_generator_cannot_be_decorated():
 
     with pytest.raises(TypeError, match="`with` block"):
         lk.no_grad()(batches)
+
+
+def test_the_decorators_need_no_brackets():
+    assert not lk.no_grad(records)()
+    assert lk.no_grad(lk.enable_grad(records))()
+    with pytest.raises(TypeError, match="function to decorate"):
+        lk.no_grad(False)

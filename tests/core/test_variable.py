@@ -61,3 +61,14 @@ def test_a_device_that_cannot_be_used(monkeypatch):
         lk.to_device(np.ones(1), "cuda")
     with pytest.raises(DeviceError, match="Unknown device 'gpu'"):
         lk.Link().to_device("gpu")
+
+
+def test_a_variable_where_an_array_is_needed_points_to_its_data():
+    with pytest.raises(lk.InputError, match=r"got a Variable.*\.data"):
+        lk.Variable(leaf([1.0]))
+
+
+def test_a_tensor_with_a_gradient_points_to_the_bridge():
+    torch = pytest.importorskip("torch")
+    with pytest.raises(lk.InputError, match=r"input 0 \(x\).*to_torch"):
+        lk.links.Linear(3, 2)(torch.ones(3, requires_grad=True))
