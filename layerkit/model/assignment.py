@@ -16,6 +16,11 @@ _FIXES = {
     "buffer": "Assign an array or None",
     "link": "Assign a Link or None",
 }
+_SOURCES = {
+    "parameter": "Pass lk.Parameter(array)",
+    "buffer": "Pass an array",
+    "link": "Pass an instance of a Link, such as L.ReLU(); call a plain function in forward",
+}
 
 
 def kind_of(value: object) -> str | None:
@@ -25,8 +30,11 @@ def kind_of(value: object) -> str | None:
 
 def wrong_kind(link: object, name: str, kind: str, value: object) -> TypeError:
     """Describe a value that cannot stand where a parameter, buffer or link is expected."""
+    place, got = f"{type(link).__name__}.{name}", type(value).__name__
+    if name not in vars(link):
+        return TypeError(f"{place} is to be a {kind}, but its type is {got}. {_SOURCES[kind]}.")
     return TypeError(
-        f"{type(link).__name__}.{name} is a {kind}, so it cannot be a {type(value).__name__}. "
+        f"{place} is a {kind}, so it cannot take a value of type {got}. "
         f"{_FIXES[kind]}; to reuse the name for something else, `del` it first."
     )
 

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping, MutableSequence
 from functools import cached_property
-from typing import Any, Self, TypeVar
+from typing import Any, Never, Self, TypeVar
 
 from . import assignment
 from .link import Link
+from .members import is_parameter
 from .parameter import Parameter
 
 _Item = TypeVar("_Item")
@@ -58,8 +59,12 @@ class _Container(Link):
 
 
 class _List(_Container, MutableSequence[_Item]):
-    def __init__(self, items: Iterable[_Item] = ()) -> None:
-        self._items = [self._checked(item) for item in items]
+    def __init__(self, items: Iterable[_Item] | None = None, *stray: Never) -> None:
+        # A lone Parameter can be iterated, but its rows are no Parameters.
+        if stray or is_parameter(items) or not isinstance(items, Iterable | None):
+            name = type(self).__name__
+            raise TypeError(f"A {name} takes its items in one list, as in {name}([a, b]).")
+        self._items = [] if items is None else [self._checked(item) for item in items]
 
     def __getitem__(self, index: Any) -> Any:
         found = self._items[index]
@@ -94,9 +99,9 @@ class _Dict(_Container, MutableMapping[str, _Item]):
     __eq__ = object.__eq__
     __hash__ = object.__hash__
 
-    def __init__(self, items: Any = (), /, **named: _Item) -> None:
+    def __init__(self, items: Any = None, /, **named: _Item) -> None:
         self._items = {}
-        self.update(items, **named)
+        self.update(() if items is None else items, **named)
 
     def __getitem__(self, key: str) -> _Item:
         item: _Item = self._items[key]

@@ -13,6 +13,8 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.devices import device_module
+from ..core.variable import as_array
+from ..errors import LinkError
 from . import assignment, state
 from .hooks import Hookable
 from .members import Holder, is_link, is_parameter, members, naming_cycles, walk
@@ -97,7 +99,7 @@ class Link(Holder, Hookable):
         """
         self._check_name(name, "buffer")
         if array is not None:
-            array = np.asarray(array) if isinstance(array, int | float) else array
+            array = as_array(array) if isinstance(array, int | float | list | tuple) else array
             array = assignment.as_buffer(self, name, array, None).copy()
         vars(self).update({"_buffers": {**self._buffers, name: persistent}, name: array})
 
@@ -182,8 +184,11 @@ class Link(Holder, Hookable):
 
         Override this in a link whose parameters are made from arrays.
         """
-        for parameter in self.parameters(recurse=False):
-            parameter.reset()
+        for name, parameter in self.named_parameters(recurse=False):
+            try:
+                parameter.reset()
+            except LinkError as error:
+                raise LinkError(f"{type(self).__name__}.{name}: {error}") from None
         with naming_cycles(self):
             for child in self.children():
                 child.reset_parameters()
@@ -270,7 +275,11 @@ class Link(Holder, Hookable):
 
 def _label(value: Any) -> str:
     """Show a link in full, and a function by its name alone."""
-    return repr(value) if is_link(value) else getattr(value, "__qualname__", None) or repr(value)
+    if is_link(value):
+        return repr(value)
+    if isinstance(owner := getattr(value, "__self__", None), type):  # F.relu is an inherited apply
+        return f"{owner.__name__}.{value.__name__}"
+    return getattr(value, "__qualname__", None) or repr(value)
 
 
 def _once(pairs: Iterable[tuple[str, Any]]) -> Iterator[tuple[str, Any]]:

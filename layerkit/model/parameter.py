@@ -37,6 +37,11 @@ class Parameter(Variable):
     __slots__ = ("__dict__", "_init", "_plan")
 
     def __init__(self, data: ArrayLike, requires_grad: bool = True) -> None:
+        if callable(data) or requires_grad not in (True, False):
+            raise TypeError(
+                "Parameter takes an array, and True or False for requires_grad. To make one from "
+                "a shape and an initializer, use Parameter.lazy(shape, init=...)."
+            )
         array = as_array(values_of(data))
         if array.dtype.kind != "f" and requires_grad:
             if hasattr(data, "dtype"):
@@ -52,7 +57,7 @@ class Parameter(Variable):
     @classmethod
     def lazy(
         cls,
-        shape: Sequence[int | None] | None = None,
+        shape: int | Sequence[int | None] | None = None,
         dtype: DTypeLike = np.float32,
         init: Any = 0.0,
         requires_grad: bool = True,
@@ -68,14 +73,11 @@ class Parameter(Variable):
         """
         if np.dtype(dtype).kind != "f":
             raise TypeError(f"A parameter's dtype is a float dtype, not {np.dtype(dtype)}.")
-        for length in shape or ():
-            counts = isinstance(length, int | np.integer) and not isinstance(length, bool)
-            if length is not None and not (counts and length >= 0):
-                raise InputError(f"A size is an integer of 0 or more, but the shape is {shape}.")
+        shape = None if shape is None else _as_shape(shape, may_wait=True)
         self = cls(np.empty(0, dtype), requires_grad)
         del self.data
         self._init = as_initializer(init)
-        self._plan = _Plan(None if shape is None else tuple(shape), np.dtype(dtype))
+        self._plan = _Plan(shape, np.dtype(dtype))
         if shape is not None and None not in shape:
             self.materialize(self.shape)
         return self
@@ -101,12 +103,13 @@ class Parameter(Variable):
         pairs = zip(self.shape, shape, strict=False)
         return len(shape) == self.ndim and all(known in (None, n) for known, n in pairs)
 
-    def materialize(self, shape: Sequence[int]) -> None:
+    def materialize(self, shape: int | Sequence[int]) -> None:
         """Give a lazy parameter its shape and first values; one of that shape stays as it is."""
-        if not self._fits(tuple(shape)):
-            raise InputError(f"A parameter of shape {self.shape} cannot take shape {tuple(shape)}.")
+        shape = _as_shape(shape, may_wait=False)
+        if not self._fits(shape):
+            raise InputError(f"A parameter of shape {self.shape} cannot take shape {shape}.")
         if self._plan is not None:
-            self.assign(self._draw(tuple(shape)))
+            self.assign(self._draw(shape))
 
     def reset(self) -> None:
         """Draw new values from the ``init`` that :meth:`lazy` was given."""
@@ -137,6 +140,13 @@ class Parameter(Variable):
                 f"Cannot assign values of shape {values.shape} to a parameter of shape "
                 f"{self.shape}."
             )
+        if self.dtype.kind != "f":
+            with np.errstate(invalid="ignore"):
+                if (values.astype(self.dtype) != values).any():
+                    raise InputError(
+                        f"A parameter of dtype {self.dtype} cannot hold these {values.dtype} "
+                        "values. Round them first, or make the parameter from floats."
+                    )
         if self._plan is None:
             self.data[...] = to_device(values, device_of(self.data))
             writes.record(self.data, _writer)
@@ -183,6 +193,16 @@ class Parameter(Variable):
 
 class _NoValuesError(LinkError, AttributeError):
     """Also an AttributeError, so that copying and pickling pass over the empty slot."""
+
+
+def _as_shape(shape: Any, *, may_wait: bool) -> tuple[Any, ...]:
+    """Return ``shape`` as a tuple of lengths, with None for the unknown ones if it ``may_wait``."""
+    lengths = tuple(shape) if np.iterable(shape) else (shape,)
+    for length in lengths:
+        counts = isinstance(length, int | np.integer) and not isinstance(length, bool)
+        if not (counts and length >= 0) and not (length is None and may_wait):
+            raise InputError(f"A size is an integer of 0 or more, but the shape is {shape}.")
+    return lengths
 
 
 def converted(array: Array, dtype: DTypeLike | None, device: str | None) -> Array:

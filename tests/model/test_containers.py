@@ -95,3 +95,26 @@ def test_a_subclass_without_super_init_and_its_shallow_copy(base):
     twin = copy.copy(original)
     twin.append(times(2))
     assert (len(list(original)), len(twin), twin[0]) == (1, 2, original[0])
+
+
+def test_a_function_step_is_shown_by_its_own_name():
+    assert "(0): ReLUFunction.apply" in repr(lk.Sequential(F.relu))
+
+
+@pytest.mark.parametrize("child", [F.relu, L.ReLU])
+def test_a_chain_asks_for_an_instance_of_a_link(child):
+    with pytest.raises(TypeError, match=r"Chain\.act is to be a link.*instance"):
+        lk.Chain(act=child)
+
+
+def test_a_list_container_asks_for_one_list():
+    for items in [(times(1),), (times(1), times(2))]:
+        with pytest.raises(TypeError, match=r"LinkList\(\[a, b\]\)"):
+            lk.LinkList(*items)
+    with pytest.raises(TypeError, match="in one list"):
+        lk.ParameterList(lk.Parameter(np.ones(2)))
+
+
+@pytest.mark.parametrize("cls", [lk.LinkList, lk.LinkDict, lk.ParameterList, lk.ParameterDict])
+def test_none_gives_an_empty_container(cls):
+    assert len(cls(None)) == 0

@@ -230,3 +230,16 @@ def test_names_and_their_order_are_pytorchs():
     assert list(dict(ours.named_links())) == list(dict(theirs.named_modules()))
     ours.load_state_dict(theirs.state_dict())
     assert_array_equal(ours.again.weight.data, theirs.again.weight.detach())
+
+
+def test_a_buffer_can_be_registered_from_a_list():
+    link = lk.Link()
+    link.register_buffer("mean", [0.5, 0.25])
+    assert_array_equal(link.state_dict()["mean"], [0.5, 0.25])
+
+
+def test_a_parameter_that_cannot_be_reset_is_named():
+    link = lk.Link()
+    link.gain = lk.Parameter(1.0)
+    with pytest.raises(LinkError, match=r"^Link\.gain: .*made from an array"):
+        lk.Sequential(link).reset_parameters()

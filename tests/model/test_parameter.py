@@ -60,3 +60,28 @@ def test_a_frozen_parameter_gets_no_gradient():
     net.my_bias.requires_grad = False
     net(np.ones(3)).sum().backward()
     assert [p.grad is None for p in net.parameters()] == [True, False, False]
+
+
+@pytest.mark.parametrize("args", [(0, (3,)), (0, 3), (0, (1,)), (lk.initializers.Normal(),)])
+def test_an_initializer_and_a_shape_point_to_lazy(args):
+    with pytest.raises(TypeError, match=r"Parameter\.lazy\(shape"):
+        lk.Parameter(*args)
+
+
+def test_one_length_is_a_shape_and_materialize_needs_every_length():
+    assert lk.Parameter.lazy(3).data.shape == (3,)
+    p = lk.Parameter.lazy((None,))
+    for shape in [(None,), (-1,), 2.0]:
+        with pytest.raises(lk.InputError, match="integer of 0 or more"):
+            p.materialize(shape)
+    p.materialize(2)
+    assert p.data.shape == (2,)
+
+
+def test_assign_cuts_off_no_fraction():
+    p = lk.Parameter(np.zeros(2, np.int8), requires_grad=False)
+    p.assign([1.0, 2.0])
+    for values in ([0.5, 1], [300, 1], [np.nan, 1]):
+        with pytest.raises(lk.InputError, match="int8 cannot hold"):
+            p.assign(values)
+    assert_array_equal(p.data, [1, 2])
