@@ -1,5 +1,8 @@
 """What the modules ``functions`` and ``links`` answer when they are asked for a name."""
 
+import dis
+import sys
+from types import FrameType
 from typing import Any
 
 from ..errors import AmbiguousLayerError, UnknownLayerError
@@ -23,6 +26,11 @@ def _is_unambiguous(name: str, kind: str) -> bool:
     return True
 
 
+def _is_importing(frame: FrameType) -> bool:
+    """Say whether ``frame`` is running ``from module import name``."""
+    return dis.opname[frame.f_code.co_code[frame.f_lasti]] == "IMPORT_FROM"
+
+
 def look_up(name: str, kind: str, cache: dict[str, Any]) -> Any:
     """Return ``F.name`` or ``L.name``. A bundled name never changes, so it goes into ``cache``."""
     if name == "__all__":
@@ -32,6 +40,10 @@ def look_up(name: str, kind: str, cache: dict[str, Any]) -> Any:
     try:
         entry = default_registry.entry(name, kind)
     except UnknownLayerError as error:
+        # An import statement would replace an AttributeError, and its advice, by a bare refusal.
+        asker = sys._getframe(1).f_back  # past the module's __getattr__
+        if asker is not None and _is_importing(asker):
+            raise ImportError(*error.args) from None
         raise _NoSuchAttributeError(*error.args) from None
     is_function_class = kind == "function" and isinstance(entry.layer, type)
     value = entry.layer.apply if is_function_class else entry.layer
