@@ -34,6 +34,6 @@ if not TYPE_CHECKING:
         except ModuleNotFoundError as error:
             if error.name != "torch":
                 raise
-            advice = "to_torch needs PyTorch: pip install 'layerkit[torch]'"
+            advice = "to_torch needs PyTorch: pip install torch"
             raise ModuleNotFoundError(advice, name="torch") from None
         return to_torch

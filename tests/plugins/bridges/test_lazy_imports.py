@@ -22,4 +22,4 @@ def test_neither_framework_is_imported_until_one_of_its_objects_is_met():
 def test_without_them_all_else_works_and_to_torch_says_what_to_install():
     absent = "import sys; sys.modules.update(torch=None, jax=None)"
     result = python(absent + USE_LAYERKIT + "from layerkit_torch import to_torch")
-    assert result.stderr.strip().endswith("pip install 'layerkit[torch]'")
+    assert result.stderr.strip().endswith("pip install torch")
