@@ -38,7 +38,8 @@ def adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
     has_tensors = any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(inputs))
     if isinstance(owner, nn.Module):
         return _adapt_module(layer, owner, _Arguments(layer, inputs))
-    if not has_tensors:
+    # Given Variables, autograd would run only a Function's forward, and any backward would pass.
+    if not has_tensors and not _uses_autograd_function(layer):
         return None
     if isinstance(owner, type) and issubclass(owner, lk.Function):  # such as F.linear
         return lk.Example(layer, *pytree.tree_map_only(torch.Tensor, as_array, inputs))
@@ -203,3 +204,21 @@ def _captured(function: Any) -> dict[str, Any]:
         scopes = inspect.getclosurevars(function)
         return {**scopes.globals, **scopes.nonlocals}
     return dict(getattr(function, "__dict__", {}))
+
+
+def _uses_autograd_function(function: Any, depth: int = 3) -> bool:
+    """Say whether a plain function refers to an ``autograd.Function``, itself or by a helper."""
+    owner = getattr(function, "__self__", None) if inspect.ismethod(function) else function
+    if isinstance(owner, type):
+        return issubclass(owner, torch.autograd.Function)
+    if isinstance(function, partial):
+        return _uses_autograd_function(function.func, depth)
+    if not depth or not inspect.isfunction(function):
+        return False
+    try:
+        values = list(_captured(function).values())
+    except ValueError:  # it closes over a name that has no value yet
+        return False
+    modules = [vars(value) for value in values if inspect.ismodule(value)]
+    values += [module.get(name) for module in modules for name in function.__code__.co_names]
+    return any(_uses_autograd_function(value, depth - 1) for value in values)

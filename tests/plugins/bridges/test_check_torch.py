@@ -2,7 +2,9 @@ import copy
 import subprocess
 import sys
 import textwrap
+import types
 import warnings
+from functools import partial
 
 import numpy as np
 import pytest
@@ -421,3 +423,21 @@ def test_the_command_takes_a_class_in_a_file(name, status, tmp_path):
     result = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert result.returncode == status, result.stdout + result.stderr
     assert {1: "backward at mine.py:11", 0: "Net", 3: "def examples"}[status] in result.stdout
+
+
+@pytest.mark.parametrize(("function", "wrong"), [(Right, []), (Averaging, [1])])
+def test_a_function_around_an_autograd_function_may_be_given_arrays(function, wrong):
+    module, apply = types.ModuleType("layers"), function.apply
+    module.Gain = function
+
+    def helper(x, gain, scale=1):
+        return apply(x, gain) * scale
+
+    inputs = np.arange(8.0).reshape(2, 4), np.arange(4.0)
+    for layer in [
+        lambda x, gain: function.apply(x, gain),
+        lambda x, gain: module.Gain.apply(x, gain),
+        lambda x, gain: helper(x, gain),
+        partial(helper, scale=2),
+    ]:
+        assert lk.check_gradients(layer, *inputs, raises=False).wrong == wrong
