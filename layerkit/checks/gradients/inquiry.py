@@ -13,7 +13,7 @@ import numpy as np
 from ...core.arrays import Array
 from . import kinks, subgradients, trials
 from .ladder import QUICK_STEPS, Ladder, full_steps
-from .limits import DEVIATIONS, HALF_PRECISION, PRECISION, SMALL, WEAKEST_PASS
+from .limits import DEVIATIONS, HALF_PRECISION, PRECISION, SATURATING, SMALL, WEAKEST_PASS
 from .probe import Direction, typical
 from .scene import Scene
 from .staircases import Surveyor
@@ -207,7 +207,7 @@ class Inquiry:
         # A gate such as 1 + tanh(x) may be stuck on its last digit while the output moves on.
         last_digit = self.probe.epsilon * min(1.0, self.probe.sizes.max())
         reach = max(float(np.abs(movement).max()) for movement in court.direction.values())
-        stuck = last_digit * reach * trials.norm(trial.upstream)
+        stuck = last_digit * min(reach, SATURATING) * trials.norm(trial.upstream)
         return DEVIATIONS * max(stuck, rounding if is_fair else 0.0)
 
     def _is_subgradient(self, court: Court, trial: Trial, *, uniform: bool) -> bool:
@@ -250,20 +250,19 @@ class Inquiry:
 
     def _credit_zero(self, ladder: Ladder, court: Court, held: list[Trial]) -> None:
         """Record that the gradient is zero, if any slope that matters would have shown."""
-        uncertainty = court.uncertainty[self.probe.live]
-        visible = np.maximum(DEVIATIONS * court.uncertainty, DEVIATIONS * court.underflow)
-        if (np.abs(court.reading.slope) > visible).any():
+        reach, largest = typical(court.direction[self.position]), self.probe.sizes.max()
+        slopes = np.abs(court.reading.slope)
+        shown = slopes[slopes > DEVIATIONS * np.maximum(court.uncertainty, court.underflow)]
+        if not reach or (shown > PRECISION * min(reach, largest)).any():
             return
-        reach = typical(court.direction[self.position])
-        bound = DEVIATIONS * float(np.median(uncertainty))
+        bound = DEVIATIONS * float(np.median(court.uncertainty[self.probe.live]))
+        bound = max(bound, shown.max(initial=0.0))
+        # To matter, a slope is a fair share of 1, or else moves the output by that of itself.
+        is_still = ladder.flat.mean() >= 1 / 2 or not largest or bound < PRECISION * reach
         if ladder.flat.all() and not any(trial.claimed for trial in held):
             self.outcome.zero_within = 0.0
-        elif reach:
-            # To matter, a slope is a fair share of 1, or else moves the output by that of itself.
-            largest = self.probe.sizes.max()
-            is_still = ladder.flat.mean() >= 1 / 2 or not largest or bound < PRECISION * reach
-            if bound <= WEAKEST_PASS / 4 * (reach if is_still else min(reach, largest)):
-                self.outcome.zero_within = bound / reach
+        elif bound <= WEAKEST_PASS / 4 * (reach if is_still else min(reach, largest)):
+            self.outcome.zero_within = bound / reach
 
     def _check_finite(self) -> None:
         """Convict a NaN or infinite gradient, unless the true slope is infinite there."""

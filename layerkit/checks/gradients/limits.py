@@ -18,5 +18,8 @@ DEVIATIONS = 6.0
 #: A pass needs the power to see a lost factor of two, the mildest of the common gross mistakes.
 WEAKEST_PASS = 0.5
 
+#: By inputs of this size, every exponential gate has saturated in float64.
+SATURATING = 2.0**10
+
 #: Up to this many elements, extra measurements are cheap enough to take without need.
 SMALL = 10_000

@@ -11,7 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from .ladder import Ladder, Reading
-from .limits import EPSILON
+from .limits import EPSILON, SATURATING
 from .probe import Direction, Probe, typical
 
 #: The significant bits of float32, float16 and bfloat16.
@@ -49,7 +49,7 @@ class Surveyor:
         onsets = _find_onsets(ladder, probe.spacing)
         # Backward rounds as coarsely for a saturated output, and a long direction magnifies that.
         reach = max(1.0, *(float(np.abs(move).max()) for move in ladder.direction.values()))
-        stuck = np.maximum(hidden * reach, _short_spacing(probe))
+        stuck = np.maximum(hidden * min(reach, SATURATING), _short_spacing(probe))
         noise = probe.spacing + np.where(ladder.flat, stuck, 0.0)
         found = [sharp := ladder.read(noise)]
         lost = onsets.height * (onsets.height < 16 * hidden)
@@ -102,6 +102,8 @@ class Surveyor:
         unseen = np.maximum(usual, share * np.where(ladder.flat, sizes.max(), sizes))
         noise = np.maximum(noise, np.where(stepped, height, unseen))
         reading = ladder.read(noise, start=np.where(stepped, later, 0))
+        if np.isinf(reading.uncertainty[stepped]).mean() > 1 / 2:
+            return None  # jumps as high as the outputs themselves: a sawtooth, and no rounding
         return replace(reading, stair=float(steps[later[middle]])), noise
 
 

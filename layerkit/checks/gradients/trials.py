@@ -23,6 +23,8 @@ _WIDE_SCALE = 2.0**20
 _NARROW_SCALE = 2.0**3
 #: More groups of outputs than this would cost many calls for outputs that hardly matter.
 _MOST_BANDS = 6
+#: Up to this many outputs, a trial of each one alone costs about as much as a ladder.
+_FEW_OUTPUTS = 64
 
 
 @dataclass(frozen=True, eq=False)
@@ -127,6 +129,10 @@ class Court:
                 trial = self.hold(backward, self._representable(upstream))
                 # Overflow in backward at a scale that the checker chose is not a mistake.
                 yield trial if trial.magnitude < np.inf else replace(trial, allowed=np.inf)
+        if self.reading.stair and live.size <= _FEW_OUTPUTS:
+            # In such noise, an error in a few outputs would drown among the others.
+            for output in np.flatnonzero(live & np.isfinite(self.uncertainty)):
+                yield self.hold(backward, (np.arange(live.size) == output).astype(float))
 
     def _bands(self, live: Array, scale: float) -> Iterator[Array]:
         """Weight each output by 1 / uncertainty, in groups that backward can hold side by side."""

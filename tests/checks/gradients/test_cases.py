@@ -3,12 +3,13 @@
 import pytest
 
 from tests import gradient_cases
-from tests.checks.gradients import fresh_cases, hard_cases
+from tests.checks.gradients import fresh_cases, further_cases, hard_cases
 from tests.checks.gradients.judged import causes, is_judged_well, report_on
 
-CASES = [*gradient_cases.CASES, *hard_cases.CASES, *fresh_cases.CASES]
+CASES = [*gradient_cases.CASES, *hard_cases.CASES, *fresh_cases.CASES, *further_cases.CASES]
 #: The limits that docs/method.md lists. Strict, so that mending one fails until it is removed.
 KNOWN_LIMITS = {
+    "further_arccos_near_one_guarded": "too few floats lie between the point and the edge",
     "selective_scan_exploding_last_step_skipped": "the error is below the outputs' rounding",
     "triplet_on_margin_pulls_negative": "an input that is wrong beside the kink is blamed too",
     "top_eigenvalue_both_vectors": "it fails, but no cause is named",
