@@ -2,6 +2,8 @@
 
 import os
 import re
+import sys
+from types import SimpleNamespace
 from typing import Any
 
 from .plugin import Plugin
@@ -16,12 +18,27 @@ def normalized(name: str) -> str:
 
 def bundled() -> list[Plugin]:
     """Return the plugins of layerkit's own distribution."""
+    if found := _bundled_from_dist_info():
+        return found
     from importlib import metadata
 
     # An old copy's metadata may lie earlier on the path; the first with entry points is in use.
     for distribution in metadata.distributions(name="layerkit"):
         if found := _plugins_of(distribution, bundled=True):
             return found
+    return []
+
+
+def _bundled_from_dist_info() -> list[Plugin]:
+    """Read our entry points from where pip puts them; importlib.metadata is slow to import."""
+    own = SimpleNamespace(name="layerkit", version=sys.modules["layerkit"].__version__)
+    for folder in map(str, sys.path):
+        path = os.path.join(folder, f"{own.name}-{own.version}.dist-info", "entry_points.txt")
+        if os.path.isfile(path):
+            with open(path, encoding="utf-8") as file:
+                section = file.read().partition(f"[{GROUP}]")[2].partition("\n[")[0]
+            points = re.findall(r"^(\S+) *= *(\S+)", section, re.MULTILINE)
+            return [Plugin(name, value, distribution=own, bundled=True) for name, value in points]
     return []
 
 
