@@ -76,9 +76,9 @@ class Conv2dFunction(lk.Function):
         windows = self._windows(x, weight)
         dtype = np.result_type(*(array.dtype for array in inputs if array is not None))
         y = self.xp.empty((*x.shape[:-3], len(weight), *windows.shape), dtype)
-        filters = self._grouped(weight)
+        filters = self._bands(windows, weight)
         for images, outputs in self._blocks(windows, x, y):
-            _store(outputs, filters @ self._unfold(windows, images))
+            _store(outputs, filters, self._unfold(windows, images, len(filters)))
             if bias is not None:
                 outputs += bias[:, None, None, None]
         return y
@@ -99,20 +99,22 @@ class Conv2dFunction(lk.Function):
         return gx, gweight, gy.sum(axis=(*range(gy.ndim - 3), -2, -1)) if need_bias else None
 
     def _gweight(self, windows: Windows, x: lk.Array, weight: lk.Array, gy: lk.Array) -> Any:
-        total = self._grouped(self.xp.zeros(weight.shape, gy.dtype))
+        totals = self._bands(windows, self.xp.zeros(weight.shape, gy.dtype))
         for images, upstream in self._blocks(windows, x, gy):
-            total += self._grouped(upstream) @ self._unfold(windows, images).swapaxes(1, 2)
-        return total.reshape(weight.shape)
+            _add_products(
+                totals, self._columns(upstream), self._unfold(windows, images, len(totals))
+            )
+        return _joined(totals, weight.shape)
 
     def _fold_gx(self, windows: Windows, x: lk.Array, weight: lk.Array, gy: lk.Array) -> Any:
         gx = self.xp.empty(x.shape, gy.dtype)
         filters = self._grouped(weight).swapaxes(1, 2)
         for gimages, upstream in self._blocks(windows, gx, gy):
-            columns = filters @ self._grouped(upstream)
-            columns = columns.reshape(len(gimages), -1, *upstream.shape[1:])
+            columns = filters @ self._columns(upstream)
+            columns = columns.reshape(len(gimages), -1, *upstream.swapaxes(1, 2).shape[1:])
             padded = windows.blank(gimages)
             for place, tap in enumerate(windows.taps):
-                padded[tap] += columns[:, place]
+                padded[tap] += columns[:, place].swapaxes(1, 2)
             gimages[...] = padded[windows.inside]
         return gx
 
@@ -124,15 +126,16 @@ class Conv2dFunction(lk.Function):
         ``gx`` is then itself a convolution: of ``gy``, with the weight's mirror image.
         """
         need_weight = self.needs_grad[1]
-        filters = self._grouped(self._mirrored(weight))
-        gx, total = self.xp.empty(x.shape, gy.dtype), self.xp.zeros(filters.shape, gy.dtype)
+        mirrored = self._mirrored(weight)
+        filters = self._bands(windows, mirrored)
+        totals = [self.xp.zeros(band.shape, gy.dtype) for band in filters]
+        gx = self.xp.empty(x.shape, gy.dtype)
         for upstream, images, gimages in self._blocks(windows, gy, x, gx):
-            columns = self._unfold(windows, upstream)
-            _store(gimages, filters @ columns)
+            bands = self._unfold(windows, upstream, len(filters))
+            _store(gimages, filters, bands)
             if need_weight:
-                total += self._grouped(images) @ columns.swapaxes(1, 2)
-        gmirrored = total.reshape(x.shape[-3], -1, *weight.shape[2:])
-        return gx, self._mirrored(gmirrored) if need_weight else None
+                _add_products(totals, self._columns(images), bands)
+        return gx, self._mirrored(_joined(totals, mirrored.shape)) if need_weight else None
 
     def _mirrored(self, weight: lk.Array) -> lk.Array:
         """Flip each kernel, and swap inputs with outputs in each group. Twice undoes it."""
@@ -156,15 +159,40 @@ class Conv2dFunction(lk.Function):
         for start in range(0, count, step):
             yield [batch[start : start + step].swapaxes(0, 1) for batch in batches]
 
-    def _unfold(self, windows: Windows, images: lk.Array) -> lk.Array:
-        """Return one matrix per group, with a column for each window of each image."""
+    def _bands(self, windows: Windows, weight: lk.Array) -> list[lk.Array]:
+        """Return the weight as matrices: one for the whole kernel, or one for each of its rows.
+
+        Rows need far less unfolding, but their products must be added up, so they must be long.
+        """
+        outputs, channels, rows, columns = weight.shape
+        if windows.down.stride > 1 or channels * columns < outputs // self.groups:
+            return [self._grouped(weight)]
+        return [self._grouped(weight[:, :, row].copy()) for row in range(rows)]
+
+    def _unfold(self, windows: Windows, images: lk.Array, bands: int) -> list[lk.Array]:
+        """Return, for each band of the kernel, a matrix per group with a column for each window.
+
+        The columns run by height, then image, then width. So each row of the kernel meets the same
+        matrix, only further along, and that is unfolded just once.
+        """
         channels, count = images.shape[:2]
-        columns = self.xp.empty((channels, len(windows.taps), count, *windows.shape), images.dtype)
+        height, width = windows.shape
+        taps = windows.taps
+        if bands > 1:
+            height = windows.extent[0]
+            taps = [(..., slice(None), across) for across in windows.across.taps()]
+        columns = self.xp.empty((channels, len(taps), height, count, width), images.dtype)
         padded = windows.pad(images)
-        for place, tap in enumerate(windows.taps):
-            columns[:, place] = padded[tap]
-        matrices: lk.Array = columns.reshape(self.groups, -1, count * math.prod(windows.shape))
-        return matrices
+        for place, tap in enumerate(taps):
+            columns[:, place] = padded[tap].swapaxes(1, 2)
+        line = count * width
+        matrices = columns.reshape(self.groups, -1, height * line)
+        starts = [band * windows.down.dilation * line for band in range(bands)]
+        return [matrices[..., start : start + windows.shape[0] * line] for start in starts]
+
+    def _columns(self, block: lk.Array) -> lk.Array:
+        """Return a matrix per group with a column for each pixel, in the order of ``_unfold``."""
+        return self._grouped(block.swapaxes(1, 2))
 
     def _grouped(self, array: lk.Array) -> lk.Array:
         """Return one matrix per group, with a row for each entry of the first axis."""
@@ -189,5 +217,21 @@ def margins(padding: Pair | str, kernel: tuple[int, ...], dilation: Pair) -> lis
     return [(n // 2, n - n // 2) for n in lost]
 
 
-def _store(block: lk.Array, matrices: lk.Array) -> None:
-    block[...] = matrices.reshape(block.shape)
+def _store(block: lk.Array, filters: list[lk.Array], bands: list[lk.Array]) -> None:
+    """Write the sum over the bands of filters × windows into a block of images."""
+    total = filters[0] @ bands[0]
+    for matrices, columns in zip(filters[1:], bands[1:], strict=True):
+        total += matrices @ columns
+    target = block.swapaxes(1, 2)
+    target[...] = total.reshape(target.shape)
+
+
+def _add_products(totals: list[lk.Array], pixels: lk.Array, bands: list[lk.Array]) -> None:
+    for total, columns in zip(totals, bands, strict=True):
+        total += (columns @ pixels.swapaxes(1, 2)).swapaxes(1, 2)  # BLAS prefers the tall one first
+
+
+def _joined(bands: list[lk.Array], shape: tuple[int, ...]) -> Any:
+    """Put the matrices of ``_bands`` together again as a weight."""
+    parts = [band.reshape(*shape[:2], -1, shape[3]) for band in bands]
+    return lk.array_module(bands[0]).concatenate(parts, axis=2)
