@@ -6,7 +6,7 @@ import copy
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from numbers import Real
-from typing import Any, ClassVar, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
@@ -59,6 +59,16 @@ class Optimizer:
         taken: set[Variable] = set()
         for group in given if isinstance(given[0], Mapping) else [{"params": given}]:
             self._add_group(group, taken)
+
+    if not TYPE_CHECKING:
+
+        def __setattr__(self, name: str, value: Any) -> None:
+            if name in vars(self).get("defaults", ()):
+                raise AttributeError(
+                    f"Setting {name} here would change nothing. Set it in each group: "
+                    f'`for group in optimizer.param_groups: group["{name}"] = ...`.'
+                )
+            super().__setattr__(name, value)
 
     def add_param_group(self, param_group: Mapping[str, Any]) -> None:
         """Train further parameters: a dict of ``"params"`` and the settings that differ."""

@@ -216,3 +216,9 @@ def test_copies_share_nothing(clone):
     step(twin, 5)
     assert p.item() == q.item()
     assert_allclose(saved["state"][0]["exp_avg"], [0.1])
+
+
+def test_a_setting_assigned_to_the_optimizer_points_to_the_groups():
+    optimizer = SGD([lk.Parameter(1.0)], 0.1)
+    with pytest.raises(AttributeError, match="param_groups"):
+        optimizer.lr = 5

@@ -5,6 +5,7 @@ from __future__ import annotations
 import inspect
 import itertools
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -40,6 +41,8 @@ def build(layer: Any, make: Examples | None, seed: int, draws: int) -> list[Exam
             make = getattr(layer, "examples", None)
         if make is None:
             return [_from_signature(layer, rng, seed)]
+        if needs_arguments(partial(make, rng)):
+            raise InputError("examples takes just rng. In a class, put @classmethod above it.")
         made = make(rng)
         made = [made] if isinstance(made, Example) else made or ()
         examples = list(itertools.islice(made, MOST_EXAMPLES + 1))

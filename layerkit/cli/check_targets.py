@@ -14,9 +14,10 @@ from typing import Any
 from ..checks.foreign import adapt, is_ours
 from ..checks.suite import Suite
 from ..core.function import Function
-from ..errors import InputError
+from ..errors import InputError, UnknownLayerError
 from ..model.link import Link
 from ..registry import Entry, Plugin, default_registry
+from ..registry.entries import snake_case
 from ..registry.hookspecs import HOOKS
 from . import check_sources as sources
 
@@ -73,7 +74,7 @@ class Targets:
                 return [*map(Suite.of, self._entries([owner]))]
             if os.path.isdir(name) and all(e.name != name for e in default_registry.entries()):
                 return self._project(Path(name))
-            return [Suite.of(default_registry.entry(name))]
+            return [Suite.of(_entry(name))]
         if plugin.state == "blocked":
             raise InputError(plugin.problem)
         namesakes = [e for e in default_registry.entries() if e.name == name != e.plugin]
@@ -123,6 +124,16 @@ class Targets:
         used = {suite.name: suite.classes_used(self._seed) for suite in (*suites, *others)}
         covered = {base for found in used.values() for cls in found or () for base in cls.__mro__}
         return [s for s in others if used[s.name] is not None or s.layer not in covered]
+
+
+def _entry(name: str) -> Entry:
+    try:
+        return default_registry.entry(name)
+    except UnknownLayerError:
+        project = "layerkit-" + snake_case(name).replace("_", "-")
+        if not os.path.isdir(project):
+            raise
+    raise InputError(f"{name!r} is not installed. To check its folder: layerkit check ./{project}")
 
 
 def _is_path(text: str) -> bool:

@@ -3,12 +3,14 @@
 from collections.abc import Mapping
 from typing import Any
 
+from .function import Function
+
 
 class Example:
     """A layer and its inputs, as yielded by a class's ``examples(rng)``.
 
     Args:
-        layer: A Function or Link instance, or any callable of Variables.
+        layer: A Function or its class, a Link, or any callable of Variables.
         *inputs: What to call it with. Float arrays have their gradients checked; wrap one in
             ``Variable(array, requires_grad=False)`` to keep it constant.
         waive: The checks that do not apply to this example, each with its reason.
@@ -27,6 +29,8 @@ class Example:
                 f"An Example starts with the layer, not with a {type(layer).__name__}: "
                 "write Example(cls(...), x)."
             )
+        if isinstance(layer, type) and issubclass(layer, Function):
+            layer = layer()
         waive = {} if waive is None else waive
         if not isinstance(waive, Mapping) or not all(
             isinstance(reason, str) and reason.strip() for reason in waive.values()

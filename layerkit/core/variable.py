@@ -43,7 +43,7 @@ def as_array(value: Any) -> Array:
     if holds_variable(value):
         raise InputError(
             "Making an array of Variables would drop their gradients. "
-            "Join them with F.stack, or pass .data for the values alone."
+            "Pass them one by one (*inputs), join them with F.stack, or pass .data."
         )
     try:
         array: Array = value if on_gpu(value) else np.asarray(value)

@@ -77,8 +77,11 @@ def validated(hooks: Any, name: str) -> pluggy.PluginManager:
     return manager
 
 
-def explain(error: BaseException, plugin: str, package: str) -> tuple[str, str]:
-    """Return the cause, on one line, and the fix of an error that loading a plugin raised."""
+def explain(error: BaseException, installed: str | None, package: str) -> tuple[str, str]:
+    """Return the cause, on one line, and the fix of an error that loading a plugin raised.
+
+    ``installed`` is the plugin's name, or None for one that comes from a folder or a program.
+    """
     import traceback
 
     if isinstance(error, UnusableError):
@@ -103,4 +106,6 @@ def explain(error: BaseException, plugin: str, package: str) -> tuple[str, str]:
             return cause, "Correct its entry point or that import, and reinstall it."
         if missing not in sys.modules:
             return cause, f"Install the package that provides {missing!r}."
-    return cause, f"Mend or uninstall it, or set LAYERKIT_DISABLE={plugin}."
+    if installed is None:
+        return cause, "Mend that, and try again."
+    return cause, f"Mend or uninstall it, or set LAYERKIT_DISABLE={installed}."

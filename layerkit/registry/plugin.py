@@ -111,7 +111,8 @@ class Plugin:
         except BaseException as error:  # a plugin may call sys.exit, or pytest.skip
             if not (self._is_importing() or _waits_for_import(error)):
                 self._awaited = [other for other in others if other._is_half_loaded()]
-                self.fail(*faults.explain(error, self.name, self.package))
+                installed = None if self._distribution is None else self.name
+                self.fail(*faults.explain(error, installed, self.package))
 
     def _import(self) -> Any:
         if not isinstance(self._target, str):

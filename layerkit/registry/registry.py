@@ -104,6 +104,8 @@ class Registry:
 
     def entry(self, name: str, kind: str | None = None) -> Entry:
         """Return the entry for ``Name`` or ``plugin:Name``, optionally of one ``kind`` only."""
+        if not isinstance(name, str):
+            raise TypeError(f'A layer is looked up by its name, such as "Linear", not by {name!r}.')
         if name[:2] in ("F.", "L."):  # as `layerkit list` prints it
             name, kind = name[2:], kind or ("function" if name[0] == "F" else "link")
         plugin_name, _, bare = name.rpartition(":")

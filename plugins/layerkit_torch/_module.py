@@ -55,7 +55,21 @@ def _uncompiled(function: Callable[..., Any]) -> Any:
     return torch.compiler.disable(function) if torch.compiler.is_compiling() else function  # type: ignore[no-untyped-call]
 
 
-class LinkModule(nn.Module):
+class _Indexed(nn.Module):
+    """Stands for a container. An item is found under the name that its key has in the state."""
+
+    def __getitem__(self, key: int | str) -> Any:
+        names = [*self._parameters, *self._modules]
+        if isinstance(key, int) and key < 0:
+            key += 1 + max((int(name) for name in names if name.isdecimal()), default=-1)
+        if str(key) not in names:
+            raise KeyError(f"{key!r} is no parameter or link here. These are: {', '.join(names)}.")
+        return getattr(self, str(key))
+
+    __iter__ = None  # indices have gaps where a step is a plain function; use children()
+
+
+class LinkModule(_Indexed):
     """Runs a link on this module's tensors, which are looked up at each call and so never stale."""
 
     def __init__(self, link: lk.Link) -> None:
@@ -173,7 +187,7 @@ def _twin(value: Any) -> nn.Module | torch.Tensor:
     if isinstance(value, lk.Link):
         return LinkModule(value)
     if isinstance(value, Mapping | Sequence):
-        return nn.Module()
+        return _Indexed()
     if isinstance(value, lk.Parameter):
         return nn.Parameter(as_tensor(lk.to_device(value.data, "cpu")), value.requires_grad)
     return as_tensor(lk.to_device(value, "cpu"))

@@ -186,3 +186,15 @@ def test_a_module_that_hides_its_frames_is_left_out(monkeypatch):
     assert "twins.py" in str(lk.check_gradients(layer, X, raises=False))
     monkeypatch.setattr(twins, "__tracebackhide__", True, raising=False)
     assert "twins.py" not in str(lk.check_gradients(layer, X, raises=False))
+
+
+def test_an_example_takes_a_function_class():
+    assert lk.check_gradients(lk.Example(lk.get("tanh"), X)).verdict == "pass"
+
+
+def test_examples_without_classmethod_is_named():
+    class Forgetful(lk.get("tanh")):
+        def examples(self, rng):
+            yield lk.Example(self, X)
+
+    assert "@classmethod" in str(lk.check_layer(Forgetful, raises=False))

@@ -240,3 +240,11 @@ def test_piped_text_is_plain_in_any_encoding(encoding):
     assert (result.returncode, result.stderr) == (1, b"")
     assert "backward = -measured" in result.stdout.decode(encoding)
     assert b"\x1b" not in result.stdout
+
+
+@pytest.mark.parametrize("name", ["soft-gate", "SoftGate"])
+def test_the_name_of_a_project_that_is_not_installed_points_to_its_folder(name):
+    Path("layerkit-soft-gate").mkdir()
+    result = CliRunner().invoke(main, ["check", name])
+    assert result.exit_code == 2
+    assert "layerkit check ./layerkit-soft-gate" in result.output

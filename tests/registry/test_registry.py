@@ -106,3 +106,15 @@ def test_descriptions(private):
     assert link.usage == "L.RMSScale(size, *, dtype=float32)"
     assert link.summary == "Scales its input."
     assert plain.usage == "F.twice(x, *more, axis=-1)"
+
+
+def test_a_class_is_no_name():
+    with pytest.raises(TypeError, match="by its name"):
+        lk.get(L.Linear)
+
+
+def test_a_plugin_that_is_not_installed_is_not_to_be_uninstalled():
+    hooks = SimpleNamespace(layerkit_register=lk.hookimpl(lambda registry: 1 / 0))
+    (plugin,) = lk.Registry({"mine": hooks}, discover=False).plugins()
+    assert "ZeroDivisionError" in plugin.cause
+    assert "uninstall" not in plugin.fix

@@ -372,3 +372,12 @@ def test_a_member_changed_after_wrapping_is_refused(x):
     module.add_module("0", torch.nn.Identity())
     with pytest.raises(lk.errors.LinkError, match="'0' was added or replaced"):
         module(x)
+
+
+def test_containers_can_be_indexed():
+    link = lk.Sequential(L.Linear(2, 3), lk.functions.relu, L.Linear(3, 4))
+    link.spare = {"head": L.Linear(4, 5)}
+    module = to_torch(link)
+    assert module[0].weight.shape == (3, 2)
+    assert module[-1].weight.shape == (4, 3)
+    assert module.spare["head"].weight.shape == (5, 4)
