@@ -204,23 +204,25 @@ class _Detective:
             return False  # with several outputs, a dropped one looks the same
         per_use = min(right, default=1)
         is_square = self.probe.values.size == self.fault.backward.size
-        sides = set()
+        sides, whole_shares = set(), []
         for index in wrong:
             kept = []
             for output, slope in columns[index].items():
                 upstream = np.zeros(self.probe.values.shape)
                 upstream[output] = 1.0
                 claimed = self.probe.gradients(upstream)[self.position].flat[index]
-                if abs(claimed - slope) <= abs(slope) / 100:
+                if claimed:
                     kept.append(output)
-                elif claimed:
-                    return False
+                    whole_shares.append(abs(claimed - slope) <= abs(slope) / 100)
             # Keeping only the diagonal looks the same, but is a forgotten term.
             if len(kept) != per_use or (is_square and kept == [index] and not repeats):
                 return False
             sides.add((min(columns[index]) in kept, max(columns[index]) in kept))
-        # The write that survives is always the last or always the first, and nothing adds up.
-        return sides in ({(True, False)}, {(False, True)}) and max(right, default=1) == per_use
+        # Without an index array, the write that survives is always the last or always the first.
+        is_ordered = repeats or sides in ({(True, False)}, {(False, True)})
+        # An index may repeat within one output too, of whose share only a part is then kept.
+        is_kept = any(whole_shares) if repeats else all(whole_shares)
+        return is_kept and is_ordered and max(right, default=1) == per_use
 
 
 def _equal_axes(array: Array) -> list[tuple[int, int]]:

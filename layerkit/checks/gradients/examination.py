@@ -158,7 +158,8 @@ def _check_given_dtype(scene: Scene, as_given: Probe, outcomes: dict[int, Outcom
         overflows = largest > np.finfo(as_given.dtypes[position]).max / 16
         error = np.abs(low[position] - high[position])[finite]
         # A saturated layer's gradient is a small difference of terms as large as its outputs.
-        allowed = 16 * epsilon * max(largest, min(1.0, as_given.sizes.max()))
+        usual = min(1.0, as_given.sizes.max()) / max(1.0, scene.compasses[position].scale)
+        allowed = 16 * epsilon * max(largest, usual)
         if not (outcome.conviction or overflows or (error <= allowed).all()):
             suspects.append(position)
     if suspects:

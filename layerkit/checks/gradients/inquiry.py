@@ -96,14 +96,14 @@ class Inquiry:
         if outcome.kinked:
             self._check_simple_kinks()
         gradient = scene.gradients[self.position]
-        is_reduced = self.probe.values.size < gradient.size
-        if outcome.resolution > _SHARP and is_reduced and self._can_afford(1):
-            self._try(compass.along(np.sign(np.nan_to_num(gradient))))  # all terms add up
         is_noisy = gradient.any() or outcome.rounded
         if outcome.element_resolution > WEAKEST_PASS / 8 and is_noisy and self._can_afford(1):
             # Single elements drown in the others' noise. Those said not to matter move alone,
             # and as far as they can without reaching zero.
             self._try(3 * compass.along(np.sign(compass.x) * (gradient == 0)), credit=False)
+        is_reduced = self.probe.values.size < gradient.size
+        if outcome.resolution > _SHARP and is_reduced and self._can_afford(1):
+            self._try(compass.along(np.sign(np.nan_to_num(gradient))))  # all terms add up
         return outcome
 
     def _can_afford(self, ladders: int) -> bool:
@@ -189,9 +189,10 @@ class Inquiry:
                 self.outcome.kinked = crossed_kink = True
             elif trial.fails:
                 second = second or self._measured_again(court)
-                again = second.hold(backward, trial.upstream, aligned=trial.aligned)
-                known = np.isfinite(second.uncertainty[trial.upstream != 0]).all()
-                if known and again.error > max(again.allowed, rounding):
+                # An output that came out far less certain this time would drown all the others.
+                confirmed = second.uncertainty <= 8 * court.uncertainty
+                again = second.hold(backward, trial.upstream * confirmed, aligned=trial.aligned)
+                if again.error > max(again.allowed, rounding):
                     self.outcome.conviction = Conviction(scene, "slope", second, again)
                     return []
                 trial = replace(trial, allowed=max(again.allowed, trial.error))
@@ -207,8 +208,8 @@ class Inquiry:
         # A gate such as 1 + tanh(x) may be stuck on its last digit while the output moves on.
         last_digit = self.probe.epsilon * min(1.0, self.probe.sizes.max())
         reach = max(float(np.abs(movement).max()) for movement in court.direction.values())
-        stuck = last_digit * min(reach, SATURATING) * trials.norm(trial.upstream)
-        return DEVIATIONS * max(stuck, rounding if is_fair else 0.0)
+        stuck = min(last_digit * min(reach, SATURATING), 4 * HALF_PRECISION)
+        return DEVIATIONS * max(stuck * trials.norm(trial.upstream), rounding if is_fair else 0.0)
 
     def _is_subgradient(self, court: Court, trial: Trial, *, uniform: bool) -> bool:
         stair = court.reading.stair

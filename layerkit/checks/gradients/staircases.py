@@ -66,7 +66,9 @@ class Surveyor:
             return [replace(sharp, uncertainty=np.maximum(sharp.uncertainty, slack))]
         if _on_grid(probe, ladder, self._jump):
             level = ~ladder.rises[:, 0].all(axis=0)  # on a stair, whatever the next one suggests
-            return [replace(sharp, slope=np.where(level, 0.0, sharp.slope))]
+            # A grid as fine as a short float's may be meant as rounding, too.
+            is_fine = bool(self._jump < 2.0 ** -_FORMATS[-1] * probe.sizes.max())
+            return [replace(sharp, slope=np.where(level, 0.0, sharp.slope)), *found[1:] * is_fine]
         if self._is_rounding is None:
             self._is_rounding = (
                 found[1].stair < _SURELY_ROUNDING and _is_faint(probe, noise)

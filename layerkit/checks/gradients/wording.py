@@ -74,6 +74,8 @@ def cleared(outcome: Outcome) -> GradientResult:
         )
         if outcome.element_resolution > WEAKEST_PASS:
             summary += ", though not in a single element"
+        if outcome.rounded:
+            summary += " (measured over forward's rounding)"
         return GradientResult("pass", summary, resolution=outcome.resolution)
     if outcome.zero_within is not None:
         summary = f"is zero; a slope of {short(outcome.zero_within)} would have shown"

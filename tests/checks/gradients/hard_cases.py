@@ -114,7 +114,7 @@ short_float_cases("float32", single, 1.002)
 short_float_cases("float16", half, 1.3)
 short_float_cases("bfloat16", bfloat, 3)
 
-for decimals in (2, 3, 6):
+for decimals in (1, 3, 6):
     stairs = add(
         layer(
             f"round_{decimals}",
@@ -124,7 +124,9 @@ for decimals in (2, 3, 6):
             lambda x, g: nothing(x),
         )
     )
-    add(mistake(stairs, "straight_through", "spurious", (0,), lambda x, g: g))
+    wrong = (0,) if decimals == 1 else ()  # a fine grid may stand for rounding
+    add(mistake(stairs, "straight_through", "spurious", wrong, lambda x, g: g))
+    add(mistake(stairs, "doubled", "staircase", (0,), lambda x, g: 2 * g))
 add(at(stairs, "round_6_huge", "staircase", normal((4, 6), scale=1e3)))
 add(
     layer(

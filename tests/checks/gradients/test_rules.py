@@ -31,7 +31,7 @@ RULES = [
     ("agreement", ladder, "_AGREEMENT", np.inf, "ripple"),
     ("infinite slopes", ladder, "_diverges", nowhere, "sqrt"),
     ("stairs", staircases, "_jump", never, "tanh_float16_inside"),
-    ("decimal grid", staircases, "_on_grid", never, "round_3_straight_through"),
+    ("decimal grid", staircases, "_on_grid", never, "round_6_huge"),
     ("short floats", staircases, "_uses_short_floats", never, "cast_in_float16_inside_zero"),
     ("simple kinks", subgradients, "find_overshoot", lambda *args: None, "relu_among_many_1.3"),
     ("convex kinks", examination, "_check_convex_kinks", never, "maximum_of_double_both"),
