@@ -11,7 +11,6 @@ from .causes import diagnose as find_cause
 from .directions import share_a_value
 from .inquiry import Conviction, Inquiry, Outcome
 from .interface import Examination, GradientResult, Misshapen, Target, Verdict
-from .kinks import JITTER
 from .limits import PRECISION, SMALL
 from .probe import Probe
 from .scene import Scene
@@ -118,7 +117,7 @@ def _check_convex_kinks(scene: Scene, outcomes: dict[int, Outcome]) -> None:
     is_small = sum(array.size for array in scene.probe.arrays) <= SMALL
     is_complete = len(outcomes) == len(scene.compasses)
     if is_open and is_small and is_complete and any(o.kinked for o in outcomes.values()):
-        jitters = scene.jitters(JITTER, uniform=False)
+        jitters = scene.jitters()
         for i, found in find_outside_hull(scene.compasses, jitters, scene.more_jitters).items():
             outcomes[i].conviction = Conviction(scene, "overshoot", overshoot=found)
 

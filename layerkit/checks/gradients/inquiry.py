@@ -215,19 +215,18 @@ class Inquiry:
         stair = court.reading.stair
         # Over a stair's width the gradient changes smoothly too, so a wide margin would hide much.
         size, margin = (2 * stair, 0.5) if stair else (kinks.JITTER, 2.0)
-        jitters = self.scene.jitters(size, uniform=uniform)
-        is_spanned = kinks.spans(jitters, trial, court.direction, margin)
-        if not is_spanned and self.scene.has_ties:
-            # Where many ways meet, a few jitters may miss the side that backward has taken.
-            more = kinks.jittered(
-                self.scene.compasses, size, uniform=uniform, pairs=kinks.MANY_PAIRS
-            )
-            is_spanned = kinks.spans([*jitters, *more], trial, court.direction, margin)
-        if not is_spanned or stair or self.compass.x.size > SMALL:
-            return is_spanned
-        # A backward may also jump where forward is smooth, as one with a guarded division does.
-        smooth = court.hold(self.probe.gradients, trial.upstream * self.scene.smooth_outputs)
-        return smooth.error <= max(smooth.allowed, smooth.magnitude * HALF_PRECISION)
+        scene, pairs = self.scene, [kinks.FEW_PAIRS]
+        is_cheap = not stair and sum(array.size for array in self.probe.arrays) <= SMALL
+        if is_cheap:
+            # A backward may also jump where forward is smooth, as one with a guarded division does.
+            smooth = court.hold(self.probe.gradients, trial.upstream * scene.smooth_outputs)
+            if smooth.error > max(smooth.allowed, smooth.magnitude * HALF_PRECISION):
+                return False
+        if scene.has_ties:
+            # Where many ways meet, a few jitters may miss the one that backward took.
+            pairs += [kinks.MANY_PAIRS, kinks.MOST_PAIRS] if is_cheap else [kinks.MANY_PAIRS]
+        found = (scene.jitters(size, uniform=uniform, pairs=count) for count in pairs)
+        return any(kinks.spans(jitters, trial, court.direction, margin) for jitters in found)
 
     def _measured_again(self, court: Court) -> Court:
         ladder = Ladder(self.probe, court.direction, full_steps(self.scene.rng))
@@ -260,7 +259,8 @@ class Inquiry:
         bound = max(bound, shown.max(initial=0.0))
         # To matter, a slope is a fair share of 1, or else moves the output by that of itself.
         is_still = ladder.flat.mean() >= 1 / 2 or not largest or bound < PRECISION * reach
-        if ladder.flat.all() and not any(trial.claimed for trial in held):
+        is_level = not court.reading.stair and not ladder.rises[:, 0].any()
+        if is_level and not any(trial.claimed for trial in held):
             self.outcome.zero_within = 0.0
         elif bound <= WEAKEST_PASS / 4 * (reach if is_still else min(reach, largest)):
             self.outcome.zero_within = bound / reach
@@ -286,7 +286,7 @@ class Inquiry:
     def _check_simple_kinks(self) -> None:
         if self.outcome.conviction is None and not self.outcome.rounded:
             scene = self.scene
-            jitters = scene.jitters(kinks.JITTER, uniform=False)
+            jitters = scene.jitters()
             found = subgradients.find_overshoot(self.compass, jitters, scene.more_jitters)
             if found is not None:
                 self.outcome.conviction = Conviction(scene, "overshoot", overshoot=found)

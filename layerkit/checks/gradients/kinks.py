@@ -18,9 +18,14 @@ from .trials import Court, Trial, along
 #: A little beyond the ladder's finest steps: it crosses the kinks that they cannot resolve.
 JITTER = 2.0**-38
 #: Pairs of opposite jitters. One pair already sees both sides of every simple kink.
-_PAIRS = 4
+FEW_PAIRS = 4
 #: Before a verdict rests on not having seen a gradient, this many more pairs look for it.
 MANY_PAIRS = 16
+#: These miss a side that one jitter in twenty reaches once in 500,000 times.
+MOST_PAIRS = 128
+#: Their sizes. Uneven ones reach the narrow sides of stacked kinks; and among so many jitters, the
+#: usual size has too few floats to land on, so some would still be tied.
+_UNEVEN = (2.0**5, 2.0**10)
 #: Slopes that differ by less than this share of a kink's gap count as the same.
 SAME = 1e-3
 #: One of three tied elements is the median of this many directions once in 60,000 times.
@@ -28,13 +33,15 @@ _DIRECTIONS = 11
 
 
 def jittered(
-    compasses: Sequence[Compass], size: float, *, uniform: bool, pairs: int = _PAIRS
+    compasses: Sequence[Compass], size: float, *, uniform: bool, pairs: int
 ) -> list[Probe]:
     """Return probes at random points around the compasses' own, in opposite pairs."""
-    probe = compasses[0].probe
+    probe, rng = compasses[0].probe, compasses[0].rng
     found = []
     for _ in range(pairs):
         moves = {compass.position: compass.anywhere(uniform=uniform) for compass in compasses}
+        if pairs == MOST_PAIRS:
+            moves = {i: move * rng.choice(_UNEVEN, move.shape) for i, move in moves.items()}
         found += [probe.at(probe.moved(moves, step)) for step in (size, -size)]
     return [other for other in found if other is not None]
 

@@ -26,7 +26,7 @@ class Scene:
         self.compasses = [Compass(probe, i, rng) for i in range(len(probe.arrays))]
         self.upstream = probe.random_upstream(rng)
         self.gradients = probe.gradients(self.upstream)
-        self._jitters: dict[tuple[float, bool], list[Probe]] = {}
+        self._jitters: dict[tuple[float, bool, int], list[Probe]] = {}
 
     @cached_property
     def has_ties(self) -> bool:
@@ -43,15 +43,17 @@ class Scene:
         """Draw the key that makes a direction depend on the values alone."""
         return int(self.rng.integers(2**63))
 
-    def jitters(self, size: float, *, uniform: bool) -> list[Probe]:
+    def jitters(
+        self, size: float = kinks.JITTER, *, uniform: bool = False, pairs: int = kinks.FEW_PAIRS
+    ) -> list[Probe]:
         """Return probes at points that lie ``size`` away, relative to the elements."""
-        if (size, uniform) not in self._jitters:
-            self._jitters[size, uniform] = kinks.jittered(self.compasses, size, uniform=uniform)
-        return self._jitters[size, uniform]
+        if (key := (size, uniform, pairs)) not in self._jitters:
+            self._jitters[key] = kinks.jittered(self.compasses, size, uniform=uniform, pairs=pairs)
+        return self._jitters[key]
 
     def more_jitters(self, pairs: int) -> list[Probe]:
-        """Return probes at further tiny jitters."""
-        return kinks.jittered(self.compasses, kinks.JITTER, uniform=False, pairs=pairs)
+        """Return probes at this many pairs of tiny jitters."""
+        return self.jitters(pairs=pairs)
 
     def nearby(self, distance: float, count: int = 1) -> list[Scene]:
         """Return scenes at up to two opposite points that lie about ``distance`` away."""

@@ -233,6 +233,15 @@ for length in (5, 41):
     )
     add(altered(median, "doubled", "tie", (0,), lambda d: 2 * d))
 add(at(tied_sort, "sort_tiny", "tie", normal((3, 9), scale=1e-20)))
+add(
+    layer(
+        "relu_of_tied_minimum",  # backward takes the side on which all five elements rise
+        "tie",
+        given([0, 0, 0, 0, 0]),
+        lambda x: np.maximum(x.min(), 0),
+        lambda x, g: g * (x.min() >= 0) * (np.arange(x.size) == x.argmin()),
+    )
+)
 
 
 def half_zeros(rng):

@@ -41,6 +41,7 @@ RULES = [
     ("wide upstream scales", trials, "_WIDE_SCALE", 1.0, "view_clipped"),
     ("backward's rounding", inquiry.Inquiry, "_rounding", never, "shift_rounded_backward"),
     ("smooth outputs", kinks, "smooth_outputs", never, "cumprod_divides_guarded"),
+    ("many jitters", kinks, "MOST_PAIRS", 1, "relu_of_tied_minimum"),
     ("blur", kinks, "blur_explains", never, "abs_sum_3000_float32"),
 ]
 
@@ -56,3 +57,8 @@ def test_a_rule_is_needed(monkeypatch, owner, name, without, case):
         seed = next(missed, None)
     assert seed is not None
     assert is_judged_well(case, report_on(case, seed))
+
+
+def test_jitters_that_land_on_a_tie_acquit_nothing():
+    case = BY_NAME["unseen_tied_median_unshared"]
+    assert {report_on(case, seed).verdict for seed in range(20)} == {"fail"}
