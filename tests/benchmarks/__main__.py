@@ -11,7 +11,7 @@ from pathlib import Path
 from tests.benchmarks.rows import ROWS
 from tests.benchmarks.worker import WorkloadError, run
 
-COLUMNS = "{:14} {:56} {:>9} {:>9} {:>7} {:>8}  {}"
+COLUMNS = "{:14} {:56} {:>9} {:>9} {:>7} {:>15} {:>8}  {}"
 
 
 def parse_args(argv):
@@ -49,14 +49,14 @@ def describe_machine(threads):
 
 
 def compare(row, args):
-    """Return the medians of both sides, and of their ratio in each round."""
+    """Return the medians of both sides, and their ratio in each round."""
     pairs = []
     for number in range(1 if row.once else args.rounds):
         order = -1 if number % 2 else 1  # neither side always runs on the warmer machine
         sides = [row.ours, row.peer][::order]
         pairs.append([measure(side, args) for side in sides][::order])
     ours, peer = map(statistics.median, zip(*pairs, strict=True))
-    return ours, peer, statistics.median(first / second for first, second in pairs)
+    return ours, peer, [first / second for first, second in pairs]
 
 
 def measure(side, args):
@@ -74,20 +74,23 @@ def shown(value, unit):
 def main(argv=None):
     args = parse_args(argv)
     print(describe_machine(args.threads), end="\n\n")
-    print(
-        COLUMNS.format("row", "layerkit / peer", "layerkit", "peer", "ratio", "target", "").rstrip()
-    )
+    heads = "row", "layerkit / peer", "layerkit", "peer", "ratio", "range", "target", ""
+    print(COLUMNS.format(*heads).rstrip())
     status = 0
     for row in args.rows:
         try:
-            ours, peer, ratio = compare(row, args)
+            ours, peer, ratios = compare(row, args)
         except WorkloadError as error:
             print(f"{row.name:14} could not run: {error}", flush=True)
             status = 1
             continue
-        figures = shown(ours, row.unit), shown(peer, row.unit), f"{ratio:.3g}", f"≤ {row.target:g}"
+        ratio = statistics.median(ratios)
+        spread = f"{min(ratios):.3g}–{max(ratios):.3g}" if len(ratios) > 1 else ""
+        figures = shown(ours, row.unit), shown(peer, row.unit), f"{ratio:.3g}", spread
         verdict = "met" if ratio <= row.target else "MISSED"
-        print(COLUMNS.format(row.name, row.title, *figures, verdict), flush=True)
+        print(
+            COLUMNS.format(row.name, row.title, *figures, f"≤ {row.target:g}", verdict), flush=True
+        )
     return status
 
 

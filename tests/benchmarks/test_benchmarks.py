@@ -30,7 +30,8 @@ def test_the_sides_alternate_and_the_median_ratio_is_judged(monkeypatch, capsys)
     monkeypatch.setattr(command, "run", lambda side, *_: order.append(side) or next(figures[side]))
     assert command.main([]) == 0
     assert "".join(order) == "abbaab"
-    assert " ".join(capsys.readouterr().out.split()).endswith("toy a / b 4 ms 2 ms 2 ≤ 1.5 MISSED")
+    printed = " ".join(capsys.readouterr().out.split())
+    assert printed.endswith("toy a / b 4 ms 2 ms 2 0.5–3 ≤ 1.5 MISSED")
 
 
 def test_a_row_that_cannot_run_fails_alone(monkeypatch, capsys):
