@@ -3,16 +3,10 @@
 import pytest
 
 from tests import gradient_cases
-from tests.checks.gradients import fresh_cases, further_cases, hard_cases, unseen_cases
+from tests.checks.gradients import more_cases
 from tests.checks.gradients.judged import causes, is_judged_well, report_on
 
-CASES = [
-    *gradient_cases.CASES,
-    *hard_cases.CASES,
-    *fresh_cases.CASES,
-    *further_cases.CASES,
-    *unseen_cases.CASES,
-]
+CASES = [*gradient_cases.CASES, *more_cases.CASES]
 #: The limits that docs/method.md lists. Strict, so that mending one fails until it is removed.
 KNOWN_LIMITS = {
     "further_arccos_near_one_guarded": "too few floats lie between the point and the edge",
