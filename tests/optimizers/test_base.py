@@ -1,105 +1,12 @@
-import tracemalloc
-
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import layerkit as lk
-from layerkit import optimizers
 from layerkit.errors import StateError
 from layerkit.optimizers import SGD, Adam, AdamW
 from tests.model.helpers import Net, each_clone, tied
-
-SETTINGS = [
-    ("SGD", {}),
-    ("SGD", {"momentum": 0.9, "dampening": 0.3, "weight_decay": 0.1}),
-    ("SGD", {"momentum": 0.9, "nesterov": True, "maximize": True, "weight_decay": 0.1}),
-    ("Adam", {}),
-    ("Adam", {"betas": (0.5, 0.9), "eps": 0.1, "weight_decay": 0.1, "amsgrad": True}),
-    ("Adam", {"maximize": True, "weight_decay": 0.1}),
-    ("AdamW", {}),
-    ("AdamW", {"weight_decay": 0.5, "amsgrad": True, "maximize": True}),
-]
-
-
-def step(optimizer, grad=1.0):
-    for group in optimizer.param_groups:
-        for p in group["params"]:
-            p.grad = np.full(p.shape, grad, p.dtype)
-    optimizer.step()
-
-
-@pytest.mark.parametrize(("dtype", "tolerance"), [(np.float64, 1e-12), (np.float32, 1e-5)])
-@pytest.mark.parametrize(("name", "settings"), SETTINGS)
-def test_100_steps_are_pytorchs(name, settings, dtype, tolerance):
-    torch = pytest.importorskip("torch")
-    rng = np.random.default_rng(0)
-    starts = [rng.standard_normal(shape, dtype) for shape in [(4, 3), (), (5,)]]
-    ours = [lk.Parameter(start) for start in starts]
-    theirs = [torch.nn.Parameter(torch.tensor(start)) for start in starts]
-
-    def build(kit, params):
-        groups = [{"params": params[:2]}, {"params": params[2], "lr": 0.003}]
-        return getattr(kit, name)(groups, lr=0.01, **settings)
-
-    pair = [build(optimizers, ours), build(torch.optim, theirs)]
-    for count in range(100):
-        if count == 50:  # go on from PyTorch's own state
-            pair[0] = build(optimizers, ours)
-            pair[0].load_state_dict(pair[1].state_dict())
-        for p, q in zip(ours, theirs, strict=True):
-            if rng.random() < 0.9:
-                p.grad = np.asarray(rng.standard_normal(p.shape, dtype))
-                q.grad = torch.tensor(p.grad)
-        for optimizer in pair:
-            optimizer.step()
-            optimizer.zero_grad()
-            optimizer.param_groups[0]["lr"] *= 0.99
-    for p, q in zip(ours, theirs, strict=True):
-        assert_allclose(p.data, q.detach().numpy(), rtol=tolerance, atol=tolerance, strict=True)
-
-
-@pytest.mark.parametrize(
-    ("make", "expected"),
-    [
-        (lambda ps: SGD(ps, 0.1, momentum=0.5), 1 - 0.2 - 0.3),
-        (lambda ps: Adam(ps, 0.1), 0.8),
-        (lambda ps: AdamW(ps, 0.1, weight_decay=1), (0.9 - 0.1) * 0.9 - 0.1),
-    ],
-)
-def test_two_steps_on_paper(make, expected):
-    p = lk.Parameter(1.0)
-    optimizer = make([p])
-    step(optimizer, 2)
-    step(optimizer, 2)
-    assert p.item() == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(("name", "settings"), SETTINGS)
-def test_blocks_and_layouts_change_nothing(name, settings, monkeypatch):
-    start, grad = np.random.default_rng(0).standard_normal((2, 3, 7, 4))
-    grad.setflags(write=False)
-    layouts = start.copy(), np.asfortranarray(start), start[::-1].copy()[::-1]
-    for block, data in zip((1000, 9, 3), layouts, strict=True):
-        monkeypatch.setattr(optimizers, "_BLOCK", block)
-        p = lk.Variable(data)
-        p.grad = grad
-        optimizer = getattr(optimizers, name)([p], **settings)
-        for _ in range(3):
-            optimizer.step()
-    assert (layouts[0] != start).all()
-    assert_array_equal(layouts[1:], [layouts[0]] * 2)
-
-
-def test_a_step_makes_no_large_temporary():
-    p = lk.Parameter(np.ones((2, 1_000_000), np.float32))
-    optimizer = Adam([p], weight_decay=0.1)
-    step(optimizer)
-    tracemalloc.start()
-    optimizer.step()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    assert peak < p.data.nbytes / 8
+from tests.optimizers.helpers import step
 
 
 @pytest.mark.parametrize("make", [Adam, lambda ps: SGD(ps, momentum=0.9)])
@@ -222,3 +129,13 @@ def test_a_setting_assigned_to_the_optimizer_points_to_the_groups():
     optimizer = SGD([lk.Parameter(1.0)], 0.1)
     with pytest.raises(AttributeError, match="param_groups"):
         optimizer.lr = 5
+
+
+def test_a_group_added_later_has_its_own_settings():
+    first, second = lk.Parameter(1.0), lk.Parameter(1.0)
+    optimizer = SGD([first], 0.5)
+    optimizer.add_param_group({"params": [second], "lr": 0.25})
+    step(optimizer)
+    assert (first.item(), second.item()) == (0.5, 0.75)
+    with pytest.raises(ValueError, match="two groups"):
+        optimizer.add_param_group({"params": [first]})

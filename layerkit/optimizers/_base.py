@@ -1,4 +1,4 @@
-"""SGD, Adam and AdamW. Their arguments, updates and state dicts are PyTorch's."""
+"""What every optimizer does: keep groups and state, and apply its rule to each parameter."""
 
 from __future__ import annotations
 
@@ -10,23 +10,20 @@ from typing import TYPE_CHECKING, Any, ClassVar, TypeAlias
 
 import numpy as np
 
-from .core import writes
-from .core.arrays import Array
-from .core.devices import array_module, device_of, on_gpu
-from .core.grad_mode import enable_grad
-from .core.variable import Variable
-from .errors import InputError, StateError
-from .model.parameter import converted
-from .model.state import fitted, refuse
+from ..core import writes
+from ..core.arrays import Array
+from ..core.devices import array_module, device_of, on_gpu
+from ..core.grad_mode import enable_grad
+from ..core.variable import Variable
+from ..errors import InputError, StateError
+from ..model.parameter import converted
+from ..model.state import fitted, refuse
+from ._blocks import blocks
 
-__all__ = ["SGD", "Adam", "AdamW", "Optimizer"]
-
-#: An update makes a dozen passes; over this many elements at a time, they stay in the cache.
-_BLOCK = 65536
 #: How many steps apart denormal moments are zeroed. Going by the count keeps a resume exact.
 _FLUSH_EVERY = 16
 
-_Group: TypeAlias = dict[str, Any]
+Group: TypeAlias = dict[str, Any]
 
 
 class Optimizer:
@@ -48,7 +45,7 @@ class Optimizer:
 
     def __init__(self, params: Iterable[Any], defaults: Mapping[str, Any]) -> None:
         self.defaults = dict(defaults)
-        self.param_groups: list[_Group] = []
+        self.param_groups: list[Group] = []
         self.state: dict[Variable, dict[str, Any]] = {}
         given = _in_order(params)
         if not given:
@@ -106,7 +103,7 @@ class Optimizer:
             state["step"] += 1
             writes.record(p.data, "an optimizer step")
             moments = [state[name] for name in self._moments(group)]
-            for values, grad, *parts in _blocks(p.data, p.grad, *moments):
+            for values, grad, *parts in blocks(p.data, p.grad, *moments):
                 grad = grad.astype(_working_dtype(values), copy=False)
                 self._update(group, state["step"], values, grad, *parts)
                 if state["step"] % _FLUSH_EVERY == 0 and not on_gpu(values):
@@ -143,7 +140,7 @@ class Optimizer:
 
         return commit
 
-    def _read(self, saved_groups: Any, saved_state: Any) -> tuple[list[_Group], dict[Any, Any]]:
+    def _read(self, saved_groups: Any, saved_state: Any) -> tuple[list[Group], dict[Any, Any]]:
         sizes = [len(group["params"]) for group in self.param_groups]
         if (theirs := [len(group["params"]) for group in saved_groups]) != sizes:
             raise StateError(f"its groups hold {theirs} parameters, but those here hold {sizes}")
@@ -173,7 +170,7 @@ class Optimizer:
     def _parameters(self) -> Iterator[Variable]:
         return (p for group in self.param_groups for p in group["params"])
 
-    def _state_of(self, p: Variable, group: _Group) -> dict[str, Any]:
+    def _state_of(self, p: Variable, group: Group) -> dict[str, Any]:
         """Return the state of ``p``: made on first use, and following its dtype and device."""
         state = self.state.setdefault(p, {"step": 0})
         dtype = _working_dtype(p.data)
@@ -184,16 +181,16 @@ class Optimizer:
                 state[name] = array_module(p.data).zeros(p.shape, dtype)
         return state
 
-    def _check_settings(self, group: _Group) -> None:
+    def _check_settings(self, group: Group) -> None:
         for name in ("lr", "eps", "momentum", "weight_decay"):
-            if name in self.defaults and not _is_below(group[name], math.inf):
+            if name in self.defaults and not is_below(group[name], math.inf):
                 raise ValueError(f"{name} is a finite number of 0 or more, not {group[name]!r}.")
 
-    def _moments(self, group: _Group) -> Sequence[str]:
+    def _moments(self, group: Group) -> Sequence[str]:
         """Name the arrays that are kept for each parameter of this group."""
         raise NotImplementedError("Use SGD, Adam or AdamW; Optimizer is only their base.")
 
-    def _update(self, group: _Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
+    def _update(self, group: Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
         """Change one block of a parameter, and of its moments, in place."""
         raise NotImplementedError
 
@@ -204,162 +201,6 @@ class Optimizer:
             for group in self.param_groups
         )
         return f"{type(self).__name__}({'; '.join(groups)})"
-
-
-class SGD(Optimizer):
-    """Stochastic gradient descent: ``b = momentum b + (1 − dampening) g``, then ``p −= lr b``.
-
-    Args:
-        params: Parameters, or groups of them, as for :class:`Optimizer`.
-        lr: The learning rate.
-        momentum: How much of the last step's direction is kept.
-        dampening: How much of each gradient but the first is left out of it.
-        weight_decay: This times the parameter is added to its gradient.
-        nesterov: Step along ``g + momentum b``.
-        maximize: Go up the gradient.
-        foreach: Without effect. Like ``fused``, it only picks an implementation in PyTorch.
-        fused: Without effect.
-    """
-
-    _assumed: ClassVar[Mapping[str, Any]] = {"step": 1}  # PyTorch's SGD keeps no count
-
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 1e-3,
-        momentum: float = 0,
-        dampening: float = 0,
-        weight_decay: float = 0,
-        nesterov: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        fused: bool | None = None,
-    ) -> None:
-        settings = {"lr": lr, "momentum": momentum, "dampening": dampening, "nesterov": nesterov}
-        super().__init__(params, settings | {"weight_decay": weight_decay, "maximize": maximize})
-
-    def _check_settings(self, group: _Group) -> None:
-        super()._check_settings(group)
-        if not isinstance(group["dampening"], Real):
-            raise ValueError(f"dampening is a number, not {group['dampening']!r}.")
-        if group["nesterov"] and (group["dampening"] or not group["momentum"]):
-            raise ValueError("nesterov needs a momentum above 0, and no dampening.")
-
-    def _moments(self, group: _Group) -> Sequence[str]:
-        return ["momentum_buffer"] if group["momentum"] else []
-
-    def _update(self, group: _Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
-        grad = _downhill(grad, p, group["weight_decay"], group["maximize"])
-        if moments:
-            (buffer,), momentum, dampening = moments, float(group["momentum"]), group["dampening"]
-            buffer *= momentum
-            buffer += grad * float(1 - dampening) if dampening and step > 1 else grad
-            grad = grad + momentum * buffer if group["nesterov"] else buffer
-        p -= float(group["lr"]) * grad
-
-
-class Adam(Optimizer):
-    """Adam: ``p −= lr m / (√v + eps)``, with ``m`` and ``v`` unbiased averages of ``g`` and ``g²``.
-
-    Args:
-        params: Parameters, or groups of them, as for :class:`Optimizer`.
-        lr: The learning rate.
-        betas: How much of ``m``, and of ``v``, each step keeps.
-        eps: Keeps the division finite.
-        weight_decay: This times the parameter is added to its gradient.
-        amsgrad: Divide by the largest ``v`` so far.
-        maximize: Go up the gradient.
-        decoupled_weight_decay: Decay as :class:`AdamW` does.
-        foreach: Without effect. Like ``fused``, it only picks an implementation in PyTorch.
-        fused: Without effect.
-    """
-
-    _required = ("exp_avg", "exp_avg_sq")
-
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 0,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        decoupled_weight_decay: bool = False,
-        foreach: bool | None = None,
-        fused: bool | None = None,
-    ) -> None:
-        settings = {"lr": lr, "betas": betas, "eps": eps, "amsgrad": amsgrad, "maximize": maximize}
-        decay = {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled_weight_decay}
-        super().__init__(params, settings | decay)
-
-    def _check_settings(self, group: _Group) -> None:
-        super()._check_settings(group)
-        betas = group["betas"]
-        if np.shape(betas) != (2,) or not all(_is_below(beta, 1) for beta in betas):
-            raise ValueError(f"betas are two numbers of 0 or more and below 1, not {betas!r}.")
-        group["betas"] = tuple(betas)
-
-    def _moments(self, group: _Group) -> Sequence[str]:
-        return [*self._required, "max_exp_avg_sq"] if group["amsgrad"] else self._required
-
-    def _update(self, group: _Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
-        xp = array_module(p)
-        lr, decay = float(group["lr"]), float(group["weight_decay"])
-        beta1, beta2 = map(float, group["betas"])
-        if decay and group["decoupled_weight_decay"]:
-            p *= 1 - lr * decay
-            decay = 0
-        grad = _downhill(grad, p, decay, group["maximize"])
-
-        m, v, *largest = moments
-        work = grad * (1 - beta1)  # the one temporary, used over and over
-        m *= beta1
-        m += work
-        xp.multiply(grad, 1 - beta2, out=work)
-        work *= grad
-        v *= beta2
-        v += work
-        if largest:
-            v = xp.maximum(largest[0], v, out=largest[0])
-
-        # Both corrections for the averages' start at zero go into scalars, and cost no pass.
-        correction = math.sqrt(1 - beta2**step)
-        xp.sqrt(v, out=work)
-        work += float(group["eps"]) * correction
-        xp.divide(m, work, out=work)
-        work *= lr * correction / (1 - beta1**step)
-        p -= work
-
-
-class AdamW(Adam):
-    """Adam whose weight decay bypasses the averages: each step first does ``p *= 1 − lr decay``.
-
-    The arguments are :class:`Adam`'s, with a ``weight_decay`` of 0.01 by default.
-    """
-
-    def __init__(
-        self,
-        params: Iterable[Any],
-        lr: float = 1e-3,
-        betas: tuple[float, float] = (0.9, 0.999),
-        eps: float = 1e-8,
-        weight_decay: float = 1e-2,
-        amsgrad: bool = False,
-        *,
-        maximize: bool = False,
-        foreach: bool | None = None,
-        fused: bool | None = None,
-    ) -> None:
-        shared = params, lr, betas, eps, weight_decay, amsgrad
-        super().__init__(*shared, maximize=maximize, decoupled_weight_decay=True)
-
-    def _check_settings(self, group: _Group) -> None:
-        super()._check_settings(group)
-        if not group["decoupled_weight_decay"]:
-            raise ValueError("decoupled_weight_decay=False is a setting of Adam, not of AdamW.")
 
 
 def _in_order(params: Any) -> list[Any]:
@@ -383,7 +224,7 @@ def _leaf(item: Any) -> Variable:
     return item
 
 
-def _is_below(value: Any, limit: float) -> bool:
+def is_below(value: Any, limit: float) -> bool:
     return isinstance(value, Real) and 0 <= float(value) < limit
 
 
@@ -404,21 +245,8 @@ def _working_dtype(values: Any) -> np.dtype[Any]:
     return np.promote_types(values.dtype, np.float32)
 
 
-def _downhill(grad: Array, p: Array, decay: float, maximize: bool) -> Array:
+def downhill(grad: Array, p: Array, decay: float, maximize: bool) -> Array:
     """Return the gradient to descend along, which is ``grad`` itself where nothing changes it."""
     if maximize:
         grad = -grad
     return grad + float(decay) * p if decay else grad
-
-
-def _blocks(*arrays: Any) -> Iterator[Sequence[Array]]:
-    """Cut arrays of one shape, in any memory layout, into matching views of a block or less."""
-    first = arrays[0]
-    if first.size <= _BLOCK or on_gpu(first):
-        yield arrays if first.ndim else [array[None] for array in arrays]
-    elif rows := _BLOCK * len(first) // first.size:
-        for start in range(0, len(first), rows):
-            yield [array[start : start + rows] for array in arrays]
-    else:
-        for row in zip(*arrays, strict=True):
-            yield from _blocks(*row)
