@@ -4,6 +4,8 @@ import math
 
 import numpy as np
 
+from tests.checks.gradients.rounding import half, single
+from tests.gradient_cases.activations import tanh_grad
 from tests.gradient_cases.common import (
     altered,
     at,
@@ -31,21 +33,9 @@ def given(*values, dtype=float):
     return lambda rng: tuple(np.array(value, dtype) for value in values)
 
 
-def half(x):
-    return x.astype(np.float16)
-
-
-def single(x):
-    return x.astype(np.float32)
-
-
 def bfloat(x):
     fraction, exponent = np.frexp(np.asarray(x, float))
     return np.ldexp(np.rint(fraction * 256) / 256, exponent)
-
-
-def tanh_grad(x, g):
-    return g * (1 - np.tanh(x) ** 2)
 
 
 def nothing(d):

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from tests.checks.gradients.rounding import bfloat, half, single
 from tests.gradient_cases.common import (
     altered,
     at,
@@ -12,19 +13,6 @@ from tests.gradient_cases.common import (
     softmax_grad,
     zeroed,
 )
-
-
-def half(x):
-    return x.astype(np.float16)
-
-
-def single(x):
-    return x.astype(np.float32)
-
-
-def bfloat(x):
-    mantissa, exponent = np.frexp(x)
-    return np.ldexp(np.round(mantissa * 256) / 256, exponent)
 
 
 def standardise(x):
