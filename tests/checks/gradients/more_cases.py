@@ -2,10 +2,14 @@
 
 import sys
 
-from tests.checks.gradients import fresh_cases, further_cases, hard_cases, unseen_cases
+from tests.checks.gradients import fresh_cases, further_cases, hard_cases, later_cases, unseen_cases
 from tests.gradient_cases import score
 
-CASES = [*hard_cases.CASES, *fresh_cases.CASES, *further_cases.CASES, *unseen_cases.CASES]
+CASES = [
+    case
+    for part in (hard_cases, fresh_cases, further_cases, unseen_cases, later_cases)
+    for case in part.CASES
+]
 
 if __name__ == "__main__":
     sys.exit(score.main(CASES))

@@ -239,8 +239,9 @@ WRONG = [
     mistake(gaussian, "extra_epsilon", "slip", (0, 1), lambda *a: gaussian_grad(*a, floor=1e-12)),
     mistake(dice, "unsmoothed", "slip", (0,), lambda *a: dice_grad(*a, smooth=0)),
     mistake(binary, "floored", "slip", (0,), lambda *a: binary_grad(*a, floor=1e-8)),
+    # Each gradient is the other's negative, so the numbers cannot tell this swap from a sign.
     mistake(
-        preference, "chosen_and_rejected", "swapped", (0, 1), lambda *a: preference_grad(*a)[::-1]
+        preference, "chosen_and_rejected", "slip", (0, 1), lambda *a: preference_grad(*a)[::-1]
     ),
     mistake(
         survival,
