@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -37,6 +38,15 @@ def adapted(example: Example, registry: Registry) -> Example:
     if found is None:
         return example
     return Example(found.layer, *found.inputs, waive=found.waive | example.waive, name=example.name)
+
+
+@contextmanager
+def frameworks_seeded(seed: int, registry: Registry) -> Iterator[None]:
+    """Have the plugins seed their frameworks for this block."""
+    with ExitStack() as stack:
+        for context in registry._hooks().layerkit_seeded(seed=seed):
+            stack.enter_context(context)
+        yield
 
 
 def _is_plain(value: Any) -> bool:

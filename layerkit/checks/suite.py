@@ -20,7 +20,7 @@ from .contract.check import SkipCheck
 from .contract.trial import Trial
 from .examples import Examples, NoExamplesError, build
 from .faults import raised
-from .foreign import adapted
+from .foreign import adapted, frameworks_seeded
 from .plugin_checks import added_rules
 from .replay import stream
 from .report import Outcome, Report
@@ -142,7 +142,8 @@ class Suite:
         return shlex.join(["layerkit", "check", self.target, "--seed", str(seed), *only])
 
     def _examples(self, seed: int, draws: int) -> list[Example]:
-        found = build(self.layer, self.examples, seed, draws)
+        with frameworks_seeded(draws, self.registry):
+            found = build(self.layer, self.examples, seed, draws)
         return [adapted(example, self.registry) for example in found]
 
     def _trials(self, seed: int) -> Iterator[tuple[str, Trial]]:

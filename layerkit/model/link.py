@@ -148,9 +148,10 @@ class Link(Holder, Hookable):
 
     def named_buffers(self, prefix: str = "", recurse: bool = True) -> Iterator[tuple[str, Array]]:
         """Yield each buffer once with its dotted name."""
+        links = self.named_links(prefix) if recurse else [(prefix, self)]
         return _once(
-            (place + name, array)
-            for place, link, _ in self._walk(prefix, recurse)
+            (f"{place}.{name}" if place else name, array)
+            for place, link in links
             for name, array in link._own_buffers()
         )
 

@@ -23,6 +23,7 @@ class Holder:
         return vars(self).items()
 
 
+_MEMBERS = (Parameter, Holder)
 _WORTH_A_LOOK = (Variable, Holder, *CONTAINERS)
 
 
@@ -54,7 +55,7 @@ def unpack(name: str, value: Any, within: tuple[int, ...] = ()) -> Iterator[tupl
 
 
 def _is_member(value: object) -> bool:
-    return is_link(value) or is_parameter(value)
+    return issubclass(type(value), _MEMBERS)
 
 
 def members(link: Holder) -> dict[str, Any]:
@@ -62,6 +63,9 @@ def members(link: Holder) -> dict[str, Any]:
     found: dict[str, Any] = {}
     for attribute, value in link._attributes():
         if not issubclass(type(value), _WORTH_A_LOOK):
+            continue
+        if issubclass(type(value), _MEMBERS) and attribute not in found:  # the usual case, quickly
+            found[attribute] = value
             continue
         for name, member in unpack(attribute, value):
             if _is_member(member) and found.setdefault(name, member) is not member:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from typing import Any
 
 import pluggy
@@ -33,7 +34,15 @@ def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> Example | None:
     """
 
 
-HOOKS = ("layerkit_register", "layerkit_checks", "layerkit_adapt")
+@_hookspec
+def layerkit_seeded(seed: int) -> AbstractContextManager[Any] | None:
+    """Return a context in which another framework draws from ``seed``, or None to pass.
+
+    Examples are built inside it. On leaving, it puts the framework's random state back.
+    """
+
+
+HOOKS = ("layerkit_register", "layerkit_checks", "layerkit_adapt", "layerkit_seeded")
 
 
 def new_manager() -> pluggy.PluginManager:

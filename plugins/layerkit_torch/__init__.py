@@ -4,6 +4,7 @@ Importing this package does not import PyTorch.
 """
 
 import sys
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import layerkit as lk
@@ -22,6 +23,16 @@ def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
     from ._adapter import adapt
 
     return adapt(layer, inputs)
+
+
+@lk.hookimpl
+def layerkit_seeded(seed: int) -> AbstractContextManager[None] | None:
+    """Make the modules and tensors that ``examples`` makes follow the check's seed."""
+    if sys.modules.get("torch") is None:
+        return None
+    from ._randomness import seeded
+
+    return seeded(seed)
 
 
 if not TYPE_CHECKING:

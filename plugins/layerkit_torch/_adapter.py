@@ -16,6 +16,7 @@ import layerkit as lk
 
 from ._function import function_class
 from ._link import ModuleLink
+from ._randomness import seeded
 from ._recording import Code, Input
 from ._surrogates import takes_ctx
 from ._tensors import as_array
@@ -32,8 +33,7 @@ def adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
     if isinstance(layer, type) and issubclass(layer, nn.Module):
         if not inputs:
             return lk.Example(type(layer.__name__, (lk.Link,), {})())
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
+        with seeded(0):
             owner = layer = layer()
     has_tensors = any(isinstance(leaf, torch.Tensor) for leaf in pytree.tree_leaves(inputs))
     if isinstance(owner, nn.Module):
@@ -147,8 +147,7 @@ def _adapt_module(layer: Any, module: nn.Module, arguments: _Arguments) -> lk.Ex
         raise lk.InputError(f"{name} is TorchScript. Check the module that it was made from.")
     if any(map(nn.parameter.is_lazy, [*module.parameters(), *module.buffers()])):
         layer, module = copy.deepcopy((layer, module))
-        with torch.random.fork_rng(devices=[]), torch.no_grad():
-            torch.default_generator.manual_seed(0)
+        with seeded(0), torch.no_grad():
             arguments.calling(layer)([tensor.clone() for tensor in arguments.tensors])
 
     def forward(self: ModuleLink, *inputs: Any) -> Any:

@@ -1,6 +1,7 @@
 """One call of a layerkit layer, as one node of PyTorch's graph."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,30 +16,48 @@ from ._threads import pause_torch
 Binding = tuple[lk.Parameter, torch.Tensor]
 
 _ARRAYS = (lk.Variable, np.ndarray, np.number)
+_CONTAINERS = (tuple, list, dict)
+_GRAD_MODES = {True: lk.enable_grad(), False: lk.no_grad()}
 
 
-def call(layer: Callable[..., Any], arguments: Any, bindings: Sequence[Binding] = ()) -> Any:
-    """Run ``layer`` on ``arguments``, a pair ``(args, kwargs)`` with tensors anywhere in it."""
-    tensors: list[Any] = []
-    _replaced(arguments, (torch.Tensor, lk.Variable), tensors.append)
-    if any(isinstance(value, lk.Variable) for value in tensors):
-        raise lk.InputError(
-            "A layer wrapped by to_torch takes tensors. A Variable would lose its gradient."
-        )
-    run = _Run(layer, arguments, [parameter for parameter, _ in bindings])
-    outputs = iter(LayerkitFunction.apply(run, *tensors, *[tensor for _, tensor in bindings]))  # type: ignore[no-untyped-call]
-    return _replaced(run.result, _ARRAYS, lambda _: next(outputs))
+def call(
+    layer: Callable[..., Any],
+    args: tuple[Any, ...],
+    kwargs: dict[str, Any],
+    bindings: Collection[Binding] = (),
+) -> Any:
+    """Run ``layer`` on arguments that may have tensors anywhere in them."""
+    inputs = _found([*args, *kwargs.values()], (torch.Tensor, lk.Variable))
+    for value in inputs:
+        if isinstance(value, lk.Variable):
+            raise lk.InputError(
+                "A layer wrapped by to_torch takes tensors. A Variable would lose its gradient."
+            )
+    run = _Run(layer, args, kwargs, [parameter for parameter, _ in bindings])
+    outputs = LayerkitFunction.apply(run, *inputs, *[tensor for _, tensor in bindings])  # type: ignore[no-untyped-call]
+    return _replaced(run.result, _ARRAYS, iter(outputs))
 
 
-def _replaced(value: Any, kinds: Any, replace: Callable[[Any], Any]) -> Any:
-    """Return ``value`` with all of these ``kinds`` replaced, also inside plain containers."""
+def _found(values: Iterable[Any], kinds: Any) -> list[Any]:
+    """List all of these ``kinds`` among ``values``, also inside plain containers."""
+    found = []
+    for value in values:
+        if isinstance(value, kinds):
+            found.append(value)
+        elif isinstance(value, _CONTAINERS):
+            found += _found(value.values() if isinstance(value, dict) else value, kinds)
+    return found
+
+
+def _replaced(value: Any, kinds: Any, others: Iterator[Any]) -> Any:
+    """Return ``value`` with the next of ``others`` for each thing that :func:`_found` lists."""
     if isinstance(value, kinds):
-        return replace(value)
+        return next(others)
     if isinstance(value, dict):
-        return {key: _replaced(item, kinds, replace) for key, item in value.items()}
-    if isinstance(value, (tuple, list)):
+        return {key: _replaced(item, kinds, others) for key, item in value.items()}
+    if isinstance(value, _CONTAINERS):
         rebuild = getattr(value, "_make", type(value))  # a named tuple has its own way
-        return rebuild([_replaced(item, kinds, replace) for item in value])
+        return rebuild([_replaced(item, kinds, others) for item in value])
     return value
 
 
@@ -46,9 +65,13 @@ class _Run:
     """What goes into a call apart from its tensors, and what the layer returned."""
 
     def __init__(
-        self, layer: Callable[..., Any], arguments: Any, parameters: list[lk.Parameter]
+        self,
+        layer: Callable[..., Any],
+        args: tuple[Any, ...],
+        kwargs: dict[str, Any],
+        parameters: list[lk.Parameter],
     ) -> None:
-        self.layer, self.arguments, self.parameters = layer, arguments, parameters
+        self.layer, self.args, self.kwargs, self.parameters = layer, args, kwargs, parameters
         self.recording = torch.is_grad_enabled()  # PyTorch turns it off inside a forward
         self.result: Any = None
 
@@ -56,23 +79,24 @@ class _Run:
         self, tensors: Sequence[torch.Tensor]
     ) -> tuple[list[lk.Variable], list[lk.Variable]]:
         """Return the leaf that stood for each tensor, and the outputs."""
-        leaves = [lk.Variable(as_array(t), self.recording and t.requires_grad) for t in tensors]
-        count = len(leaves) - len(self.parameters)
-        given = map(_as_input, leaves)
-        args, kwargs = _replaced(self.arguments, torch.Tensor, lambda _: next(given))
+        states = [(as_array(t), self.recording and t.requires_grad) for t in tensors]
+        count = len(states) - len(self.parameters)
+        inputs = list(starmap(lk.Variable, states[:count]))
+        given = map(_as_input, inputs)
+        args = _replaced(self.args, torch.Tensor, given)
+        kwargs = self.kwargs and _replaced(self.kwargs, torch.Tensor, given)
 
-        own = [lk.Variable(p.data, p.requires_grad) for p in self.parameters]
+        own = [(parameter.data, parameter.requires_grad) for parameter in self.parameters]
         try:
-            _assume(self.parameters, leaves[count:])
-            with lk.enable_grad() if self.recording else lk.no_grad():
+            _assume(self.parameters, states[count:])
+            with _GRAD_MODES[self.recording]:
                 self.result = self.layer(*args, **kwargs)
         finally:
             _assume(self.parameters, own)
 
-        outputs: list[Any] = []
-        _replaced(self.result, _ARRAYS, outputs.append)
+        outputs = _found([self.result], _ARRAYS)
         variables = [y if isinstance(y, lk.Variable) else lk.Variable(y, False) for y in outputs]
-        return [*leaves[:count], *self.parameters], variables
+        return [*inputs, *self.parameters], variables
 
 
 def _as_input(leaf: lk.Variable) -> lk.Variable | lk.Array:
@@ -80,10 +104,14 @@ def _as_input(leaf: lk.Variable) -> lk.Variable | lk.Array:
     return leaf if leaf.dtype.kind == "f" else leaf.data
 
 
-def _assume(parameters: Sequence[lk.Parameter], sources: Sequence[lk.Variable]) -> None:
-    for parameter, source in zip(parameters, sources, strict=True):
-        parameter.data = source.data
-        parameter.requires_grad = source.requires_grad
+def _assume(parameters: Sequence[lk.Parameter], states: Sequence[tuple[lk.Array, bool]]) -> None:
+    for parameter, state in zip(parameters, states, strict=True):
+        parameter.data, parameter.requires_grad = state
+
+
+def _draw_seed() -> int:
+    """Ask PyTorch's generator, so that manual_seed holds and a checkpoint draws the same again."""
+    return int(torch.randint(2**62, (), device="cpu"))
 
 
 class LayerkitFunction(torch.autograd.Function):
@@ -91,14 +119,12 @@ class LayerkitFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        # From PyTorch's generator, so that manual_seed holds and a checkpoint draws the same again.
-        ctx.seed = int(torch.randint(2**62, (), device="cpu"))
         pause_torch(tensors)
-        with lk.seeded(ctx.seed):
+        with lk.seeded(_draw_seed):
             ctx.leaves, ctx.outputs = run.forward(tensors)
         results = [_like(hand_over(output), tensors) for output in ctx.outputs]
         pairs = zip(results, ctx.outputs, strict=True)
-        ctx.mark_non_differentiable(*(tensor for tensor, y in pairs if not y.requires_grad))
+        ctx.mark_non_differentiable(*[tensor for tensor, y in pairs if not y.requires_grad])
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         return tuple(results)
@@ -111,13 +137,14 @@ class LayerkitFunction(torch.autograd.Function):
                 "create_graph=True. Leave that flag out, or write this layer in PyTorch."
             )
         tensors = ctx.saved_tensors  # raises if one was edited in place since forward
-        pairs = zip(ctx.outputs, grad_outputs, strict=True)
-        seeds = [(y, _dense(as_array(gy))) for y, gy in pairs if gy is not None]
+        outputs, upstream = [], []
+        for y, gy in zip(ctx.outputs, grad_outputs, strict=True):
+            if gy is not None:
+                outputs.append(y)
+                upstream.append(_dense(as_array(gy)))
         pause_torch(tensors)
-        with lk.seeded(ctx.seed + 1):
-            grads = lk.grad(
-                [y for y, _ in seeds], ctx.leaves, [gy for _, gy in seeds], retain_graph=True
-            )
+        with lk.seeded(_draw_seed):
+            grads = lk.grad(outputs, ctx.leaves, upstream, retain_graph=True)
         if not _retains_graph():
             del ctx.leaves, ctx.outputs  # PyTorch frees only what went through save_for_backward
         return None, *map(_gradient_of, tensors, grads)

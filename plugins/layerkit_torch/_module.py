@@ -2,7 +2,6 @@
 
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
 from typing import Any, Self, overload
 
 import torch
@@ -11,6 +10,7 @@ from torch import nn
 import layerkit as lk
 
 from ._call import call
+from ._loan import Loan
 from ._tensors import as_array, as_tensor, is_shareable
 from ._threads import shorten_blas_spinning
 
@@ -43,7 +43,7 @@ def to_torch(layer: Any) -> Any:
         raise TypeError("to_torch would not train the parameters behind a method. Pass the link.")
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        return _uncompiled(call)(layer, (args, kwargs))
+        return _uncompiled(call)(layer, args, kwargs)
 
     function.__name__ = function.__qualname__ = getattr(layer, "__name__", type(layer).__name__)
     function.__doc__ = layer.__doc__
@@ -83,16 +83,21 @@ class LinkModule(_Indexed):
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         modules = self._link_modules()
         bindings = {id(pair[0]): pair for module in modules for pair in module._bindings()}
-        with _calling, ExitStack() as stack:
-            for module in modules:
-                stack.enter_context(module._lending_state())
-            return call(self._link, (args, kwargs), list(bindings.values()))
+        loans = []
+        with _calling:
+            try:
+                for module in modules:
+                    loans.append(Loan(module, module._link))
+                return call(self._link, args, kwargs, bindings.values())
+            finally:
+                for loan in reversed(loans):
+                    loan.end()
 
     def _link_modules(self) -> list["LinkModule"]:
         """List the modules of this link and of each link below it."""
         modules = []
         for name, link in self._link.named_links():
-            module = _member(self, name)
+            module = _member(self, name) if name else self
             if getattr(module, "_link", None) is not link:
                 raise lk.errors.LinkError(
                     f"The child {name!r} was added or replaced after to_torch. Change the link, "
@@ -103,37 +108,14 @@ class LinkModule(_Indexed):
 
     def _bindings(self) -> Iterator[tuple[lk.Parameter, torch.Tensor]]:
         for name, parameter in self._link.named_parameters(recurse=False):
-            tensor = _member(self, name)
+            # The table is quicker than getattr, but lacks what is in a list or parametrized.
+            tensor = self._parameters[name] if name in self._parameters else _member(self, name)
             if not isinstance(tensor, torch.Tensor):
                 raise lk.errors.LinkError(
                     f"The parameter {name!r} of {type(self._link).__name__} has no tensor in its "
                     "module. Call to_torch again after adding or removing a parameter."
                 )
             yield parameter, tensor
-
-    @contextmanager
-    def _lending_state(self) -> Iterator[None]:
-        """Give the link this module's mode and buffers, and keep what it does to the buffers."""
-        link = self._link
-        own = dict(link.named_buffers(recurse=False)) if self._buffers else {}
-        tensors = {name: tensor for name in own if (tensor := self._buffers.get(name)) is not None}
-        lent = {name: as_array(tensor) for name, tensor in tensors.items()}
-        vars(link).update(lent)
-        was_training, link.training = link.training, self.training
-        try:
-            yield
-        finally:
-            link.training = was_training
-            for name, array in list(link.named_buffers(recurse=False)):
-                tensor = tensors.get(name)
-                if tensor is None:  # the link made it in this call
-                    self.register_buffer(name, as_tensor(array), name in link.state_dict())
-                elif not is_shareable(tensor):
-                    self._buffers[name] = as_tensor(array).to(tensor)
-                elif array is not lent[name]:  # no copy_: backward may still read the old values
-                    self._buffers[name] = as_tensor(array)
-                else:
-                    vars(link)[name] = own[name]
 
     def train(self, mode: bool = True) -> Self:
         self._link.train(mode)  # a link may override this, say to keep a child frozen

@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 import layerkit as lk
 
 from ._guard import Guard, guard_upstream, nodes_behind
+from ._randomness import random_state, seeded
 from ._tensors import as_array, laid_out
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -72,9 +73,9 @@ class Recording:
                 tensor if anchor is None else _Entry.apply(anchor, [tensor])  # type: ignore[no-untyped-call]
                 for tensor, anchor in zip(tensors, self._anchors, strict=True)
             ]
-            start = torch.get_rng_state()
+            start = random_state()
             self._result = self._run()
-            self.drew = not torch.equal(start, torch.get_rng_state())
+            self.drew = random_state() != start
         self.outputs = [y for y in pytree.tree_leaves(self._result) if isinstance(y, torch.Tensor)]
         if not self.outputs:
             raise lk.errors.FunctionError(f"{code.name} returned no tensor.")
@@ -88,12 +89,8 @@ class Recording:
 
     @contextmanager
     def _isolated(self, seed: int) -> Iterator[None]:
-        gpus = {spec.device.index for spec in self._code.inputs if spec.device.type == "cuda"}
         default_dtype = torch.get_default_dtype()
-        with torch.random.fork_rng(devices=gpus, device_type="cuda"), torch.inference_mode(False):
-            torch.default_generator.manual_seed(seed)
-            for gpu in gpus:
-                torch.cuda.default_generators[gpu].manual_seed(seed)
+        with seeded(seed), torch.inference_mode(False):
             torch.set_default_dtype(self._setting.default_dtype)
             try:
                 yield

@@ -181,6 +181,15 @@ def test_rng_differs_between_calls_and_follows_the_seed():
     assert (first != second).all()
 
 
+def test_a_function_for_the_seed_is_asked_at_the_first_draw_only():
+    seeds = [-1, 5]
+    with lk.seeded(seeds.pop):
+        assert seeds == [-1, 5]
+        assert [lk.rng().random(), lk.rng().random()] == list(np.random.default_rng(5).random(2))
+    with lk.seeded(seeds.pop), pytest.raises(ValueError, match="not -1"):
+        lk.rng()
+
+
 @pytest.mark.parametrize(
     ("method", "wrong", "fix"),
     [

@@ -230,6 +230,43 @@ class Restless(nn.Module):
         return self.body(x @ self.mixer) * noise * self.calls
 
 
+def test_what_examples_draw_follows_the_seed_and_leaves_pytorchs_state():
+    drawn = []
+
+    class Net(nn.Linear):
+        @classmethod
+        def examples(cls, rng):
+            layer, x = cls(3, 2), torch.randn(4, 3)
+            drawn.append((layer.weight.tolist(), x.tolist()))
+            yield lk.Example(layer, x)
+
+    def first_example(seed):
+        drawn.clear()
+        torch.rand(1)
+        before = torch.get_rng_state()
+        lk.check_layer(Net, seed=seed)
+        assert torch.equal(torch.get_rng_state(), before)
+        return drawn[0]
+
+    assert first_example(1) == first_example(1) != first_example(2)
+
+
+def test_a_gpus_generator_is_replayed_too(monkeypatch):
+    generator = torch.Generator()
+    monkeypatch.setattr(torch.cuda, "default_generators", (generator,))
+
+    class Noisy(nn.LazyLinear):
+        cls_to_become = None
+
+        def forward(self, x):  # as on a GPU, the numbers fill x in the order of its memory
+            noise = torch.empty_like(x).uniform_(generator=torch.cuda.default_generators[0])
+            return super().forward(x * noise if self.training else x)
+
+    before = generator.get_state()
+    assert lk.check_layer(Noisy(2), torch.randn(5, 4)).verdict == "pass"
+    assert torch.equal(generator.get_state(), before)
+
+
 def test_randomness_and_state_are_replayed_and_left_as_they_were():
     module, x = Restless(), torch.randn(6, 4)
     before, draws = copy.deepcopy(module), torch.get_rng_state()

@@ -309,6 +309,24 @@ def test_masks_follow_pytorchs_seed_and_leave_layerkits_stream_alone():
     assert lk.rng().bit_generator.state == state
 
 
+def test_a_layer_that_draws_nothing_leaves_pytorchs_generator_alone(x):
+    before = torch.get_rng_state()
+    to_torch(L.Linear(4, 3))(x).sum().backward()
+    assert torch.equal(torch.get_rng_state(), before)
+
+
+def test_what_backward_draws_follows_pytorchs_seed(x):
+    class Dithered(Exp):
+        def backward(self, inputs, grad_outputs):
+            return self.rng.random(inputs[0].shape)
+
+    def gradient(seed):
+        torch.manual_seed(seed)
+        return torch.autograd.grad(to_torch(Dithered())(x).sum(), x)[0].tolist()
+
+    assert gradient(1) == gradient(1) != gradient(2)
+
+
 def test_create_graph_raises(x):
     with pytest.raises(RuntimeError, match="no second derivative"):
         torch.autograd.grad(to_torch(Exp())(x).sum(), x, create_graph=True)
