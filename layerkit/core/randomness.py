@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
+from contextlib import ContextDecorator
 
 import numpy as np
+
+Seed = int | Callable[[], int] | None
 
 
 class _Stream:
     """A generator that is made on first use, since most calls draw nothing."""
 
-    def __init__(self, seed: int | Callable[[], int] | None) -> None:
+    def __init__(self, seed: Seed) -> None:
         self.seed = seed
         self.generator: np.random.Generator | None = None
 
@@ -24,7 +26,9 @@ def _checked(seed: int | None) -> int | None:
 
 
 class _Override(threading.local):
-    stream: _Stream | None = None
+    def __init__(self) -> None:
+        #: One for each open ``seeded`` block of this thread.
+        self.streams: list[_Stream] = []
 
 
 _shared = _Stream(None)
@@ -34,28 +38,36 @@ _override = _Override()
 def seed(n: int) -> None:
     """Make all that layerkit draws from now on repeatable. NumPy's global state is left alone."""
     global _shared
-    if _override.stream is None:
-        _shared = _Stream(_checked(n))
+    if _override.streams:
+        _override.streams[-1] = _Stream(_checked(n))
     else:
-        _override.stream = _Stream(_checked(n))
+        _shared = _Stream(_checked(n))
 
 
-@contextmanager
-def seeded(n: int | Callable[[], int]) -> Iterator[None]:
+class _Seeded(ContextDecorator):
+    """Overrides the stream for a block. It keeps only the seed, so it can be used again."""
+
+    def __init__(self, seed: Seed) -> None:
+        self._seed = seed
+
+    def __enter__(self) -> None:
+        _override.streams.append(_Stream(self._seed))
+
+    def __exit__(self, *error: object) -> None:
+        _override.streams.pop()
+
+
+def seeded(n: int | Callable[[], int]) -> _Seeded:
     """Draw from seed ``n`` inside this block and thread, and leave the usual stream untouched.
 
     ``n`` may be a function that returns the seed. It is called at the first draw, if there is one.
     """
-    before, _override.stream = _override.stream, _Stream(n if callable(n) else _checked(n))
-    try:
-        yield
-    finally:
-        _override.stream = before
+    return _Seeded(n if callable(n) else _checked(n))
 
 
 def rng() -> np.random.Generator:
     """Return the generator that follows :func:`seed`, for use in initializers and links."""
-    stream = _override.stream or _shared
+    stream = _override.streams[-1] if _override.streams else _shared
     if stream.generator is None:
         n = _checked(stream.seed()) if callable(stream.seed) else stream.seed
         stream.generator = np.random.default_rng(n)

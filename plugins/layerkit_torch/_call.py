@@ -1,7 +1,6 @@
 """One call of a layerkit layer, as one node of PyTorch's graph."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
-from itertools import starmap
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -9,56 +8,37 @@ import torch
 
 import layerkit as lk
 
+from ._nested import found_in, replaced
+from ._randomness import draw_seed
 from ._tensors import as_array, as_tensor, hand_over, is_shareable
-from ._threads import pause_torch
+from ._threads import LARGE, pause_torch
 
-#: A parameter of a link, and the tensor whose values it takes during a call.
-Binding = tuple[lk.Parameter, torch.Tensor]
+# The loops here are plain on purpose. A large layer leaves the caches cold, and then each further
+# generator or helper costs microseconds.
 
 _ARRAYS = (lk.Variable, np.ndarray, np.number)
-_CONTAINERS = (tuple, list, dict)
-_GRAD_MODES = {True: lk.enable_grad(), False: lk.no_grad()}
+_ENABLE_GRAD, _NO_GRAD = lk.enable_grad(), lk.no_grad()
+#: With PyTorch's generator as the source, manual_seed holds and a checkpoint draws the same again.
+_SEEDED = lk.seeded(draw_seed)
 
 
 def call(
     layer: Callable[..., Any],
     args: tuple[Any, ...],
     kwargs: dict[str, Any],
-    bindings: Collection[Binding] = (),
+    parameters: Sequence[lk.Parameter] = (),
+    values: Sequence[torch.Tensor] = (),
 ) -> Any:
-    """Run ``layer`` on arguments that may have tensors anywhere in them."""
-    inputs = _found([*args, *kwargs.values()], (torch.Tensor, lk.Variable))
+    """Run ``layer`` on arguments with tensors anywhere in them, and ``values`` for parameters."""
+    inputs = found_in([*args, *kwargs.values()], (torch.Tensor, lk.Variable))
     for value in inputs:
         if isinstance(value, lk.Variable):
             raise lk.InputError(
                 "A layer wrapped by to_torch takes tensors. A Variable would lose its gradient."
             )
-    run = _Run(layer, args, kwargs, [parameter for parameter, _ in bindings])
-    outputs = LayerkitFunction.apply(run, *inputs, *[tensor for _, tensor in bindings])  # type: ignore[no-untyped-call]
-    return _replaced(run.result, _ARRAYS, iter(outputs))
-
-
-def _found(values: Iterable[Any], kinds: Any) -> list[Any]:
-    """List all of these ``kinds`` among ``values``, also inside plain containers."""
-    found = []
-    for value in values:
-        if isinstance(value, kinds):
-            found.append(value)
-        elif isinstance(value, _CONTAINERS):
-            found += _found(value.values() if isinstance(value, dict) else value, kinds)
-    return found
-
-
-def _replaced(value: Any, kinds: Any, others: Iterator[Any]) -> Any:
-    """Return ``value`` with the next of ``others`` for each thing that :func:`_found` lists."""
-    if isinstance(value, kinds):
-        return next(others)
-    if isinstance(value, dict):
-        return {key: _replaced(item, kinds, others) for key, item in value.items()}
-    if isinstance(value, _CONTAINERS):
-        rebuild = getattr(value, "_make", type(value))  # a named tuple has its own way
-        return rebuild([_replaced(item, kinds, others) for item in value])
-    return value
+    run = _Run(layer, args, kwargs, parameters)
+    outputs = LayerkitFunction.apply(run, *inputs, *values)  # type: ignore[no-untyped-call]
+    return replaced(run.result, _ARRAYS, iter(outputs))
 
 
 class _Run:
@@ -69,49 +49,45 @@ class _Run:
         layer: Callable[..., Any],
         args: tuple[Any, ...],
         kwargs: dict[str, Any],
-        parameters: list[lk.Parameter],
+        parameters: Sequence[lk.Parameter],
     ) -> None:
         self.layer, self.args, self.kwargs, self.parameters = layer, args, kwargs, parameters
         self.recording = torch.is_grad_enabled()  # PyTorch turns it off inside a forward
         self.result: Any = None
 
-    def forward(
-        self, tensors: Sequence[torch.Tensor]
-    ) -> tuple[list[lk.Variable], list[lk.Variable]]:
-        """Return the leaf that stood for each tensor, and the outputs."""
-        states = [(as_array(t), self.recording and t.requires_grad) for t in tensors]
-        count = len(states) - len(self.parameters)
-        inputs = list(starmap(lk.Variable, states[:count]))
-        given = map(_as_input, inputs)
-        args = _replaced(self.args, torch.Tensor, given)
-        kwargs = self.kwargs and _replaced(self.kwargs, torch.Tensor, given)
-
-        own = [(parameter.data, parameter.requires_grad) for parameter in self.parameters]
+    def forward(self, tensors: Sequence[torch.Tensor], arrays: list[lk.Array]) -> list[lk.Variable]:
+        """Call the layer on the tensors' ``arrays``, and return the leaf that stood for each."""
+        count = len(arrays) - len(self.parameters)
+        leaves: list[lk.Variable] = []
+        inputs: list[lk.Variable | lk.Array] = []
+        own = []
         try:
-            _assume(self.parameters, states[count:])
-            with _GRAD_MODES[self.recording]:
+            for i, array in enumerate(arrays):
+                needs_grad = self.recording and tensors[i].requires_grad
+                if i < count:
+                    array.setflags(write=False)  # a write through NumPy is hidden from PyTorch
+                    leaf = lk.Variable(array, needs_grad)
+                    inputs.append(leaf if array.dtype.kind == "f" else array)
+                else:
+                    leaf = self.parameters[i - count]
+                    own.append((leaf, leaf.data, leaf.requires_grad))
+                    _assume(leaf, array, needs_grad)
+                leaves.append(leaf)
+            given = iter(inputs)
+            args = replaced(self.args, torch.Tensor, given)
+            kwargs = self.kwargs and replaced(self.kwargs, torch.Tensor, given)
+            with _ENABLE_GRAD if self.recording else _NO_GRAD, _SEEDED:
                 self.result = self.layer(*args, **kwargs)
         finally:
-            _assume(self.parameters, own)
-
-        outputs = _found([self.result], _ARRAYS)
-        variables = [y if isinstance(y, lk.Variable) else lk.Variable(y, False) for y in outputs]
-        return [*inputs, *self.parameters], variables
+            for state in own:
+                _assume(*state)
+        return leaves
 
 
-def _as_input(leaf: lk.Variable) -> lk.Variable | lk.Array:
-    leaf.data.setflags(write=False)  # a write through NumPy would be hidden from PyTorch
-    return leaf if leaf.dtype.kind == "f" else leaf.data
-
-
-def _assume(parameters: Sequence[lk.Parameter], states: Sequence[tuple[lk.Array, bool]]) -> None:
-    for parameter, state in zip(parameters, states, strict=True):
-        parameter.data, parameter.requires_grad = state
-
-
-def _draw_seed() -> int:
-    """Ask PyTorch's generator, so that manual_seed holds and a checkpoint draws the same again."""
-    return int(torch.randint(2**62, (), device="cpu"))
+def _assume(parameter: lk.Variable, data: lk.Array, requires_grad: bool) -> None:
+    parameter.data = data
+    if parameter.requires_grad != requires_grad:
+        parameter.requires_grad = requires_grad
 
 
 class LayerkitFunction(torch.autograd.Function):
@@ -119,12 +95,25 @@ class LayerkitFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        pause_torch(tensors)
-        with lk.seeded(_draw_seed):
-            ctx.leaves, ctx.outputs = run.forward(tensors)
-        results = [_like(hand_over(output), tensors) for output in ctx.outputs]
-        pairs = zip(results, ctx.outputs, strict=True)
-        ctx.mark_non_differentiable(*[tensor for tensor, y in pairs if not y.requires_grad])
+        arrays, size, is_shared = [], 0, True
+        for tensor in tensors:
+            arrays.append(as_array(tensor))
+            size += arrays[-1].size
+            is_shared = is_shared and is_shareable(tensor)
+        if size >= LARGE:
+            pause_torch()
+        leaves = run.forward(tensors, arrays)
+
+        outputs, results, constants = [], [], []
+        for y in found_in([run.result], _ARRAYS):
+            outputs.append(y if isinstance(y, lk.Variable) else lk.Variable(y, False))
+            result = hand_over(outputs[-1])
+            results.append(result if is_shared else _like(result, tensors))
+            if not outputs[-1].requires_grad:
+                constants.append(results[-1])
+        ctx.graph = leaves, outputs, size, is_shared
+        if constants:
+            ctx.mark_non_differentiable(*constants)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         return tuple(results)
@@ -137,29 +126,28 @@ class LayerkitFunction(torch.autograd.Function):
                 "create_graph=True. Leave that flag out, or write this layer in PyTorch."
             )
         tensors = ctx.saved_tensors  # raises if one was edited in place since forward
-        outputs, upstream = [], []
-        for y, gy in zip(ctx.outputs, grad_outputs, strict=True):
+        leaves, outputs, size, is_shared = ctx.graph
+        reached, upstream = [], []
+        for i, gy in enumerate(grad_outputs):
             if gy is not None:
-                outputs.append(y)
+                reached.append(outputs[i])
                 upstream.append(_dense(as_array(gy)))
-        pause_torch(tensors)
-        with lk.seeded(_draw_seed):
-            grads = lk.grad(outputs, ctx.leaves, upstream, retain_graph=True)
+        if size >= LARGE:
+            pause_torch()
+        with _SEEDED:
+            grads = lk.grad(reached, leaves, upstream, retain_graph=True)
         if not _retains_graph():
-            del ctx.leaves, ctx.outputs  # PyTorch frees only what went through save_for_backward
-        return None, *map(_gradient_of, tensors, grads)
+            del ctx.graph  # PyTorch frees only what went through save_for_backward
 
-
-def _gradient_of(tensor: torch.Tensor, grad: lk.Array | None) -> torch.Tensor | None:
-    if grad is None:
-        return None
-    return as_tensor(grad) if tensor.is_cpu else as_tensor(grad).to(tensor.device)
+        results: list[torch.Tensor | None] = [None]
+        for i, grad in enumerate(grads):
+            result = None if grad is None else as_tensor(grad)
+            results.append(result if is_shared or result is None else result.to(tensors[i].device))
+        return tuple(results)
 
 
 def _like(output: torch.Tensor, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
     """Undo what ``as_array`` did to the inputs: leaving their device, and widening bfloat16."""
-    if all(map(is_shareable, tensors)):
-        return output
     dtypes = {tensor.dtype for tensor in tensors}
     if output.dtype == torch.float32 and torch.bfloat16 in dtypes and torch.float32 not in dtypes:
         output = output.bfloat16()

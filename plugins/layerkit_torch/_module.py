@@ -82,28 +82,34 @@ class LinkModule(_Indexed):
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         modules = self._link_modules()
-        bindings = {id(pair[0]): pair for module in modules for pair in module._bindings()}
+        bindings: dict[lk.Parameter, torch.Tensor] = {}
+        for module in modules:
+            bindings.update(module._bindings())
         loans = []
         with _calling:
             try:
                 for module in modules:
                     loans.append(Loan(module, module._link))
-                return call(self._link, args, kwargs, bindings.values())
+                return call(self._link, args, kwargs, [*bindings], [*bindings.values()])
             finally:
                 for loan in reversed(loans):
                     loan.end()
 
     def _link_modules(self) -> list["LinkModule"]:
         """List the modules of this link and of each link below it."""
-        modules = []
-        for name, link in self._link.named_links():
-            module = _member(self, name) if name else self
-            if getattr(module, "_link", None) is not link:
-                raise lk.errors.LinkError(
-                    f"The child {name!r} was added or replaced after to_torch. Change the link, "
-                    "not the module, and then call to_torch again."
-                )
-            modules.append(module)
+        modules, seen = [self], {self}
+        for parent in modules:  # the list grows meanwhile
+            for name, link in parent._link.named_children():
+                module = _member(parent, name)
+                if getattr(module, "_link", None) is not link:
+                    raise lk.errors.LinkError(
+                        f"The child {name!r} was added or replaced after to_torch, in "
+                        f"{type(parent._link).__name__}. Change the link, not the module, and then "
+                        "call to_torch again."
+                    )
+                if module not in seen:
+                    seen.add(module)
+                    modules.append(module)
         return modules
 
     def _bindings(self) -> Iterator[tuple[lk.Parameter, torch.Tensor]]:

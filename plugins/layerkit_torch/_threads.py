@@ -6,18 +6,18 @@ other is about to need. Where a library lacks the calls used here, only speed is
 
 import ctypes
 import os
-import threading
-from collections.abc import Iterable
+import sys
 from typing import Any
 
 import torch
 from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
 
 #: On fewer elements BLAS uses one thread, and waking PyTorch's again would cost more than it saves.
-_LARGE = 2**16
+LARGE = 2**16
 _OMP_PAUSE_SOFT = 1
 #: OpenBLAS spins for 2 to this power of cycles. 18 still bridges the gap between two products.
 _TIMEOUT_VARIABLE, _TIMEOUT = "OPENBLAS_THREAD_TIMEOUT", "18"
+_LONGEST_TIMEOUT = 20
 
 
 def _linked(extension: Any, name: str) -> Any:
@@ -35,9 +35,14 @@ _timeout, _read_environment, _restart = (
 )
 
 
-def pause_torch(tensors: Iterable[torch.Tensor]) -> None:
-    """Stop PyTorch's threads before NumPy works on ``tensors``. They resume by themselves."""
-    if _pause is not None and sum(map(torch.numel, tensors)) >= _LARGE:
+def pause_torch() -> None:
+    """Stop PyTorch's threads before NumPy does much work. They resume by themselves.
+
+    Not while OpenBLAS spins for long: starting threads beside it costs more than the pause saves.
+    """
+    if _timeout and not 0 < _timeout() <= _LONGEST_TIMEOUT:
+        shorten_blas_spinning()  # a module that was unpickled has not been through to_torch
+    elif _pause:
         _pause(_OMP_PAUSE_SOFT)
 
 
@@ -46,7 +51,7 @@ def shorten_blas_spinning() -> None:
 
     They are ended as before a ``fork``, which is safe only while no other thread can be using them.
     """
-    if not (_timeout and _read_environment and _restart) or threading.active_count() > 1:
+    if not (_timeout and _read_environment and _restart) or len(sys._current_frames()) > 1:
         return
     if not _timeout() and _TIMEOUT_VARIABLE not in os.environ:
         os.environ[_TIMEOUT_VARIABLE] = _TIMEOUT

@@ -1,10 +1,13 @@
 import os
+import pickle
 import subprocess
 import sys
 
 import pytest
 
-pytest.importorskip("torch")
+import layerkit as lk
+
+torch = pytest.importorskip("torch")
 
 TAKE_TURNS = """
 import os, torch, layerkit as lk
@@ -28,3 +31,33 @@ def test_both_pools_work_on_and_the_users_timeout_is_kept(given, in_force):
     timeout, variable = result.stdout.split()
     assert timeout in (in_force, "None")  # None where NumPy uses another BLAS
     assert variable == str(given)
+
+
+class FakeBlas:
+    """Has a timeout, which it reads from the environment as OpenBLAS does."""
+
+    def __init__(self):
+        self.timeout = self.pauses = 0
+
+    def read_environment(self):
+        self.timeout = int(os.environ["OPENBLAS_THREAD_TIMEOUT"])
+
+    def pause(self, kind):
+        self.pauses += 1
+
+
+@pytest.mark.parametrize(("threads", "timeout", "pauses"), [(1, 18, 2), (2, 0, 0)])
+def test_pytorch_pauses_only_beside_a_short_timeout(threads, timeout, pauses, monkeypatch):
+    from layerkit_torch import _threads, to_torch
+
+    saved, blas = pickle.dumps(to_torch(lk.links.Linear(400, 400))), FakeBlas()
+    monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)
+    monkeypatch.setattr(_threads, "_timeout", lambda: blas.timeout)
+    monkeypatch.setattr(_threads, "_read_environment", blas.read_environment)
+    monkeypatch.setattr(_threads, "_restart", lambda: None)
+    monkeypatch.setattr(_threads, "_pause", blas.pause)
+    monkeypatch.setattr(sys, "_current_frames", lambda: dict.fromkeys(range(threads)))
+    module = pickle.loads(saved)
+    for _ in range(3):
+        module(torch.ones(400))
+    assert (blas.timeout, blas.pauses) == (timeout, pauses)

@@ -392,6 +392,27 @@ def test_a_member_changed_after_wrapping_is_refused(x):
         module(x)
 
 
+def test_a_child_added_deep_down_after_wrapping_is_refused(x):
+    link = lk.Sequential(lk.Sequential(L.Linear(4, 3)))
+    module = to_torch(link)
+    link[0][0].spare = [Counter()]
+    with pytest.raises(lk.errors.LinkError, match=r"'spare\.0' was added .* in Linear"):
+        module(x)
+
+
+def test_a_call_that_raises_leaves_the_link_as_it_was():
+    link = lk.Sequential(Counter(), L.Linear(4, 3))
+    module = assigned(to_torch(link))
+    module[0].training = False
+    scale, weight = link[0].scale, link[1].weight.data
+    with torch.no_grad(), pytest.raises(lk.InputError):
+        module(torch.ones(5))
+    assert link[0].scale is scale
+    assert link[1].weight.data is weight
+    assert link[0].training
+    assert link[1].weight.requires_grad
+
+
 def test_containers_can_be_indexed():
     link = lk.Sequential(L.Linear(2, 3), lk.functions.relu, L.Linear(3, 4))
     link.spare = {"head": L.Linear(4, 5)}
