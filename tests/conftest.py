@@ -3,6 +3,8 @@ import os
 # Set before NumPy loads: the workers of a parallel run would fight over BLAS's threads.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
 os.environ.setdefault("OMP_NUM_THREADS", "1")
+# Or JAX would take most of a GPU, which it shares with CuPy, PyTorch and the other workers.
+os.environ.setdefault("XLA_PYTHON_CLIENT_PREALLOCATE", "false")
 
 import pytest
 from hypothesis import HealthCheck, settings

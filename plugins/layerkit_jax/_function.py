@@ -64,7 +64,8 @@ class JaxFunction(lk.Function):
     def _compute_in(self, dtypes: Sequence[Any], compute: Callable[..., Any]) -> list[Any]:
         # With 64 bits on for float32 too, every jnp.zeros(n) would widen the result.
         is_wide = any(dtype == np.float64 for dtype in dtypes) or jax.enable_x64.value
-        with jax.enable_x64(is_wide):
+        # On a GPU, products are in TF32 by default, whose 10 bits make a right rule look wrong.
+        with jax.enable_x64(is_wide), jax.default_matmul_precision("highest"):
             pairs = zip(self._arrays, dtypes, strict=True)
             results = compute([jnp.array(array.astype(dtype)) for array, dtype in pairs])
             return [None if result is None else as_array(result) for result in results]

@@ -10,6 +10,7 @@ from torch.utils import _pytree as pytree
 import layerkit as lk
 
 from ._guard import Guard, guard_upstream, nodes_behind
+from ._precision import full_float32
 from ._randomness import random_state, seeded
 from ._tensors import as_array, laid_out
 
@@ -90,7 +91,7 @@ class Recording:
     @contextmanager
     def _isolated(self, seed: int) -> Iterator[None]:
         default_dtype = torch.get_default_dtype()
-        with seeded(seed), torch.inference_mode(False):
+        with seeded(seed), full_float32(), torch.inference_mode(False):
             torch.set_default_dtype(self._setting.default_dtype)
             try:
                 yield

@@ -57,6 +57,18 @@ def test_a_report_shows_the_users_names_and_line():
     assert f"test_check_jax.py:{averaging_backward.__code__.co_firstlineno}" in text
 
 
+def test_products_are_in_full_precision():
+    seen = set()
+
+    def layer(x):
+        seen.add(jax.config.jax_default_matmul_precision)
+        return jnp.sin(x)
+
+    lk.check_gradients(layer, point()[1])
+    assert "highest" in seen
+    assert jax.config.jax_default_matmul_precision is None
+
+
 def test_64_bits_are_used_and_the_setting_is_left_alone():
     slightly = product_with(lambda s, gy: (gy * s[1] * (1 + 1e-5), (gy * s[0]).sum(0)))
     inputs = [np.asarray(x, np.float64) for x in point()]
