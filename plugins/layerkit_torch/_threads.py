@@ -17,6 +17,7 @@ LARGE = 2**16
 _OMP_PAUSE_SOFT = 1
 #: OpenBLAS spins for 2 to this power of cycles. 18 still bridges the gap between two products.
 _TIMEOUT_VARIABLE, _TIMEOUT = "OPENBLAS_THREAD_TIMEOUT", "18"
+#: The longest spin that counts as short, for a user who chose one.
 _LONGEST_TIMEOUT = 20
 
 
