@@ -38,10 +38,11 @@ _override = _Override()
 def seed(n: int) -> None:
     """Make all that layerkit draws from now on repeatable. NumPy's global state is left alone."""
     global _shared
+    stream = _Stream(_checked(n))
     if _override.streams:
-        _override.streams[-1] = _Stream(_checked(n))
+        _override.streams[-1] = stream
     else:
-        _shared = _Stream(_checked(n))
+        _shared = stream
 
 
 class _Seeded(ContextDecorator):

@@ -64,10 +64,7 @@ def members(link: Holder) -> dict[str, Any]:
     for attribute, value in link._attributes():
         if not issubclass(type(value), _WORTH_A_LOOK):
             continue
-        if issubclass(type(value), _MEMBERS) and attribute not in found:  # the usual case, quickly
-            found[attribute] = value
-            continue
-        for name, member in unpack(attribute, value):
+        for name, member in [(attribute, value)] if _is_member(value) else unpack(attribute, value):
             if _is_member(member) and found.setdefault(name, member) is not member:
                 raise LinkError(
                     f"Two members of {type(link).__name__} are both named {name!r}. "
