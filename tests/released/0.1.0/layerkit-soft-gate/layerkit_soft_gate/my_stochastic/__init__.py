@@ -1,0 +1,1 @@
+"""The layer ``my_stochastic``."""
