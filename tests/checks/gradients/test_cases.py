@@ -1,15 +1,16 @@
 """The verdict, the blame and the cause on every case."""
 
+from collections import Counter
+
 import pytest
 
-from tests import gradient_cases
-from tests.checks.gradients import more_cases
 from tests.checks.gradients.judged import causes, is_judged_well, report_on
+from tests.gradient_cases import COMPARED, DEVELOPMENT, HELD_OUT
 
-CASES = [*gradient_cases.CASES, *more_cases.CASES]
+CASES = DEVELOPMENT + HELD_OUT
 #: The limits that docs/method.md lists. Strict, so that mending one fails until it is removed.
 KNOWN_LIMITS = {
-    "further_arccos_near_one_guarded": "too few floats lie between the point and the edge",
+    "arccos_near_one_guarded": "too few floats lie between the point and the edge",
     "selective_scan_exploding_last_step_skipped": "the error is below the outputs' rounding",
     "triplet_on_margin_pulls_negative": "an input that is wrong beside the kink is blamed too",
     "top_eigenvalue_both_vectors": "it fails, but no cause is named",
@@ -20,6 +21,15 @@ CAUSES = {
 }
 #: Mistakes that none of the causes describes.
 NAMELESS = {"missing-term", "wrong-axis", "wrong-index", "unflipped", "dropped-output", "spurious"}
+
+
+def test_names_are_unique():
+    counts = Counter(case.name for case in CASES)
+    assert [name for name, count in counts.items() if count > 1] == []
+
+
+def test_the_sets_with_published_scores_keep_their_sizes():
+    assert (len(COMPARED), len(HELD_OUT)) == (141, 120)
 
 
 def marked(case):

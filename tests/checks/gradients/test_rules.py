@@ -60,5 +60,5 @@ def test_a_rule_is_needed(monkeypatch, owner, name, without, case):
 
 
 def test_jitters_that_land_on_a_tie_acquit_nothing():
-    case = BY_NAME["unseen_tied_median_unshared"]
+    case = BY_NAME["tied_median_unshared"]
     assert {report_on(case, seed).verdict for seed in range(20)} == {"fail"}

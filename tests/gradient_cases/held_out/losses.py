@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from tests.gradient_cases.common import (
-    altered,
-    at,
-    layer,
-    mistake,
-    normal,
-    sigmoid,
-    signed,
-    softmax,
-    softmax_grad,
-)
+from ..common import altered, at, layer, mistake, normal, signed
+from ..maths import sigmoid, softmax, softmax_grad
 
 
 def log_softmax(x):
@@ -136,84 +127,84 @@ def distance_grad(a, b, g, floor=1e-30):
     return d, -d
 
 
-z = layer("later_z_loss", "ignored-rows", padded_labels, z_loss, z_loss_grad)
-z_single = at(z, "later_z_loss_float32", "float32", single_labels)
+z = layer("z_loss", "ignored-rows", padded_labels, z_loss, z_loss_grad)
+z_single = at(z, "z_loss_float32", "float32", single_labels)
 focal = layer(
-    "later_focal_confident",
+    "focal_confident",
     "saturated",
     lambda rng: (rng.uniform(7, 12, (4, 5)),),
     lambda x: sigmoid(-x) ** 2 * np.logaddexp(0, -x),
     focal_grad,
 )
 distillation = layer(
-    "later_distillation", "internal-float32", normal((4, 6), (4, 6), scale=2), distil, distil_grad
+    "distillation", "internal-float32", normal((4, 6), (4, 6), scale=2), distil, distil_grad
 )
 pinball = layer(
-    "later_pinball_on_target",
+    "pinball_on_target",
     "kink",
     on_quantile,
     lambda x, y: np.maximum(0.1 * (x - y), 0.9 * (y - x)),
     pinball_grad,
 )
 policy = layer(
-    "later_clipped_policy",
+    "clipped_policy",
     "kink",
     ratios,
     lambda r, adv: np.minimum(r * adv, np.clip(r, 0.8, 1.2) * adv),
     clipped_policy_grad,
 )
 contrast = layer(
-    "later_symmetric_contrastive",
+    "symmetric_contrastive",
     "plain",
     normal((6, 6), scale=3),
     lambda s: -np.diag(log_softmax(s) + log_softmax(s.T)).mean(),
     contrast_grad,
 )
 gaussian = layer(
-    "later_gaussian_small_variance",
+    "gaussian_small_variance",
     "domain-edge",
     lambda rng: (1e-4 * rng.standard_normal(10), rng.uniform(1e-8, 5e-8, 10)),
     lambda r, var: (np.log(var) + r * r / var) / 2,
     gaussian_grad,
 )
 dice = layer(
-    "later_dice",
+    "dice",
     "plain",
     lambda rng: (rng.uniform(0, 1, (30, 30)), rng.random((30, 30)) < 0.3),
     lambda p, t: 1 - (2 * (p * t).sum() + 1) / (p.sum() + t.sum() + 1),
     dice_grad,
 )
 binary = layer(
-    "later_binary_entropy_edges",
+    "binary_entropy_edges",
     "domain-edge",
     near_certain,
     lambda p, t: -np.log(np.where(t, p, 1 - p)),
     binary_grad,
 )
 preference = layer(
-    "later_preference_float16",
+    "preference_float16",
     "float16",
     normal(8, 8, scale=10, dtype=np.float16),
     lambda a, b: np.logaddexp(0, 0.1 * (b - a)),
     preference_grad,
 )
-survival = layer("later_cox_tied_times", "repeated-indices", risks, cox, cox_grad)
+survival = layer("cox_tied_times", "repeated-indices", risks, cox, cox_grad)
 charbonnier = layer(
-    "later_charbonnier",
+    "charbonnier",
     "curvature",
     normal((4, 6), scale=3e-6),
     lambda x: np.sqrt(x * x + 1e-12),
     charbonnier_grad,
 )
 distance = layer(
-    "later_distance_coincident",
+    "distance_coincident",
     "kink",
     coincident,
     lambda a, b: np.linalg.norm(a - b, axis=1),
     distance_grad,
 )
 poisson = layer(
-    "later_poisson_wide_range",
+    "poisson_wide_range",
     "mixed-scales",
     lambda rng: (np.linspace(-8, 25, 12) + rng.uniform(0, 1, 12), rng.integers(1, 9, 12)),
     lambda x, n: np.exp(x) - n * x,

@@ -2,17 +2,8 @@
 
 import numpy as np
 
-from tests.gradient_cases.common import (
-    altered,
-    at,
-    layer,
-    misfed,
-    mistake,
-    normal,
-    sigmoid,
-    signed,
-    zeroed,
-)
+from ..common import altered, at, layer, misfed, mistake, normal, signed, zeroed
+from ..maths import sigmoid
 
 
 def rms(x, eps=1e-6):
@@ -129,30 +120,30 @@ def segment_mean(x, ids):
 
 
 add_rms = layer(
-    "later_add_rms_norm",
+    "add_rms_norm",
     "several-outputs",
     normal((5, 8), (5, 8), 8),
     lambda x, skip, w: ((x + skip) / rms(x + skip) * w, x + skip),
     add_rms_grad,
 )
 add_rms_tiny = at(
-    add_rms, "later_add_rms_norm_tiny", "tiny", normal((5, 8), (5, 8), 8, scale=(1e-4, 1e-4, 1))
+    add_rms, "add_rms_norm_tiny", "tiny", normal((5, 8), (5, 8), 8, scale=(1e-4, 1e-4, 1))
 )
 add_rms_single = at(
     add_rms,
-    "later_add_rms_norm_float32",
+    "add_rms_norm_float32",
     "float32",
     normal((33, 16), (33, 16), 16, dtype=np.float32),
 )
 rms_cast = layer(
-    "later_rms_norm_internal_float32",
+    "rms_norm_internal_float32",
     "internal-float32",
     normal((4, 12), 12),
     single_rms,
     single_rms_grad,
 )
 group = layer(
-    "later_group_norm",
+    "group_norm",
     "plain",
     normal((2, 4, 30), 4, 4),
     lambda x, w, b: grouped(x) * w[:, None] + b[:, None],
@@ -160,48 +151,48 @@ group = layer(
 )
 group_offset = at(
     group,
-    "later_group_norm_offset",
+    "group_norm_offset",
     "offset",
     lambda rng: (1e5 + rng.standard_normal((2, 4, 5)), *normal(4, 4)(rng)),
 )
 modulate = layer(
-    "later_adaptive_norm_zero_init",
+    "adaptive_norm_zero_init",
     "zero-input",
     lambda rng: (rng.standard_normal((2, 3, 6)), np.zeros((2, 1, 6)), np.zeros((2, 1, 6))),
     lambda x, scale, shift: centred(x) / rms(centred(x)) * (1 + scale) + shift,
     modulate_grad,
 )
 weight_norm = layer(
-    "later_weight_norm_huge",
+    "weight_norm_huge",
     "huge",
     normal((4, 7), (4, 1), scale=(1e12, 1)),
     lambda v, gain: gain * v / np.linalg.norm(v, axis=1, keepdims=True),
     weight_norm_grad,
 )
-grn = layer("later_global_response_norm", "plain", normal((9, 12)), response, response_grad)
+grn = layer("global_response_norm", "plain", normal((9, 12)), response, response_grad)
 swiglu = layer(
-    "later_swiglu_float16",
+    "swiglu_float16",
     "float16",
     normal((4, 8), (4, 8), dtype=np.float16),
     lambda a, b: a * sigmoid(a) * b,
     swiglu_grad,
 )
 clamped = layer(
-    "later_clamped_swiglu",
+    "clamped_swiglu",
     "kink",
     on_clamp,
     lambda a, b: a * sigmoid(a) * np.clip(b, -7, 7),
     clamped_grad,
 )
 dyt = layer(
-    "later_dynamic_tanh",
+    "dynamic_tanh",
     "mixed-scales",
     normal((5, 6), 1, 6, scale=(1e4, 1e-4, 1)),
     lambda x, alpha, w: w * np.tanh(alpha * x),
     dyt_grad,
 )
 gem_pool = layer(
-    "later_generalised_mean_pool",
+    "generalised_mean_pool",
     "domain-edge",
     lambda rng: (
         np.hstack([np.full((4, 1), 1e-6), rng.uniform(0.1, 3, (4, 7))]),
@@ -210,9 +201,9 @@ gem_pool = layer(
     gem,
     gem_grad,
 )
-maxout = layer("later_maxout_tied", "tie", tied_windows, lambda x: x.max(-1), maxout_grad)
+maxout = layer("maxout_tied", "tie", tied_windows, lambda x: x.max(-1), maxout_grad)
 segments = layer(
-    "later_segment_mean",
+    "segment_mean",
     "repeated-indices",
     lambda rng: (rng.standard_normal((9, 3)), rng.permutation([0, 0, 0, 0, 1, 3, 3, 4, 4])),
     segment_mean,

@@ -2,17 +2,7 @@
 
 import numpy as np
 
-from tests.gradient_cases.common import (
-    altered,
-    at,
-    layer,
-    misfed,
-    mistake,
-    normal,
-    signed,
-    spaced,
-    zeroed,
-)
+from ..common import altered, at, layer, misfed, mistake, normal, signed, spaced, zeroed
 
 
 def system(rng):
@@ -151,72 +141,72 @@ def pair_energy_grad(r, g):
     return -g * 24 * 1.65e-21 * (2 * (3.4e-10 / r) ** 12 - (3.4e-10 / r) ** 6) / r
 
 
-solve = layer("later_solve", "plain", system, np.linalg.solve, solve_grad)
-stiff = at(solve, "later_solve_ill_conditioned", "curvature", stiff_system)
-cholesky = layer("later_gram_cholesky", "plain", normal((4, 6)), gram_factor, gram_factor_grad)
+solve = layer("solve_diagonally_dominant", "plain", system, np.linalg.solve, solve_grad)
+stiff = at(solve, "solve_condition_1e5", "curvature", stiff_system)
+cholesky = layer("gram_cholesky", "plain", normal((4, 6)), gram_factor, gram_factor_grad)
 spectrum = layer(
-    "later_close_eigenvalues",
+    "close_eigenvalues",
     "near-kink",
     close_spectrum,
     lambda a: np.linalg.eigvalsh((a + a.T) / 2),
     spectrum_grad,
 )
 spectral = layer(
-    "later_spectral_norm_float32",
+    "spectral_norm_float32",
     "float32",
     normal((5, 4), dtype=np.float32),
     lambda w: w / np.linalg.norm(w, 2),
     spectral_grad,
 )
-quaternion = layer("later_quaternion_rotation", "plain", normal((5, 4), (5, 3)), turn, turn_grad)
+quaternion = layer("quaternion_rotation", "plain", normal((5, 4), (5, 3)), turn, turn_grad)
 pinhole = layer(
-    "later_pinhole_near_camera",
+    "pinhole_near_camera",
     "mixed-scales",
     near_camera,
     lambda p, focal: focal * p[:, :2] / p[:, 2:],
     project_grad,
 )
 bearing = layer(
-    "later_bearing_near_cut",
+    "bearing_near_cut",
     "near-kink",
     lambda rng: (signed(rng, 8, 1e-7, 1e-6), -rng.uniform(0.01, 0.1, 8)),
     lambda y, x: np.arctan2(y, x),
     bearing_grad,
 )
-table_lookup = layer("later_lookup_on_knots", "kink", on_knots, lookup, lookup_grad)
+table_lookup = layer("lookup_on_knots", "kink", on_knots, lookup, lookup_grad)
 upsample = layer(
-    "later_bilinear_upsample",
+    "bilinear_upsample",
     "plain",
     normal((18, 24)),
     lambda x: (resampler(x.shape[0]) @ x @ resampler(x.shape[1]).T).astype(x.dtype),
     upsample_grad,
 )
 upsample_half = at(
-    upsample, "later_bilinear_upsample_float16", "float16", normal((4, 5), dtype=np.float16)
+    upsample, "bilinear_upsample_float16", "float16", normal((4, 5), dtype=np.float16)
 )
 volume = layer(
-    "later_volume_rendering",
+    "volume_rendering",
     "several-outputs",
     lambda rng: (rng.uniform(0.4, 1, (3, 12)), rng.uniform(0, 1, (3, 12))),
     render,
     render_grad,
 )
 chamfer = layer(
-    "later_chamfer",
+    "chamfer",
     "repeated-indices",
     normal((9, 3), (4, 3)),
     lambda a, b: ((a[:, None] - b) ** 2).sum(-1).min(1),
     chamfer_grad,
 )
 poincare = layer(
-    "later_poincare_radius",
+    "poincare_radius",
     "domain-edge",
     near_boundary,
     lambda x: 2 * np.arctanh(np.linalg.norm(x, axis=1)),
     poincare_grad,
 )
 pairs = layer(
-    "later_lennard_jones_si_units",
+    "lennard_jones_si_units",
     "tiny",
     lambda rng: (rng.uniform(3e-10, 8e-10, 10),),
     pair_energy,

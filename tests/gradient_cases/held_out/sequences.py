@@ -2,16 +2,8 @@
 
 import numpy as np
 
-from tests.gradient_cases.common import (
-    altered,
-    at,
-    layer,
-    mistake,
-    normal,
-    softmax,
-    softmax_grad,
-    spaced,
-)
+from ..common import altered, at, layer, mistake, normal, spaced
+from ..maths import softmax, softmax_grad
 
 QKV = ((5, 4), (5, 4), (5, 3))
 CAUSAL = np.tri(5, dtype=bool)
@@ -149,61 +141,61 @@ def discretise_grad(dt, a, g, first_order=False):
 
 
 capped = layer(
-    "later_softcap_attention",
+    "softcap_attention",
     "masked",
     normal(*QKV),
     lambda q, k, v: softmax(capped_scores(q, k)) @ v,
     capped_grad,
 )
-with_lse = layer("later_attention_with_lse", "several-outputs", normal(*QKV), flash, flash_grad)
-with_lse_half = at(with_lse, "later_attention_float16", "float16", normal(*QKV, dtype=np.float16))
+with_lse = layer("attention_with_lse", "several-outputs", normal(*QKV), flash, flash_grad)
+with_lse_half = at(with_lse, "attention_float16", "float16", normal(*QKV, dtype=np.float16))
 shared = layer(
-    "later_multi_query_attention",
+    "multi_query_attention",
     "float32",
     normal((3, 5, 4), *QKV[1:], dtype=np.float32),
     lambda q, k, v: softmax(q @ k.T / 2) @ v,
     shared_grad,
 )
 tempered = layer(
-    "later_window_temperature", "masked", window_logits, lambda s, t: softmax(s / t), tempered_grad
+    "window_temperature", "masked", window_logits, lambda s, t: softmax(s / t), tempered_grad
 )
 sinks = layer(
-    "later_attention_sink",
+    "attention_sink",
     "plain",
     normal((4, 6), (4, 1)),
     lambda s, sink: softmax(np.hstack([s, sink]))[:, :-1],
     sink_grad,
 )
 buckets = layer(
-    "later_bucketed_bias",
+    "bucketed_bias",
     "repeated-indices",
     normal((5, 5), 4),
     lambda s, table: softmax(s + table[BUCKETS]),
     bucket_grad,
 )
-rope = layer("later_rotary", "plain", normal((24, 8)), rotate, lambda x, g: rotate(g, -1))
+rope = layer("rotary", "plain", normal((24, 8)), rotate, lambda x, g: rotate(g, -1))
 router = layer(
-    "later_top_two_router",
+    "top_two_router",
     "piecewise",
     lambda rng: (spaced(rng, (5, 6)),),
     lambda x: softmax(top_two(x)),
     lambda x, g: softmax_grad(top_two(x), g),
 )
-sparse = layer("later_sparsemax", "piecewise", normal((6, 7), scale=0.6), sparsemax, sparsemax_grad)
-gated = layer("later_gated_scan", "several-outputs", gates(40, 0.2, 0.5), scan, scan_grad)
-gated_single = at(gated, "later_gated_scan_float32", "float32", gates(64, 0.95, 1, np.float32))
+sparse = layer("sparsemax", "piecewise", normal((6, 7), scale=0.6), sparsemax, sparsemax_grad)
+gated = layer("gated_scan", "several-outputs", gates(40, 0.2, 0.5), scan, scan_grad)
+gated_single = at(gated, "gated_scan_float32", "float32", gates(64, 0.95, 1, np.float32))
 product = layer(
-    "later_cumprod_with_zero", "zero-input", with_zero, lambda x: x.cumprod(0), cumprod_grad
+    "column_cumprod_with_zero", "zero-input", with_zero, lambda x: x.cumprod(0), cumprod_grad
 )
 running_lse = layer(
-    "later_logcumsumexp_offset",
+    "logcumsumexp_offset",
     "offset",
     lambda rng: (rng.standard_normal((8, 3)) - 3e3,),
     lambda x: np.logaddexp.accumulate(x),
     running_lse_grad,
 )
 hold = layer(
-    "later_zero_order_hold",
+    "zero_order_hold",
     "tiny",
     lambda rng: (rng.uniform(1e-5, 1e-4, (6, 1)), -rng.uniform(1, 8, 4)),
     lambda dt, a: np.expm1(dt * a) / a,
