@@ -29,8 +29,7 @@ def _seeded():
 
 def _forbid_skip(report, may_skip):
     """With LAYERKIT_NO_SKIPS set, a missing PyTorch, JAX or browser is a failure."""
-    is_skip = report.skipped and not hasattr(report, "wasxfail")
-    if is_skip and os.environ.get("LAYERKIT_NO_SKIPS") and not may_skip:
+    if report.skipped and os.environ.get("LAYERKIT_NO_SKIPS") and not may_skip:
         report.outcome = "failed"
     return report
 

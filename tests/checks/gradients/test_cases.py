@@ -8,12 +8,27 @@ from tests.checks.gradients.judged import causes, is_judged_well, report_on
 from tests.gradient_cases import COMPARED, DEVELOPMENT, HELD_OUT
 
 CASES = DEVELOPMENT + HELD_OUT
-#: The limits that docs/method.md lists. Strict, so that mending one fails until it is removed.
+BY_NAME = {case.name: case for case in CASES}
+SEEDS = [0, pytest.param(1, marks=pytest.mark.slow)]
+#: Where the checker falls short: the reason, and its (verdict, blamed inputs, causes) on each seed.
+#: Any other outcome fails, so a limit that is mended must be removed from here.
 KNOWN_LIMITS = {
-    "arccos_near_one_guarded": "too few floats lie between the point and the edge",
-    "selective_scan_exploding_last_step_skipped": "the error is below the outputs' rounding",
-    "triplet_on_margin_pulls_negative": "an input that is wrong beside the kink is blamed too",
-    "top_eigenvalue_both_vectors": "it fails, but no cause is named",
+    "arccos_near_one_guarded": (
+        "too few floats lie between the point and the edge",
+        {0: ("pass", set(), set()), 1: ("pass", set(), set())},
+    ),
+    "selective_scan_exploding_last_step_skipped": (
+        "the error is below the outputs' rounding",
+        {0: ("pass", set(), set()), 1: ("pass", set(), set())},
+    ),
+    "triplet_on_margin_pulls_negative": (
+        "an input that is wrong beside the kink is blamed too",
+        {0: ("fail", {0, 1, 2}, {"missing"}), 1: ("fail", {0, 2}, {"missing"})},
+    ),
+    "top_eigenvalue_both_vectors": (
+        "it fails, but no cause is named",
+        {0: ("fail", {0}, set()), 1: ("fail", {0}, set())},
+    ),
 }
 CAUSES = {
     *("sign", "scale", "transposed", "swapped", "missing", "nan", "shape"),
@@ -32,15 +47,10 @@ def test_the_sets_with_published_scores_keep_their_sizes():
     assert (len(COMPARED), len(HELD_OUT)) == (141, 120)
 
 
-def marked(case):
-    reason = KNOWN_LIMITS.get(case.name)
-    marks = [pytest.mark.xfail(reason=reason, strict=True)] if reason else []
-    return pytest.param(case, id=case.name, marks=marks)
-
-
-@pytest.mark.parametrize("seed", [0, pytest.param(1, marks=pytest.mark.slow)])
-@pytest.mark.parametrize("case", [marked(case) for case in CASES])
-def test_a_case_is_judged_well(case, seed):
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", [name for name in BY_NAME if name not in KNOWN_LIMITS])
+def test_a_case_is_judged_well(name, seed):
+    case = BY_NAME[name]
     report = report_on(case, seed)
     assert is_judged_well(case, report), str(report)
     if case.wrong and case.kind in CAUSES:
@@ -48,3 +58,12 @@ def test_a_case_is_judged_well(case, seed):
     elif case.kind in NAMELESS:
         assert not causes(report), str(report)
     assert len(str(report).splitlines()) <= 15 * max(1, len(case.wrong))
+
+
+@pytest.mark.parametrize("seed", SEEDS)
+@pytest.mark.parametrize("name", KNOWN_LIMITS)
+def test_a_known_limit_gives_its_expected_result(name, seed):
+    reason, expected = KNOWN_LIMITS[name]
+    report = report_on(BY_NAME[name], seed)
+    found = report.verdict, set(report.wrong), causes(report)
+    assert found == expected[seed], f"known limit: {reason}\n{report}"
