@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import layerkit as lk
 
 if TYPE_CHECKING:
-    from ._module import to_torch
+    from ._export import to_torch
 
 __all__ = ["to_torch"]
 
@@ -41,7 +41,7 @@ if not TYPE_CHECKING:
         if name != "to_torch":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         try:
-            from ._module import to_torch
+            from ._export import to_torch
         except ModuleNotFoundError as error:
             if error.name != "torch":
                 raise

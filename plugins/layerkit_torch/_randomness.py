@@ -10,11 +10,6 @@ def _generators() -> list[torch.Generator]:
     return [torch.default_generator, *torch.cuda.default_generators]
 
 
-def draw_seed() -> int:
-    """Draw a seed for layerkit from the CPU's generator."""
-    return int(torch.randint(2**62, (), device="cpu"))
-
-
 def random_state() -> list[bytes]:
     """Return a value that changes when PyTorch draws, on any device."""
     return [generator.get_state().numpy().tobytes() for generator in _generators()]

@@ -4,7 +4,8 @@ from torch import nn
 
 import layerkit as lk
 
-from ._tensors import as_array, as_tensor, is_shareable
+from .._tensors import as_array
+from ._tensors import as_tensor, is_shareable
 
 
 class Loan:

@@ -11,7 +11,7 @@ torch = pytest.importorskip("torch")
 
 TAKE_TURNS = """
 import os, torch, layerkit as lk
-from layerkit_torch import _threads, to_torch
+from layerkit_torch._export import _threads, to_torch
 
 module, x = to_torch(lk.links.Linear(400, 400)), torch.randn(200, 400)
 for _ in range(5):
@@ -48,7 +48,7 @@ class FakeBlas:
 
 @pytest.mark.parametrize(("threads", "timeout", "pauses"), [(1, 18, 2), (2, 0, 0)])
 def test_pytorch_pauses_only_beside_a_short_timeout(threads, timeout, pauses, monkeypatch):
-    from layerkit_torch import _threads, to_torch
+    from layerkit_torch._export import _threads, to_torch
 
     saved, blas = pickle.dumps(to_torch(lk.links.Linear(400, 400))), FakeBlas()
     monkeypatch.delenv("OPENBLAS_THREAD_TIMEOUT", raising=False)

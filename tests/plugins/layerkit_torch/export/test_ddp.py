@@ -8,7 +8,7 @@ import pytest
 
 torch = pytest.importorskip("torch")
 
-EXAMPLE = Path(__file__).parents[3] / "docs" / "examples" / "ddp.py"
+EXAMPLE = Path(__file__).parents[4] / "docs" / "examples" / "ddp.py"
 
 
 def run(*launcher, out):

@@ -8,10 +8,16 @@ import torch
 
 import layerkit as lk
 
+from .._tensors import as_array
 from ._nested import found_in, replaced
-from ._randomness import draw_seed
-from ._tensors import as_array, as_tensor, hand_over, is_shareable
+from ._tensors import as_tensor, hand_over, is_shareable
 from ._threads import LARGE, pause_torch
+
+
+def draw_seed() -> int:
+    """Draw a seed for layerkit from the CPU's generator."""
+    return int(torch.randint(2**62, (), device="cpu"))
+
 
 # The loops here are plain on purpose. A large layer leaves the caches cold, and then each further
 # generator or helper costs microseconds.

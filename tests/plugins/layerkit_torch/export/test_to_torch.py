@@ -3,6 +3,7 @@ import gc
 import io
 import weakref
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -143,6 +144,16 @@ def test_weights_never_go_stale(change, x):
     y, expected = module(x), linear_of(module, x)
     assert_close(y, expected)
     assert_close(*(torch.autograd.grad(z.sum(), [x, module.weight]) for z in (y, expected)))
+
+
+def test_a_module_saved_by_release_0_1_0_loads_and_trains():
+    # A wrapped Sequential(Linear, BatchNorm1d) in evaluation mode, with a dict of further links.
+    module = torch.load(Path(__file__).parent / "data" / "module_0.1.0.pt", weights_only=False)
+    y = module(torch.ones(1, 2))
+    y.sum().backward()
+    assert_close(y, torch.tensor([[4.0, 8.0]]), rtol=1e-4, atol=0)
+    assert_close(module[0].weight.grad, torch.ones(2, 2), rtol=1e-4, atol=0)
+    assert module.spare["head"].weight.tolist() == [[5, 5]]
 
 
 def test_the_link_follows_a_conversion_but_not_a_copy():
