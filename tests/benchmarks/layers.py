@@ -75,28 +75,3 @@ def conv_in_torch():
     conv.weight.data = torch.from_numpy(normal(64, 32, 3, 3))
     x, gy = tensors(normal(32, 32, 28, 28), normal(32, 64, 28, 28))
     return both_ways(conv, x, gy, conv.parameters())
-
-
-def linear():
-    from layerkit import links as L
-
-    return L.Linear(1000, 1000, initial_weight=normal(1000, 1000))
-
-
-def summed(layer, x):
-    """End in a sum, as a loss does. In PyTorch that wakes a second pool of threads."""
-    return both_ways(lambda x: layer(x).sum(), x, None, layer.parameters())
-
-
-def linear_in_layerkit():
-    import layerkit as lk
-
-    return summed(linear(), lk.Variable(normal(100, 1000)))
-
-
-def linear_wrapped():
-    import torch
-
-    from layerkit_torch import to_torch
-
-    return summed(to_torch(linear()), torch.from_numpy(normal(100, 1000)).requires_grad_())

@@ -9,7 +9,7 @@ from tests.benchmarks.rows import ROWS, Row
 from tests.examples.digits import write_digits
 
 
-@pytest.mark.parametrize("peer", ["in_numpy", "in_torch", "in_torch fused"])
+@pytest.mark.parametrize("peer", ["in_numpy", "in_torch", "in_torch fused", "in_torch mixed"])
 def test_every_training_step_takes_the_same_path(peer):
     if "torch" in peer:
         pytest.importorskip("torch")
@@ -17,7 +17,7 @@ def test_every_training_step_takes_the_same_path(peer):
     np.testing.assert_allclose(*([step() for _ in range(4)] for step in steps), rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["call", "conv", "to-torch"])
+@pytest.mark.parametrize("name", ["call", "conv"])
 def test_both_sides_of_a_layer_give_the_same_gradient(name):
     pytest.importorskip("torch")
     (row,) = (row for row in ROWS if row.name == name)

@@ -1,4 +1,4 @@
-"""One training step of the same network, three ways. Each step returns its loss."""
+"""One training step of the same network, in several ways. Each step returns its loss."""
 
 import itertools
 
@@ -30,6 +30,7 @@ def in_layerkit():
 
 
 def in_torch(variant="default"):
+    """With "fused", Adam is PyTorch's fused one. With "mixed", the middle Linear is layerkit's."""
     import torch
     from torch import nn
 
@@ -39,6 +40,11 @@ def in_torch(variant="default"):
         layer.load_state_dict(
             {"weight": torch.from_numpy(weight), "bias": torch.zeros(len(weight))}
         )
+    if variant == "mixed":
+        from layerkit import links as L
+        from layerkit_torch import to_torch
+
+        second = to_torch(L.Linear(*SIZES[1:3], initial_weight=weights[1]))
     model = nn.Sequential(first, nn.ReLU(), second, nn.ReLU(), third)
     optimizer = torch.optim.Adam(model.parameters(), fused=True if variant == "fused" else None)
     tensors = (map(torch.from_numpy, batch) for batch in batches)

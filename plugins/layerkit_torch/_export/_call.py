@@ -11,7 +11,7 @@ import layerkit as lk
 from .._tensors import as_array
 from ._nested import found_in, replaced
 from ._tensors import as_tensor, hand_over, is_shareable
-from ._threads import LARGE, pause_torch
+from ._threads import one_blas_thread
 
 
 def draw_seed() -> int:
@@ -101,14 +101,12 @@ class LayerkitFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        arrays, size, is_shared = [], 0, True
+        arrays, is_shared = [], True
         for tensor in tensors:
             arrays.append(as_array(tensor))
-            size += arrays[-1].size
             is_shared = is_shared and is_shareable(tensor)
-        if size >= LARGE:
-            pause_torch()
-        leaves = run.forward(tensors, arrays)
+        with one_blas_thread():
+            leaves = run.forward(tensors, arrays)
 
         outputs, results, constants = [], [], []
         for y in found_in([run.result], _ARRAYS):
@@ -117,7 +115,7 @@ class LayerkitFunction(torch.autograd.Function):
             results.append(result if is_shared else _like(result, tensors))
             if not outputs[-1].requires_grad:
                 constants.append(results[-1])
-        ctx.graph = leaves, outputs, size, is_shared
+        ctx.graph = leaves, outputs, is_shared
         if constants:
             ctx.mark_non_differentiable(*constants)
         ctx.set_materialize_grads(False)
@@ -132,15 +130,13 @@ class LayerkitFunction(torch.autograd.Function):
                 "create_graph=True. Leave that flag out, or write this layer in PyTorch."
             )
         tensors = ctx.saved_tensors  # raises if one was edited in place since forward
-        leaves, outputs, size, is_shared = ctx.graph
+        leaves, outputs, is_shared = ctx.graph
         reached, upstream = [], []
         for i, gy in enumerate(grad_outputs):
             if gy is not None:
                 reached.append(outputs[i])
                 upstream.append(_dense(as_array(gy)))
-        if size >= LARGE:
-            pause_torch()
-        with _SEEDED:
+        with one_blas_thread(), _SEEDED:
             grads = lk.grad(reached, leaves, upstream, retain_graph=True)
         if not _retains_graph():
             del ctx.graph  # PyTorch frees only what went through save_for_backward

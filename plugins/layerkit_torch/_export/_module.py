@@ -1,5 +1,6 @@
 """``to_torch``: a link as an ``nn.Module``, and a Function as a function of tensors."""
 
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, Self, overload
@@ -13,10 +14,19 @@ from .._tensors import as_array
 from ._call import call
 from ._loan import Loan
 from ._tensors import as_tensor, is_shareable
-from ._threads import shorten_blas_spinning
 
 # During a call a link holds its module's tensors, so threads take turns.
 _calling = threading.RLock()
+
+
+def _renew_lock() -> None:
+    """A forked child would otherwise wait for a thread that only its parent has."""
+    global _calling
+    _calling = threading.RLock()
+
+
+if hasattr(os, "register_at_fork"):  # Windows has no fork
+    os.register_at_fork(after_in_child=_renew_lock)
 
 
 @overload
@@ -33,7 +43,6 @@ def to_torch(layer: Any) -> Any:
         For a link, an ``nn.Module`` with its parameters and buffers under the same names and on
         the same memory. For the others, a function of tensors.
     """
-    shorten_blas_spinning()
     if isinstance(layer, lk.Link):
         return _mirror(layer)
     if isinstance(layer, type) and issubclass(layer, lk.Function):

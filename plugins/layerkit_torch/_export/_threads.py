@@ -1,61 +1,84 @@
-"""Keeping the two libraries' thread pools out of each other's way.
+"""Holding NumPy's BLAS to one thread while a wrapped layer runs.
 
-After its work each pool spins for milliseconds, in case more follows, on the very cores that the
-other is about to need. Where a library lacks the calls used here, only speed is lost.
+BLAS and PyTorch each have a pool of threads. After its work a pool spins, in case more follows, on
+the cores that the other is about to need. OpenBLAS spins for far longer than a layer takes, which
+can double the time of a step. On one thread it never wakes its pool.
+
+The thread count belongs to the whole process. So one call at a time sets it, and that same call
+restores it. A call that starts meanwhile, nested or in another thread, changes nothing.
 """
 
-import ctypes
 import os
-import sys
-from typing import Any
+import threading
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
 
 import torch
-from numpy._core import _multiarray_umath  # type: ignore[attr-defined]
-
-#: On fewer elements BLAS uses one thread, and waking PyTorch's again would cost more than it saves.
-LARGE = 2**16
-_OMP_PAUSE_SOFT = 1
-#: OpenBLAS spins for 2 to this power of cycles. 18 still bridges the gap between two products.
-_TIMEOUT_VARIABLE, _TIMEOUT = "OPENBLAS_THREAD_TIMEOUT", "18"
-#: The longest spin that counts as short, for a user who chose one.
-_LONGEST_TIMEOUT = 20
+from threadpoolctl import ThreadpoolController
 
 
-def _linked(extension: Any, name: str) -> Any:
-    """Find a C function in the libraries that an extension module is linked to; else None."""
+@cache
+def _competing_pools() -> ThreadpoolController:
+    """Find the loaded BLAS libraries that have threads of their own. This takes milliseconds.
+
+    One that runs on OpenMP is left out: it can share PyTorch's pool, and so its thread count.
+    """
+    return ThreadpoolController().select(threading_layer="pthreads")
+
+
+class _Limit:
+    """The limit of one BLAS thread, which is either in force for the process or not."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._undo: ExitStack | None = None
+        if hasattr(os, "register_at_fork"):  # Windows has no fork
+            # With the lock held, no child is born between a change and the record of it.
+            os.register_at_fork(
+                before=self._lock.acquire,
+                after_in_parent=self._lock.release,
+                after_in_child=self._lift_in_child,
+            )
+
+    def impose(self) -> bool:
+        """Put the limit in force, and say whether this call did so and must therefore lift it."""
+        pools = _competing_pools()
+        with self._lock:
+            if self._undo is not None:
+                return False
+            undo = ExitStack()
+            undo.enter_context(pools.limit(limits=1))
+            self._undo = undo
+            return True
+
+    def lift(self) -> None:
+        """Restore the thread counts that :meth:`impose` found."""
+        with self._lock:
+            undo, self._undo = self._undo, None
+            if undo is not None:
+                undo.close()
+
+    def _lift_in_child(self) -> None:
+        """The thread that imposed the limit may not exist after a fork, so it cannot lift it."""
+        self._lock.release()
+        self.lift()
+
+
+_limit = _Limit()
+
+
+def _pools_compete() -> bool:
+    """Say whether PyTorch has a pool, and the user has left OpenBLAS's long spin as it is."""
+    return torch.get_num_threads() > 1 and not os.environ.get("OPENBLAS_THREAD_TIMEOUT")
+
+
+@contextmanager
+def one_blas_thread() -> Iterator[None]:
+    """Hold BLAS to one thread inside this block, if its pool would compete with PyTorch's."""
+    imposed = _pools_compete() and _limit.impose()
     try:
-        return ctypes.PyDLL(extension.__file__)[name]
-    except (AttributeError, OSError):
-        return None
-
-
-_pause = _linked(torch._C, "omp_pause_resource_all")
-_timeout, _read_environment, _restart = (
-    _linked(_multiarray_umath, name)
-    for name in ("openblas_thread_timeout", "openblas_read_env", "blas_thread_shutdown_")
-)
-
-
-def pause_torch() -> None:
-    """Stop PyTorch's threads before NumPy does much work. They resume by themselves.
-
-    Not while OpenBLAS spins for long: starting threads beside it costs more than the pause saves.
-    """
-    if _timeout and not 0 < _timeout() <= _LONGEST_TIMEOUT:
-        shorten_blas_spinning()  # a module that was unpickled has not been through to_torch
-    elif _pause:
-        _pause(_OMP_PAUSE_SOFT)
-
-
-def shorten_blas_spinning() -> None:
-    """Give OpenBLAS a short timeout, unless it has one. Its threads read it when they start.
-
-    They are ended as before a ``fork``, which is safe only while no other thread can be using them.
-    """
-    if not (_timeout and _read_environment and _restart) or len(sys._current_frames()) > 1:
-        return
-    if not _timeout() and _TIMEOUT_VARIABLE not in os.environ:
-        os.environ[_TIMEOUT_VARIABLE] = _TIMEOUT
-        _read_environment()
-        del os.environ[_TIMEOUT_VARIABLE]
-        _restart()
+        yield
+    finally:
+        if imposed:
+            _limit.lift()
