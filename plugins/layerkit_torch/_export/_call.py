@@ -8,6 +8,7 @@ import torch
 
 import layerkit as lk
 
+from .._private import backward_retains_graph
 from .._tensors import as_array
 from ._nested import found_in, replaced
 from ._tensors import as_tensor, hand_over, is_shareable
@@ -138,7 +139,7 @@ class LayerkitFunction(torch.autograd.Function):
                 upstream.append(_dense(as_array(gy)))
         with one_blas_thread(), _SEEDED:
             grads = lk.grad(reached, leaves, upstream, retain_graph=True)
-        if not _retains_graph():
+        if not backward_retains_graph():
             del ctx.graph  # PyTorch frees only what went through save_for_backward
 
         results: list[torch.Tensor | None] = [None]
@@ -159,7 +160,3 @@ def _like(output: torch.Tensor, tensors: Sequence[torch.Tensor]) -> torch.Tensor
 def _dense(gradient: lk.Array) -> lk.Array:
     """Spell out the broadcast gradient that ``.sum()`` sends, which BLAS cannot read."""
     return gradient.copy() if 0 in gradient.strides else gradient
-
-
-# PyTorch has no public way to ask. Should this one go, a graph lives as long as its outputs.
-_retains_graph = getattr(torch._C._autograd, "_get_current_graph_task_keep_graph", lambda: True)

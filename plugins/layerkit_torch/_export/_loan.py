@@ -1,5 +1,8 @@
 """A module's mode and buffers, lent to its link for one call."""
 
+from typing import NamedTuple
+
+import torch
 from torch import nn
 
 import layerkit as lk
@@ -8,18 +11,30 @@ from .._tensors import as_array
 from ._tensors import as_tensor, is_shareable
 
 
+class _Buffer(NamedTuple):
+    """One buffer during a call."""
+
+    #: The link's array from before the call.
+    own: lk.Array
+    #: The module's tensor.
+    tensor: torch.Tensor
+    #: The tensor as an array, which the link holds in place of its own.
+    lent: lk.Array
+
+
 class Loan:
     """Gives ``link`` the mode and the buffers of ``module``, until :meth:`end`."""
 
     def __init__(self, module: nn.Module, link: lk.Link) -> None:
-        self._module, self._link, self._was_training = module, link, link.training
-        #: For each buffer: the link's own array, the module's tensor, and the array that was lent.
-        self._buffers = {}
-        if module._buffers:
-            for name, own in link.named_buffers(recurse=False):
-                if (tensor := module._buffers.get(name)) is not None:
-                    self._buffers[name] = own, tensor, as_array(tensor)
-            vars(link).update({name: lent for name, (_, _, lent) in self._buffers.items()})
+        self._module = module
+        self._link = link
+        self._was_training = link.training
+        self._lent = {
+            name: _Buffer(own, tensor, as_array(tensor))
+            for name, own, tensor in paired_buffers(module, link)
+        }
+        for name, buffer in self._lent.items():
+            set_buffer(link, name, buffer.lent)
         if link.training != module.training:
             link.training = module.training
 
@@ -29,13 +44,27 @@ class Loan:
         if link.training != self._was_training:
             link.training = self._was_training
         for name, array in list(link.named_buffers(recurse=False)):
-            if name not in self._buffers:  # the link made it in this call
+            buffer = self._lent.get(name)
+            if buffer is None:  # the link made it in this call
                 module.register_buffer(name, as_tensor(array), name in link.state_dict())
-                continue
-            own, tensor, lent = self._buffers[name]
-            if not is_shareable(tensor):
-                module._buffers[name] = as_tensor(array).to(tensor)
-            elif array is not lent:  # no copy_: backward may still read the old values
-                module._buffers[name] = as_tensor(array)
+            elif not is_shareable(buffer.tensor):
+                setattr(module, name, as_tensor(array).to(buffer.tensor))
+            elif array is not buffer.lent:  # no copy_: backward may still read the old values
+                setattr(module, name, as_tensor(array))
             else:
-                vars(link)[name] = own
+                set_buffer(link, name, buffer.own)
+
+
+def paired_buffers(module: nn.Module, link: lk.Link) -> list[tuple[str, lk.Array, torch.Tensor]]:
+    """List the name, the link's array and the module's tensor of each buffer that both have."""
+    pairs = []
+    for name, array in link.named_buffers(recurse=False):
+        tensor = getattr(module, name, None)
+        if isinstance(tensor, torch.Tensor):
+            pairs.append((name, array, tensor))
+    return pairs
+
+
+def set_buffer(link: lk.Link, name: str, array: lk.Array) -> None:
+    """Make a buffer this very array. An assignment would copy one that is read-only."""
+    vars(link)[name] = array

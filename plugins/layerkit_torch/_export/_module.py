@@ -10,9 +10,10 @@ from torch import nn
 
 import layerkit as lk
 
+from .._private import CustomizableModule
 from .._tensors import as_array
 from ._call import call
-from ._loan import Loan
+from ._loan import Loan, paired_buffers, set_buffer
 from ._tensors import as_tensor, is_shareable
 
 # During a call a link holds its module's tensors, so threads take turns.
@@ -69,17 +70,23 @@ class _Indexed(nn.Module):
     """Stands for a container. An item is found under the name that its key has in the state."""
 
     def __getitem__(self, key: int | str) -> Any:
-        names = [*self._parameters, *self._modules]
+        names = self._item_names()
         if isinstance(key, int) and key < 0:
             key += 1 + max((int(name) for name in names if name.isdecimal()), default=-1)
         if str(key) not in names:
             raise KeyError(f"{key!r} is no parameter or link here. These are: {', '.join(names)}.")
         return getattr(self, str(key))
 
+    def _item_names(self) -> list[str]:
+        """List this module's own parameters and its children, a tied one under each name."""
+        parameters = self.named_parameters(recurse=False, remove_duplicate=False)
+        modules = self.named_modules(remove_duplicate=False)
+        return [name for name, _ in [*parameters, *modules] if name and "." not in name]
+
     __iter__ = None  # indices have gaps where a step is a plain function; use children()
 
 
-class LinkModule(_Indexed):
+class LinkModule(_Indexed, CustomizableModule):
     """Runs a link on this module's tensors, which are looked up at each call and so never stale."""
 
     def __init__(self, link: lk.Link) -> None:
@@ -124,8 +131,7 @@ class LinkModule(_Indexed):
 
     def _bindings(self) -> Iterator[tuple[lk.Parameter, torch.Tensor]]:
         for name, parameter in self._link.named_parameters(recurse=False):
-            # The table is quicker than getattr, but lacks what is in a list or parametrized.
-            tensor = self._parameters[name] if name in self._parameters else _member(self, name)
+            tensor = _member(self, name)
             if not isinstance(tensor, torch.Tensor):
                 raise lk.errors.LinkError(
                     f"The parameter {name!r} of {type(self._link).__name__} has no tensor in its "
@@ -139,18 +145,16 @@ class LinkModule(_Indexed):
             module.training = module._link.training
         return self
 
-    def _apply(self, *args: Any, **kwargs: Any) -> Any:
+    def _after_conversion(self) -> None:
         """Keep the link on this module's memory after ``.double()`` and its kin."""
-        super()._apply(*args, **kwargs)  # type: ignore[no-untyped-call]
         for parameter, tensor in self._bindings():
             if is_shareable(tensor):
                 parameter.data = as_array(tensor)
-        for name, _ in list(self._link.named_buffers(recurse=False)):
-            if (buffer := self._buffers.get(name)) is not None and is_shareable(buffer):
-                vars(self._link)[name] = as_array(buffer)
-        return self
+        for name, _, tensor in paired_buffers(self, self._link):
+            if is_shareable(tensor):
+                set_buffer(self._link, name, as_array(tensor))
 
-    def _get_name(self) -> str:
+    def _display_name(self) -> str:
         return type(self._link).__name__
 
     def extra_repr(self) -> str:

@@ -431,3 +431,20 @@ def test_containers_can_be_indexed():
     assert module[0].weight.shape == (3, 2)
     assert module[-1].weight.shape == (4, 3)
     assert module.spare["head"].weight.shape == (5, 4)
+
+
+def test_a_shared_child_is_found_under_each_of_its_indices():
+    shared = L.Linear(2, 2)
+    module = to_torch(lk.Sequential(shared, L.Linear(2, 2), shared))
+    assert module[-1] is module[2] is module[0]
+    with pytest.raises(KeyError, match=r"These are: 0, 1, 2\."):
+        module[3]
+
+
+def test_a_replaced_buffer_that_is_not_persistent_stays_so():
+    link = Counter()
+    link.register_buffer("scale", np.float32(2), persistent=False)
+    module = to_torch(link)
+    module(torch.ones(2))
+    assert module.scale == 3
+    assert list(module.state_dict()) == ["calls"]
