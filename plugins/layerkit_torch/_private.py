@@ -12,7 +12,7 @@ from torch import nn
 
 def backward_retains_graph() -> bool:
     """Say, inside a ``backward``, whether the running pass was given ``retain_graph=True``."""
-    return torch._C._autograd._get_current_graph_task_keep_graph()  # type: ignore[attr-defined,no-any-return]
+    return torch._C._autograd._get_current_graph_task_keep_graph()
 
 
 class CustomizableModule(nn.Module):
