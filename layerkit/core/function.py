@@ -7,7 +7,6 @@ from collections.abc import Sequence
 from typing import Any, TypeAlias
 
 import numpy as np
-from numpy import ndarray
 
 from ..errors import DeviceError, InputError
 from . import mistakes, randomness
@@ -21,8 +20,6 @@ from .variable import Variable, as_array, values_of
 #: One Variable or, from a layer with several outputs, a tuple of them to unpack.
 Result: TypeAlias = "Variable | Any"
 
-_new = object.__new__
-
 
 class _OnFirstUse:
     """Makes ``self.rng`` when it is first read. The call's attribute then hides this."""
@@ -31,7 +28,7 @@ class _OnFirstUse:
         if call is None:
             return self  # type: ignore[return-value]
         generator = np.random.default_rng(randomness.rng().integers(2**63, size=2))
-        call.__dict__["rng"] = generator
+        _set(call, "rng", generator)
         return generator
 
 
@@ -91,7 +88,7 @@ class Function:
             for name in names[: len(inputs)]:
                 if name in kwargs:
                     raise TypeError(f"{cls.__name__} got the input {name} twice.")
-            inputs += tuple([kwargs.pop(name, None) for name in names[len(inputs) :]])
+            inputs += tuple(kwargs.pop(name, None) for name in names[len(inputs) :])
         if (settings or kwargs) and cls.__init__ is object.__init__:
             extra = ", ".join(kwargs) or f"{len(args)} arguments"
             raise TypeError(f"{cls.__name__} takes only {', '.join(names)}, but got {extra}.")
@@ -104,44 +101,19 @@ class Function:
 
     def __call__(self, *inputs: Any) -> Result:
         """Run ``forward`` on arrays or Variables, and record the call if a gradient is needed."""
-        if self._has_slots:
-            call = copy.copy(self)
-            state = call.__dict__
-        else:
-            call = _new(type(self))
-            state = call.__dict__  # written directly, so that a frozen dataclass works
-            state.update(self.__dict__)
-
         signature = None if self.signature is None else parse(self.signature)
-        if signature is not None:
-            inputs += (None,) * (len(signature.names) - len(inputs))
-        else:
-            while inputs and inputs[-1] is None:
-                inputs = inputs[:-1]
+        inputs = _fit_optional_inputs(inputs, signature)
+        values = [values_of(value) for value in inputs]
+        sources = [value if _is_recorded(value) else None for value in inputs]
 
-        recording, ordinary = mode.recording, True
-        views, needs_grad = [], []
-        sources: list[Variable | None] = []
-        for value in inputs:
-            source = None
-            if isinstance(value, Variable):
-                if recording and value._requires_grad:
-                    source = value
-                value = value.data
-            if type(value) is ndarray and (source is not None or value.dtype.kind in "fiub"):
-                value = value.view()
-                value.setflags(False)  # type: ignore[call-arg]  # the keyword is slower
-            elif value is not None:
-                ordinary = False
-            views.append(value)
-            sources.append(source)
-            needs_grad.append(source is not None)
-        state["needs_grad"] = tuple(needs_grad)
-        arrays = Arrays(views if ordinary else call._convert(views))
-
+        call = _copy_for_call(self)
+        _set(call, "needs_grad", tuple(source is not None for source in sources))
+        _choose_device(call, values)
+        arrays = _input_arrays(call, values)
         if signature is not None:
             signature.check(type(self).__name__, arrays)
-        node = Node(call, arrays, sources) if True in needs_grad else None
+        node = Node(call, arrays, sources) if any(call.needs_grad) else None
+
         method = "check_type_forward"
         try:
             call.check_type_forward(arrays)
@@ -155,72 +127,120 @@ class Function:
         except TypeError as error:
             mistakes.explain_arguments(error, call, method)
             raise
+
         if not isinstance(result, (tuple, list)):
-            return call._wrap(result, node)
-        outputs = tuple([call._wrap(output, node) for output in result])
+            result = (result,)
+        outputs = tuple(_output_variable(call, output, node) for output in result)
         return outputs[0] if len(outputs) == 1 else outputs
 
-    def _wrap(self, output: Any, node: Node | None) -> Variable:
-        """Make the Variable for the next output of this call."""
-        if type(output) is ndarray and self.xp is np:
-            output = output.view()
-            output.setflags(False)
-        else:
-            output = self._convert_output(output)
-        dtype = output.dtype
-        variable = _new(Variable)  # __init__ would check again what is known here
-        variable.data = output
-        variable.grad = variable._node = None
-        variable._requires_grad = False
-        if dtype.kind != "f":
-            if dtype.kind not in "iub":
-                raise mistakes.not_an_array(self, "forward", output)
-        elif node is not None:
-            variable._node, variable._index, variable._requires_grad = node, len(node.outputs), True
-        if node is not None:
-            node.outputs.append((output.shape, dtype))
-        return variable
 
-    def _convert_output(self, output: Any) -> Array:
-        if isinstance(output, (np.generic, float, int)):
-            output = self.xp.asarray(output)
-        if not is_array(output):
-            raise mistakes.not_an_array(self, "forward", output)
-        if array_module(output) is not self.xp:
+def _set(call: Function, name: str, value: Any) -> None:
+    """Set an attribute, also on a Function that is a frozen dataclass."""
+    object.__setattr__(call, name, value)
+
+
+def _copy_for_call(function: Function) -> Function:
+    """Return a shallow copy with every attribute.
+
+    ``copy.copy`` is used only for slots, since it runs a class's hooks for pickling, which may
+    leave attributes out.
+    """
+    if function._has_slots:
+        return copy.copy(function)
+    call = object.__new__(type(function))
+    _set(call, "__dict__", vars(function).copy())
+    return call
+
+
+def _fit_optional_inputs(inputs: tuple[Any, ...], signature: Signature | None) -> tuple[Any, ...]:
+    """Add a None for each input of the signature that is left out. With none, drop final Nones."""
+    if signature is not None:
+        missing = len(signature.names) - len(inputs)
+        return inputs + (None,) * missing
+    while inputs and inputs[-1] is None:
+        inputs = inputs[:-1]
+    return inputs
+
+
+def _is_recorded(value: object) -> bool:
+    """Say whether backward is to send a gradient to this input."""
+    return mode.recording and isinstance(value, Variable) and value._requires_grad
+
+
+def _choose_device(call: Function, values: Sequence[Any]) -> None:
+    """Set ``call.xp`` to CuPy if the inputs are on the GPU. Refuse inputs on both devices."""
+    gpu_arrays = [value for value in values if on_gpu(value)]
+    if not gpu_arrays:
+        return
+    for position, value in enumerate(values):
+        if isinstance(value, np.ndarray):
             raise DeviceError(
-                f"{type(self).__name__}.forward returned an array on another device than its "
-                "inputs. Make arrays with self.xp."
+                f"{type(call).__name__}: {mistakes.input_name(call, position)} is on cpu and "
+                "another input is on cuda. Move the link with link.to_device(...), and arrays "
+                "with lk.to_device(array, ...)."
             )
-        return read_only(self.xp.asarray(output))
+    _set(call, "xp", array_module(gpu_arrays[0]))
 
-    def _convert(self, values: Sequence[Any]) -> list[Array | None]:
-        """Turn numbers and lists into arrays, and settle which device the call runs on."""
-        arrays = [value for value in map(values_of, values) if is_array(value)]
-        if any(map(on_gpu, arrays)):
-            if not all(map(on_gpu, arrays)):
-                strays = [i for i, value in enumerate(values) if isinstance(value, ndarray)]
-                raise DeviceError(
-                    f"{type(self).__name__}: {mistakes.input_name(self, strays[0])} is on cpu and "
-                    "another input is on cuda. Move the link with link.to_device(...), and arrays "
-                    "with lk.to_device(array, ...)."
-                )
-            self.__dict__["xp"] = array_module(arrays[0])
-        floats = [array.dtype for array in arrays if array.dtype.kind == "f"]
-        specs = () if self.signature is None else parse(self.signature).inputs
-        converted: list[Array | None] = []
-        for position, value in enumerate(values):
-            if value is None:
-                converted.append(None)
-                continue
-            try:
-                array = as_array(value)
-            except InputError as error:
-                name = mistakes.input_name(self, position)
-                raise InputError(f"{type(self).__name__}, {name}: {error}") from None
-            # A bare number takes the arrays' precision, so that float32 stays float32.
-            real = position < len(specs) and specs[position].kind in (None, "float")
-            kinds = "fiu" if real else "f"
-            if floats and not is_array(value) and not array.ndim and array.dtype.kind in kinds:
-                array = array.astype(np.result_type(*floats))
-            converted.append(read_only(self.xp.asarray(array)))
-        return converted
+
+def _input_arrays(call: Function, values: Sequence[Any]) -> Arrays:
+    """Return the inputs, numbers and lists too, as read-only arrays on the call's device."""
+    arrays: list[Array | None] = []
+    for position, value in enumerate(values):
+        if value is None:
+            arrays.append(None)
+            continue
+        try:
+            array = as_array(value)
+        except InputError as error:
+            name = mistakes.input_name(call, position)
+            raise InputError(f"{type(call).__name__}, {name}: {error}") from None
+        is_number = array.ndim == 0 and not is_array(value)
+        if is_number and _stands_for_a_float(call, position, array):
+            array = _in_precision_of(values, array)
+        arrays.append(read_only(call.xp.asarray(array)))
+    return Arrays(arrays)
+
+
+def _stands_for_a_float(call: Function, position: int, number: Array) -> bool:
+    """Say whether a bare number is a float, or an integer where the signature takes a float."""
+    if number.dtype.kind == "f":
+        return True
+    if number.dtype.kind == "b" or call.signature is None:
+        return False
+    specs = parse(call.signature).inputs
+    return position < len(specs) and specs[position].kind in (None, "float")
+
+
+def _in_precision_of(values: Sequence[Any], number: Array) -> Array:
+    """Give a bare number the dtype of the float arrays beside it, so that float32 stays float32."""
+    dtypes = [value.dtype for value in values if is_array(value) and value.dtype.kind == "f"]
+    return number.astype(np.result_type(*dtypes)) if dtypes else number
+
+
+def _output_variable(call: Function, output: Any, node: Node | None) -> Variable:
+    """Make the Variable for the call's next output, and record it in ``node``."""
+    array = _output_array(call, output)
+    variable = Variable(array, requires_grad=node is not None)
+    if node is not None:
+        if variable._requires_grad:  # an integer output has no gradient
+            variable._node = node
+            variable._index = len(node.outputs)
+        node.outputs.append((array.shape, array.dtype))
+    return variable
+
+
+def _output_array(call: Function, output: Any) -> Array:
+    """Return one result of ``forward`` as a read-only array, or say what is wrong with it."""
+    if isinstance(output, (np.generic, float, int)):
+        output = call.xp.asarray(output)
+    if not is_array(output):
+        raise mistakes.not_an_array(call, "forward", output)
+    if array_module(output) is not call.xp:
+        raise DeviceError(
+            f"{type(call).__name__}.forward returned an array on another device than its "
+            "inputs. Make arrays with self.xp."
+        )
+    array = read_only(call.xp.asarray(output))
+    if array.dtype.kind not in "biuf":
+        raise mistakes.not_an_array(call, "forward", array)
+    return array

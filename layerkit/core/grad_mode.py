@@ -32,7 +32,8 @@ class _Recording(ContextDecorator):
         mode.recording = self._enabled
 
     def __exit__(self, *error: object) -> None:
-        mode.recording, mode.outer = mode.outer[-1], mode.outer[:-1]
+        mode.recording = mode.outer[-1]
+        mode.outer = mode.outer[:-1]
 
     def __call__(self, func: _Callable) -> _Callable:
         if not callable(func):

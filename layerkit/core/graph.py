@@ -5,15 +5,13 @@ from __future__ import annotations
 import itertools
 from collections.abc import Callable, Iterable, Sequence
 from heapq import heappop, heappush
-from sys import getrefcount
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
-from numpy import ndarray
 
 from ..errors import DeviceError, GraphError
 from . import mistakes, writes
-from .arrays import Array, Arrays
+from .arrays import Array, Arrays, read_only
 from .devices import device_of, is_array
 
 if TYPE_CHECKING:
@@ -21,9 +19,6 @@ if TYPE_CHECKING:
 
 # A call comes after those that made its inputs, so newest first is a valid order for backward.
 _newest_first = itertools.count(0, -1)
-
-#: Leaves and their gradients, as ``[leaf, gradient]`` under the leaf's id.
-Totals = dict[int, list[Any]]
 
 
 class Node:
@@ -52,14 +47,12 @@ class Node:
             )
         if self.time != writes.now:
             self._check_unchanged()
-        views: list[Array] = []
-        for grad in grad_outputs:
+        views = []
+        for index, grad in enumerate(grad_outputs):
             if grad is None:
-                grad = call.xp.zeros(*self.outputs[len(views)])
-            if isinstance(grad, ndarray):
-                grad = grad.view()
-                grad.setflags(False)  # type: ignore[call-arg]  # the keyword is slower
-            views.append(grad)
+                shape, dtype = self.outputs[index]
+                grad = call.xp.zeros(shape, dtype)
+            views.append(read_only(grad))
         try:
             grads = call.backward(self.inputs, Arrays(views))
         except ValueError as error:
@@ -73,6 +66,12 @@ class Node:
         if len(grads) != len(self.inputs):
             raise mistakes.wrong_count(call, len(grads), len(self.inputs))
         return grads  # type: ignore[no-any-return]
+
+    def free(self) -> None:
+        """Drop what the call saved, and its references to the rest of the graph."""
+        self.call = None
+        self.inputs = ()
+        self.sources = ()
 
     def _check_unchanged(self) -> None:
         for position, array in enumerate(self.inputs):
@@ -101,72 +100,100 @@ class Node:
         return cast
 
 
+class _Accumulator:
+    """The sum of the gradients that have reached one Variable so far.
+
+    The first gradient is only borrowed: ``backward`` may keep that array, or return it for
+    another input too. Adding a second one allocates a buffer, which later ones are added into.
+    """
+
+    def __init__(self) -> None:
+        self.gradient: Any = None
+        self.owns_buffer = False
+
+    def add(self, gradient: Array) -> None:
+        if self.gradient is None:
+            self.gradient = gradient
+        elif self.owns_buffer:
+            self.gradient += gradient
+        else:
+            total = self.gradient + gradient  # a scalar, where both are 0-d
+            self.gradient = np.asarray(total) if isinstance(total, np.generic) else total
+            self.owns_buffer = True
+
+
+class LeafGradient(NamedTuple):
+    """What a backward pass found for one leaf."""
+
+    leaf: Variable
+    gradient: Array
+    #: Whether the pass allocated ``gradient`` itself, so that nothing else refers to it.
+    owns_buffer: bool
+
+    def take(self) -> Array:
+        """Return the gradient in C order, as an array that the caller may keep and write into."""
+        if self.owns_buffer and self.gradient.flags.c_contiguous:
+            return self.gradient
+        return self.gradient.copy()
+
+
+class _Frontier:
+    """The gradients that have reached a leaf, or a call whose backward has yet to run."""
+
+    def __init__(self) -> None:
+        self._leaves: dict[int, tuple[Variable, _Accumulator]] = {}
+        #: Under each waiting call, one sum per output.
+        self._calls: dict[Node, list[_Accumulator]] = {}
+        self._heap: list[tuple[int, Node]] = []
+
+    def add(self, variable: Variable, gradient: Array) -> None:
+        """Add ``gradient`` to what has reached ``variable``."""
+        node = variable._node
+        if node is None:
+            _, total = self._leaves.setdefault(id(variable), (variable, _Accumulator()))
+            total.add(gradient)
+            return
+        if node not in self._calls:
+            self._calls[node] = [_Accumulator() for _ in node.outputs]
+            heappush(self._heap, (node.order, node))
+        self._calls[node][variable._index].add(gradient)
+
+    def has_calls(self) -> bool:
+        """Say whether a call is waiting."""
+        return bool(self._heap)
+
+    def pop_newest_call(self) -> tuple[Node, list[Array | None]]:
+        """Remove the newest call, and return it with the gradient of each of its outputs."""
+        _, node = heappop(self._heap)
+        return node, [total.gradient for total in self._calls.pop(node)]
+
+    def leaf_gradients(self) -> dict[int, LeafGradient]:
+        """Return what has reached each leaf, under the leaf's id."""
+        return {
+            key: LeafGradient(leaf, total.gradient, total.owns_buffer)
+            for key, (leaf, total) in self._leaves.items()
+        }
+
+
 def propagate(
     seeds: Iterable[tuple[Variable, Array]],
     retain_graph: bool,
     run: Callable[[Node, Sequence[Array | None]], Sequence[Any]] = Node.backward,
-) -> Totals:
-    """Send each seed gradient back from its Variable, and return what reaches the leaves.
+) -> dict[int, LeafGradient]:
+    """Send each seed gradient back from its Variable, and return what reaches each leaf, by id.
 
     No leaf is touched here, so a pass that fails halfway leaves every ``.grad`` as it was.
     The harness passes its own ``run`` to watch each call.
     """
-    totals: Totals = {}
-    queue: list[tuple[int, Node, list[Any]]] = []
-    waiting: dict[int, list[Any]] = {}
-    arrivals = list(seeds)
-    while True:
-        for variable, grad in arrivals:
-            node = variable._node
-            if node is None:
-                slots, index = totals.setdefault(id(variable), [variable, None]), 1
-            elif node.order in waiting:
-                slots, index = waiting[node.order], variable._index
-            else:
-                slots = waiting[node.order] = [None] * len(node.outputs)
-                index = variable._index
-                heappush(queue, (node.order, node, slots))
-            if slots[index] is None:
-                slots[index] = grad
-            elif _is_private(slots, index):
-                slots[index] += grad
-            else:
-                total = slots[index] + grad  # a scalar, where both are 0-d
-                slots[index] = np.asarray(total) if isinstance(total, np.generic) else total
-        if not queue:
-            return totals
-
-        order, node, slots = heappop(queue)
-        del waiting[order]
-        arrivals = []
-        position = 0
-        for grad, source, like in zip(run(node, slots), node.sources, node.inputs):  # noqa: B905
-            if source is not None and grad is not None:
-                usual = type(grad) is type(like) and grad.dtype is like.dtype
-                if not usual or grad.shape != like.shape:
-                    grad = node.conform(position, grad)
-                arrivals.append((source, grad))
-            position += 1  # noqa: SIM113  (enumerate costs more than the rest of the loop)
+    frontier = _Frontier()
+    for variable, seed in seeds:
+        frontier.add(variable, seed)
+    while frontier.has_calls():
+        node, grad_outputs = frontier.pop_newest_call()
+        grad_inputs = run(node, grad_outputs)
+        for position, source in enumerate(node.sources):
+            if source is not None and grad_inputs[position] is not None:
+                frontier.add(source, node.conform(position, grad_inputs[position]))
         if not retain_graph:
-            node.call, node.inputs, node.sources = None, (), ()
-
-
-def _is_private(slots: list[Any], index: int) -> bool:
-    """Say whether nothing but ``slots`` refers to this array or its memory."""
-    if getrefcount(slots[index]) != 2:  # the list's reference, and the argument's
-        return False
-    array = slots[index]
-    if type(array) is not ndarray or not array.flags.carray:
-        return False
-    return array.base is None or (
-        type(array.base) is ndarray
-        and array.base.base is None
-        and array.base.size == array.size
-        and getrefcount(array.base) == 2
-    )
-
-
-def take(total: list[Any]) -> Array:
-    """Return a leaf's total as an array of its own, which costs a copy only if it is shared."""
-    owned: Array = total[1] if _is_private(total, 1) else total[1].copy()
-    return owned
+            node.free()
+    return frontier.leaf_gradients()

@@ -96,7 +96,7 @@ class Power(_Binary):
 
     def right(self, a: Any, b: Any, gy: Any) -> Any:
         a = a.astype(gy.dtype, copy=False)
-        return gy * a**b * self.xp.log(a + (a == 0))
+        return gy * a**b * self.xp.log(self.xp.where(a == 0, self.xp.ones_like(a), a))
 
 
 class MatMul(Function):

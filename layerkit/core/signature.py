@@ -73,9 +73,14 @@ class Signature:
         name = head.strip().removesuffix("?").strip()
         if not name.isidentifier():
             raise self._malformed(f"{text!r} does not start with an input's name")
-        words, kind, bound = description.split(), None, None
-        if words and (typed := re.fullmatch(r"(float|bool|int)|(int)\[(\w+)\]", words[0])):
-            kind, bound, words = typed[1] or typed[2], typed[3], words[1:]
+        words = description.split()
+        kind = bound = None
+        if words and words[0] in _KINDS:
+            kind = words.pop(0)
+        elif words and (bounded := re.fullmatch(r"int\[(\w+)\]", words[0])):
+            kind = "int"
+            bound = bounded[1]
+            del words[0]
         for word in words:
             if word in _KINDS or not (word == "..." or word.isidentifier() or word.isdecimal()):
                 raise self._malformed(f"{word!r} is not an axis name, a length or '...'")
@@ -85,16 +90,20 @@ class Signature:
 
     def check(self, owner: str, arrays: Sequence[Array | None]) -> Sizes:
         """Return the lengths of the axes, or raise an InputError that names the one at fault."""
-        key: tuple[object, ...] = ()
-        for array in arrays:
-            key += (None,) if array is None else (array.shape, array.dtype)
-        sizes = self._accepted.get(key)
-        if sizes is None:
-            if len(self._accepted) >= _REMEMBERED:
-                self._accepted.clear()
-            sizes = self._accepted[key] = self._bind(owner, arrays)
+        sizes = self._bind_cached(owner, arrays)
         for position, spec in self._bounded:
             self._check_bound(owner, spec, arrays[position], sizes)
+        return sizes
+
+    def _bind_cached(self, owner: str, arrays: Sequence[Array | None]) -> Sizes:
+        """Bind each combination of shapes and dtypes once: it is a large part of a small call."""
+        key = tuple(None if array is None else (array.shape, array.dtype) for array in arrays)
+        sizes = self._accepted.get(key)
+        if sizes is None:
+            sizes = self._bind(owner, arrays)
+            if len(self._accepted) >= _REMEMBERED:
+                self._accepted.clear()
+            self._accepted[key] = sizes
         return sizes
 
     def _refusal(self, owner: str, problem: str) -> InputError:

@@ -10,7 +10,7 @@ import numpy as np
 from ..errors import DeviceError, GraphError, InputError
 from .arrays import Array
 from .devices import array_module, device_of, on_gpu, to_device
-from .graph import Node, propagate, take
+from .graph import Node, propagate
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -84,12 +84,10 @@ class Variable:
     _index: int
 
     def __init__(self, data: ArrayLike, requires_grad: bool = True) -> None:
-        if type(data) is not np.ndarray or data.dtype.kind != "f":
-            data = as_array(data)
-            requires_grad = requires_grad and data.dtype.kind == "f"
-        self.data = data
-        self.grad = self._node = None
-        self._requires_grad = bool(requires_grad)
+        self.data = as_array(data)
+        self.grad = None
+        self._node = None
+        self._requires_grad = bool(requires_grad) and self.data.dtype.kind == "f"
 
     @property
     def requires_grad(self) -> bool:
@@ -137,10 +135,11 @@ class Variable:
             grad: The gradient arriving from upstream; needed unless there is just one element.
             retain_graph: Keep what the calls saved, so that backward can run again.
         """
-        for total in propagate([(self, self._seed(grad))], retain_graph).values():
-            leaf = total[0]
+        totals = propagate([(self, self._seed(grad))], retain_graph)
+        for total in totals.values():
+            leaf = total.leaf
             if leaf._requires_grad:
-                gradient = take(total)
+                gradient = total.take()
                 if leaf.grad is not None:
                     gradient += leaf.grad
                 leaf.grad = gradient
@@ -159,8 +158,8 @@ class Variable:
                     "Pass one of that shape, or reduce first, as in .sum().backward()."
                 )
             grad = array_module(data).ones(data.shape, data.dtype)
-        elif type(grad) is not type(data) or grad.dtype is not data.dtype:
-            grad = as_array(grad.data if isinstance(grad, Variable) else grad)
+        else:
+            grad = as_array(values_of(grad))
             grad = to_device(grad, device_of(data)).astype(data.dtype, copy=False)
         if grad.shape != data.shape:
             raise GraphError(
@@ -336,5 +335,6 @@ def grad(
     if any(variable._node is not None for variable in inputs):
         raise GraphError("grad() takes leaves as inputs, not computed Variables.")
     pairs = zip(outputs, grad_outputs, strict=True)
-    totals = propagate([(y, y._seed(gy)) for y, gy in pairs if y._requires_grad], retain_graph)
-    return tuple([take(totals[id(x)]) if id(x) in totals else None for x in inputs])
+    seeds = [(y, y._seed(gy)) for y, gy in pairs if y._requires_grad]
+    totals = propagate(seeds, retain_graph)
+    return tuple(totals[id(x)].take() if id(x) in totals else None for x in inputs)

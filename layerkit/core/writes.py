@@ -28,7 +28,8 @@ def record(array: Array, writer: str) -> None:
     """Note that ``writer``, such as "an optimizer step", changed ``array`` in place."""
     global now
     owner = _owner(array)
-    key, forget = id(owner), _latest.pop
+    key = id(owner)
+    forget = _latest.pop  # the callback may run at exit, when the module's names are gone
     now = next(_ticks)
     _latest[key] = now, writer, weakref.ref(owner, lambda _: forget(key, None))
 

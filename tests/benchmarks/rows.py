@@ -36,7 +36,7 @@ ROWS = [
     Row("step-numpy", "The same / bare NumPy with an in-place Adam",
         "training.in_layerkit", "training.in_numpy", 1.1),
     Row("call", "Function on 4 elements, both ways / autograd.Function",
-        "layers.call_in_layerkit", "layers.call_in_torch", 0.6),
+        "layers.call_in_layerkit", "layers.call_in_torch", 0.75),
     Row("conv", "Conv2d 32→64 on (32, 32, 28, 28), both ways / PyTorch",
         "layers.conv_in_layerkit", "layers.conv_in_torch", 1.7),
     Row("import", "import layerkit and a first L.Linear / import numpy",

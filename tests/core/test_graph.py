@@ -189,18 +189,40 @@ def test_adding_up_never_writes_into_an_array_that_backward_keeps():
     assert_array_equal(kept, [1, 1])
 
 
-def test_a_gradient_that_nobody_else_holds_is_not_copied():
-    addresses = []
+def test_a_leaf_gets_a_copy_of_the_array_that_backward_returns():
+    kept = np.ones(2)
 
-    class Fresh(Pass):
+    class Keeps(Pass):
         def backward(self, inputs, grad_outputs):
-            gx = grad_outputs[0] * 2
-            addresses.append(gx.ctypes.data)
-            return gx.reshape(inputs[0].shape)
+            return kept
 
     x = leaf([1, 2])
-    Fresh()(x).sum().backward()
-    assert addresses == [x.grad.ctypes.data]
+    Keeps()(x).sum().backward()
+    assert_array_equal(x.grad, kept)
+    assert not np.shares_memory(x.grad, kept)
+
+
+def test_a_sum_of_gradients_is_allocated_once_and_not_copied():
+    made = []
+
+    class Counted(np.ndarray):
+        def __array_finalize__(self, source):
+            made.append(self)
+
+    gradient = np.ones(2).view(Counted)
+
+    class Spreads(Pass):
+        def forward(self, inputs):
+            return inputs[0]
+
+        def backward(self, inputs, grad_outputs):
+            return [gradient] * len(inputs)
+
+    x = leaf([1, 2])
+    made.clear()
+    Spreads()(x, x, x, x).sum().backward()
+    assert [array is x.grad for array in made] == [True]
+    assert_array_equal(x.grad, [4, 4])
 
 
 def test_a_failed_pass_touches_no_leaf():

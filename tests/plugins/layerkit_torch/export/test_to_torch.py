@@ -99,7 +99,7 @@ def test_members_keep_their_names_and_kinds():
     assert "Counter" in repr(module)
 
 
-def test_cpu_tensors_are_not_copied(x):
+def test_of_the_cpu_tensors_only_a_returned_gradient_is_copied(x):
     addresses = []
 
     class Spy(lk.Function):
@@ -115,7 +115,8 @@ def test_cpu_tensors_are_not_copied(x):
 
     y, gy = to_torch(Spy())(x), torch.ones(5, 4)
     (gx,) = torch.autograd.grad(y, x, gy)
-    assert addresses == [tensor.data_ptr() for tensor in (x, y, gy, gx)]
+    shared = [a == tensor.data_ptr() for a, tensor in zip(addresses, (x, y, gy, gx), strict=True)]
+    assert shared == [True, True, True, False]
     link = L.Linear(4, 3)
     assert to_torch(link).weight.data_ptr() == link.weight.data.ctypes.data
 
