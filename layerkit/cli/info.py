@@ -29,7 +29,7 @@ def info(name: str, as_json: bool) -> None:
         "Signature": layer.signature,
         "Arguments": ", ".join(layer.arguments),
         "Plugin": f"{layer.plugin} {version or ''}".strip(),
-        "Source": file and f"{file}:{line}",
+        "Source": f"{file}:{line}" if file else None,
     }
     for label, fact in facts.items():
         if fact:

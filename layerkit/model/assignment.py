@@ -25,7 +25,11 @@ _SOURCES = {
 
 def kind_of(value: object) -> str | None:
     """Return ``"parameter"`` or ``"link"``, or None for any other value."""
-    return "parameter" if is_parameter(value) else "link" if is_link(value) else None
+    if is_parameter(value):
+        return "parameter"
+    if is_link(value):
+        return "link"
+    return None
 
 
 def wrong_kind(link: object, name: str, kind: str, value: object) -> TypeError:
@@ -94,6 +98,6 @@ def _is_being_built(link: object) -> bool:
         code = frame.f_code
         relevant = code.co_name in ("__init__", "__post_init__", "__call__", "forward")
         if relevant and code.co_argcount and frame.f_locals.get(code.co_varnames[0]) is link:
-            return code.co_name.endswith("init__")
+            return code.co_name in ("__init__", "__post_init__")
         frame = frame.f_back
     return False

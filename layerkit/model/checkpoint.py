@@ -33,8 +33,9 @@ def save(obj: Any, path: str | os.PathLike[str], optimizer: Any = None) -> None:
     arrays = {} if link is None else dict(link.state_dict())
     metadata = {_VERSION: str(FORMAT_VERSION)}
     if optimizer is not None:
-        moments, metadata[_OPTIMIZER] = _flatten(optimizer.state_dict())
+        moments, settings = _flatten(optimizer.state_dict())
         arrays |= moments
+        metadata[_OPTIMIZER] = settings
     tensor_file.write(Path(path), arrays, metadata)
 
 

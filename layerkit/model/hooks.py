@@ -143,7 +143,8 @@ class _BackwardWatch:
         self.grad_outputs: tuple[Any, ...] = ()
 
     def inputs(self, args: tuple[Any, ...]) -> tuple[Any, ...]:
-        self.count, self.inputs_have_gradients = len(args), any(map(_has_gradient, args))
+        self.count = len(args)
+        self.inputs_have_gradients = any(map(_has_gradient, args))
         return tuple(_tapped(args, self._run)) if self.hooks else args
 
     def outputs(self, output: Any) -> Any:
@@ -157,7 +158,8 @@ class _BackwardWatch:
         tapped = _tapped(_as_tuple(output), self._remember)
         if isinstance(output, Variable):
             return tapped[0]
-        return getattr(output, "_make", type(output))(tapped)  # a named tuple stays one
+        rebuild = getattr(output, "_make", type(output))  # a named tuple stays one
+        return rebuild(tapped)
 
     def _remember(self, grad_outputs: tuple[Any, ...]) -> tuple[Any, ...]:
         self.grad_outputs = grad_outputs

@@ -67,7 +67,7 @@ class Link(Holder, Hookable):
         kind = assignment.kind_of(current) or self._vacant.get(name)
         if value is None:
             if kind:
-                vars(self)["_vacant"] = {**self._vacant, name: kind}
+                _store(self, "_vacant", {**self._vacant, name: kind})
         elif name in self._buffers:
             value = assignment.as_buffer(self, name, value, current)
         elif kind and assignment.kind_of(value) != kind:
@@ -80,9 +80,10 @@ class Link(Holder, Hookable):
 
     def __delattr__(self, name: str) -> None:
         super().__delattr__(name)
-        for table in ("_buffers", "_vacant"):
-            if name in (entries := getattr(self, table)):
-                vars(self)[table] = {key: entries[key] for key in entries if key != name}
+        if name in self._buffers:
+            _store(self, "_buffers", _without(self._buffers, name))
+        if name in self._vacant:
+            _store(self, "_vacant", _without(self._vacant, name))
 
     def register_parameter(self, name: str, parameter: Parameter | None) -> None:
         """Assign a parameter. None reserves the name for one, and lists nothing."""
@@ -101,12 +102,13 @@ class Link(Holder, Hookable):
         if array is not None:
             array = as_array(array) if isinstance(array, int | float | list | tuple) else array
             array = assignment.as_buffer(self, name, array, None).copy()
-        vars(self).update({"_buffers": {**self._buffers, name: persistent}, name: array})
+        _store(self, "_buffers", {**self._buffers, name: persistent})
+        _store(self, name, array)
 
     def _register(self, name: str, value: object, kind: str) -> None:
         self._check_name(name, kind)
         if value is None:
-            vars(self)["_vacant"] = {**self._vacant, name: kind}
+            _store(self, "_vacant", {**self._vacant, name: kind})
         elif assignment.kind_of(value) != kind:
             raise assignment.wrong_kind(self, name, kind, value)
         setattr(self, name, value)
@@ -128,7 +130,8 @@ class Link(Holder, Hookable):
                 yield name, vars(self)[name]
 
     def _walk(self, prefix: str, recurse: bool) -> Iterable[tuple[str, Link, dict[str, Any]]]:
-        prefix = prefix and f"{prefix}."
+        if prefix:
+            prefix += "."
         return walk(self, prefix) if recurse else [(prefix, self, members(self))]
 
     def named_parameters(
@@ -229,7 +232,8 @@ class Link(Holder, Hookable):
         for parameter in self.parameters():
             parameter._convert(dtype, device)
         for link in self.links():
-            vars(link).update({name: buffers[id(array)] for name, array in link._own_buffers()})
+            for name, array in list(link._own_buffers()):
+                _store(link, name, buffers[id(array)])
         return self
 
     def state_dict(self) -> dict[str, Array]:
@@ -261,17 +265,31 @@ class Link(Holder, Hookable):
         return f"{type(self).__name__}(\n  {body}\n)"
 
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
-        twin = memo[id(self)] = copy.copy(self)
+        twin = copy.copy(self)
+        memo[id(self)] = twin
         for name, value in vars(twin).items():
-            # deepcopy would leave a weak reference pointing at the original's parent.
-            if type(value) is weakref.ref and id(value()) in memo:
-                vars(twin)[name] = weakref.ref(memo[id(value())])
-            elif type(value) in weakref.ProxyTypes and isinstance(value, Link):
-                parent = value._attributes.__self__  # type: ignore[attr-defined]
-                vars(twin)[name] = weakref.proxy(memo.get(id(parent), parent))
-            else:
-                vars(twin)[name] = copy.deepcopy(value, memo)
+            _store(twin, name, _deepcopy_attribute(value, memo))
         return twin
+
+
+def _deepcopy_attribute(value: Any, memo: dict[int, Any]) -> Any:
+    """Copy as ``deepcopy`` does, but point a weak reference to a parent at the parent's copy."""
+    if type(value) is weakref.ref and id(value()) in memo:
+        return weakref.ref(memo[id(value())])
+    if type(value) in weakref.ProxyTypes and isinstance(value, Link):
+        # A proxy does not show its target, but a method that is read through it is bound to that.
+        parent = value._attributes.__self__  # type: ignore[attr-defined]
+        return weakref.proxy(memo.get(id(parent), parent))
+    return copy.deepcopy(value, memo)
+
+
+def _store(link: Link, name: str, value: Any) -> None:
+    """Set an attribute without the rules for assignment, or a subclass's ``__setattr__``."""
+    vars(link)[name] = value
+
+
+def _without(table: Mapping[str, Any], name: str) -> dict[str, Any]:
+    return {key: value for key, value in table.items() if key != name}
 
 
 def _label(value: Any) -> str:

@@ -64,7 +64,7 @@ def members(link: Holder) -> dict[str, Any]:
     for attribute, value in link._attributes():
         if not issubclass(type(value), _WORTH_A_LOOK):
             continue
-        for name, member in [(attribute, value)] if _is_member(value) else unpack(attribute, value):
+        for name, member in unpack(attribute, value):
             if _is_member(member) and found.setdefault(name, member) is not member:
                 raise LinkError(
                     f"Two members of {type(link).__name__} are both named {name!r}. "
@@ -104,7 +104,7 @@ def naming_cycles(root: Holder) -> Iterator[None]:
         yield
     except RecursionError:
         try:
-            deque(walk(root), maxlen=0)
+            list(walk(root))
         except LinkError as error:
             raise error from None
         raise

@@ -157,7 +157,8 @@ class Parameter(Variable):
     def _convert(self, dtype: DTypeLike | None, device: str | None) -> None:
         """Change the dtype or the device, and stay the object that others have tied or stepped."""
         if self._plan is None:
-            before, self.data = self.data, converted(self.data, dtype, device)
+            before = self.data
+            self.data = converted(before, dtype, device)
             if self.data is not before:  # a graph made before would give it the old kind of grad
                 writes.record(before, "astype() or to_device()")
             self.grad = None if self.grad is None else converted(self.grad, dtype, device)

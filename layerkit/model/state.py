@@ -102,8 +102,9 @@ def fitted(key: str, value: Any, target: Any, dtype: np.dtype[Any]) -> Array:
         raise StateError(f"{key!r} has shape {values.shape} in the state, but {target.shape} here")
     with np.errstate(all="ignore"):
         cast = values.astype(dtype, order="C")
-    exact = dtype.kind != "f"
-    if (cast != values if exact else np.isfinite(cast) != np.isfinite(values)).any():
+    # A float may be rounded, but not overflow. An integer must stay as it is.
+    lost = np.isfinite(cast) != np.isfinite(values) if dtype.kind == "f" else cast != values
+    if lost.any():
         raise StateError(f"{key!r} holds {values.dtype} values that {dtype} cannot hold")
     return cast
 

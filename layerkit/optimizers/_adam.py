@@ -10,7 +10,7 @@ import numpy as np
 
 from ..core.arrays import Array
 from ..core.devices import array_module
-from ._base import Group, Optimizer, downhill, is_below
+from ._base import Group, Optimizer, effective_gradient, is_below
 
 
 class Adam(Optimizer):
@@ -45,9 +45,16 @@ class Adam(Optimizer):
         foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
-        settings = {"lr": lr, "betas": betas, "eps": eps, "amsgrad": amsgrad, "maximize": maximize}
-        decay = {"weight_decay": weight_decay, "decoupled_weight_decay": decoupled_weight_decay}
-        super().__init__(params, settings | decay)
+        defaults = {
+            "lr": lr,
+            "betas": betas,
+            "eps": eps,
+            "amsgrad": amsgrad,
+            "maximize": maximize,
+            "weight_decay": weight_decay,
+            "decoupled_weight_decay": decoupled_weight_decay,
+        }
+        super().__init__(params, defaults)
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)
@@ -66,7 +73,7 @@ class Adam(Optimizer):
         if decay and group["decoupled_weight_decay"]:
             p *= 1 - lr * decay
             decay = 0
-        grad = downhill(grad, p, decay, group["maximize"])
+        grad = effective_gradient(grad, p, decay, group["maximize"])
 
         m, v, *largest = moments
         work = grad * (1 - beta1)  # the one temporary, used over and over
@@ -107,8 +114,16 @@ class AdamW(Adam):
         foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
-        shared = params, lr, betas, eps, weight_decay, amsgrad
-        super().__init__(*shared, maximize=maximize, decoupled_weight_decay=True)
+        super().__init__(
+            params,
+            lr,
+            betas,
+            eps,
+            weight_decay,
+            amsgrad,
+            maximize=maximize,
+            decoupled_weight_decay=True,
+        )
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)

@@ -107,8 +107,8 @@ class Optimizer:
                 grad = grad.astype(_working_dtype(values), copy=False)
                 self._update(group, state["step"], values, grad, *parts)
                 if state["step"] % _FLUSH_EVERY == 0 and not on_gpu(values):
-                    for part in parts:  # those of dead units decay into numbers that are slow
-                        part[abs(part) < np.finfo(part.dtype).tiny] = 0
+                    for part in parts:
+                        _flush_denormals(part)
         return loss
 
     def state_dict(self) -> dict[str, Any]:
@@ -240,12 +240,17 @@ def _is_due(p: Variable) -> bool:
     return True
 
 
+def _flush_denormals(moment: Array) -> None:
+    """Zero the denormals that a dead unit's moments decay into. Arithmetic on them is slow."""
+    moment[abs(moment) < np.finfo(moment.dtype).tiny] = 0
+
+
 def _working_dtype(values: Any) -> np.dtype[Any]:
     """In float16, ``eps`` and most squared gradients would be zero, so float32 is the least."""
     return np.promote_types(values.dtype, np.float32)
 
 
-def downhill(grad: Array, p: Array, decay: float, maximize: bool) -> Array:
+def effective_gradient(grad: Array, p: Array, decay: float, maximize: bool) -> Array:
     """Return the gradient to descend along, which is ``grad`` itself where nothing changes it."""
     if maximize:
         grad = -grad

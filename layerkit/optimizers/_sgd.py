@@ -7,7 +7,7 @@ from numbers import Real
 from typing import Any, ClassVar
 
 from ..core.arrays import Array
-from ._base import Group, Optimizer, downhill
+from ._base import Group, Optimizer, effective_gradient
 
 
 class SGD(Optimizer):
@@ -40,8 +40,15 @@ class SGD(Optimizer):
         foreach: bool | None = None,
         fused: bool | None = None,
     ) -> None:
-        settings = {"lr": lr, "momentum": momentum, "dampening": dampening, "nesterov": nesterov}
-        super().__init__(params, settings | {"weight_decay": weight_decay, "maximize": maximize})
+        defaults = {
+            "lr": lr,
+            "momentum": momentum,
+            "dampening": dampening,
+            "nesterov": nesterov,
+            "weight_decay": weight_decay,
+            "maximize": maximize,
+        }
+        super().__init__(params, defaults)
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)
@@ -54,10 +61,14 @@ class SGD(Optimizer):
         return ["momentum_buffer"] if group["momentum"] else []
 
     def _update(self, group: Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
-        grad = downhill(grad, p, group["weight_decay"], group["maximize"])
+        grad = effective_gradient(grad, p, group["weight_decay"], group["maximize"])
         if moments:
-            (buffer,), momentum, dampening = moments, float(group["momentum"]), group["dampening"]
+            (buffer,) = moments
+            momentum = float(group["momentum"])
             buffer *= momentum
-            buffer += grad * float(1 - dampening) if dampening and step > 1 else grad
+            if group["dampening"] and step > 1:
+                buffer += grad * float(1 - group["dampening"])
+            else:
+                buffer += grad
             grad = grad + momentum * buffer if group["nesterov"] else buffer
         p -= float(group["lr"]) * grad

@@ -62,14 +62,16 @@ def _arguments(layer: Any, signature: str | None) -> list[str]:
         return ["..."]
     arguments: list[str] = []
     if signature is not None:
-        arguments += [spec.name + "=None" * spec.optional for spec in parse(signature).inputs]
+        for spec in parse(signature).inputs:
+            arguments.append(f"{spec.name}=None" if spec.optional else spec.name)
     elif _is_function_class(layer):
         arguments += ["*inputs"]
     starred = "*inputs" in arguments
     for parameter in parameters:
         if parameter.kind is parameter.KEYWORD_ONLY and not starred:
             arguments.append("*")
-        starred |= parameter.kind in (parameter.VAR_POSITIONAL, parameter.KEYWORD_ONLY)
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.KEYWORD_ONLY):
+            starred = True
         text = str(parameter.replace(annotation=parameter.empty, default=parameter.empty))
         if (default := parameter.default) is not parameter.empty:
             text += f"={getattr(default, '__name__', None) or repr(default)}"

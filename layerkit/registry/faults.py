@@ -63,7 +63,7 @@ def validated(hooks: Any, name: str) -> pluggy.PluginManager:
         if hook not in hookspecs.HOOKS and not caller.get_hookimpls()[0].optionalhook:
             import difflib
 
-            (nearest,) = difflib.get_close_matches(hook, hookspecs.HOOKS, 1, 0)
+            (nearest,) = difflib.get_close_matches(hook, hookspecs.HOOKS, n=1, cutoff=0)
             raise UnusableError(
                 f"{hook} is not a hook", f"Did you mean {nearest}? The hooks are {known}."
             )

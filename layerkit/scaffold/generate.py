@@ -46,7 +46,8 @@ def new_project(
     code, context = _layer(name, template)
     context |= _metadata(description, author)
     context |= {"package": name.package, "plugin": name.snake, "layerkit_url": layerkit_url()}
-    context |= {"layerkit_version": ".".join(sys.modules["layerkit"].__version__.split(".")[:2])}
+    major, minor, *_ = sys.modules["layerkit"].__version__.split(".")
+    context["layerkit_version"] = f"{major}.{minor}"
     code |= render_folder("package", **context)
     files = render_folder("project", **context)
     files |= {f"{name.package}/{path}": content for path, content in code.items()}
@@ -97,7 +98,9 @@ def _layer(name: Name, template: str) -> tuple[dict[str, str], dict[str, Any]]:
         raise ScaffoldError(f"There is no template {template!r}. Use {', '.join(TEMPLATES)}.")
     code = render_folder(f"layers/{template}", name=name)
     has_link = "link.py" in code
-    layers = [f"F.{name.snake}", *([f"L.{name.link}"] if has_link else [])]
+    layers = [f"F.{name.snake}"]
+    if has_link:
+        layers.append(f"L.{name.link}")
     return code, {"name": name, "template": template, "has_link": has_link, "layers": layers}
 
 

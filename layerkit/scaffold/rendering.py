@@ -84,16 +84,24 @@ def _wrapped_line(line: str) -> str:
 
 def merged(modules: list[str]) -> tuple[str, str]:
     """Return the imports and the code of several modules, for one file."""
-    standard, others, bodies = set[str](), set[str](), []
+    standard: set[str] = set()
+    others: set[str] = set()
+    bodies = []
     for module in modules:
         statements = ast.parse(module).body
         imports = [node for node in statements if isinstance(node, ast.Import | ast.ImportFrom)]
         for line in map(ast.unparse, imports):
-            if package := line.split()[1].partition(".")[0]:  # a relative import has none
-                (standard if package in sys.stdlib_module_names else others).add(line)
-        bodies.append("\n".join(module.split("\n")[imports[-1].end_lineno :]).strip())
-    groups = (
-        sorted(group, key=lambda line: (line.startswith("from"), line))
-        for group in (standard, others)
-    )
-    return "\n\n".join("\n".join(group) for group in groups if group), "\n\n\n".join(bodies)
+            package = line.split()[1].partition(".")[0]
+            if package in sys.stdlib_module_names:
+                standard.add(line)
+            elif package:  # a relative import has none
+                others.add(line)
+        lines_after_imports = module.split("\n")[imports[-1].end_lineno :]
+        bodies.append("\n".join(lines_after_imports).strip())
+    blocks = [_import_block(group) for group in (standard, others) if group]
+    return "\n\n".join(blocks), "\n\n\n".join(bodies)
+
+
+def _import_block(lines: set[str]) -> str:
+    """Sort as isort does: ``import`` lines first, and then ``from`` lines."""
+    return "\n".join(sorted(lines, key=lambda line: (line.startswith("from"), line)))
