@@ -20,11 +20,7 @@ def draw_seed() -> int:
     return int(torch.randint(2**62, (), device="cpu"))
 
 
-# The loops here are plain on purpose. A large layer leaves the caches cold, and then each further
-# generator or helper costs microseconds.
-
 _ARRAYS = (lk.Variable, np.ndarray, np.number)
-_ENABLE_GRAD, _NO_GRAD = lk.enable_grad(), lk.no_grad()
 #: With PyTorch's generator as the source, manual_seed holds and a checkpoint draws the same again.
 _SEEDED = lk.seeded(draw_seed)
 
@@ -82,8 +78,9 @@ class _Run:
                 leaves.append(leaf)
             given = iter(inputs)
             args = replaced(self.args, torch.Tensor, given)
-            kwargs = self.kwargs and replaced(self.kwargs, torch.Tensor, given)
-            with _ENABLE_GRAD if self.recording else _NO_GRAD, _SEEDED:
+            kwargs = replaced(self.kwargs, torch.Tensor, given)
+            grad_mode = lk.enable_grad() if self.recording else lk.no_grad()
+            with grad_mode, _SEEDED:
                 self.result = self.layer(*args, **kwargs)
         finally:
             for state in own:
@@ -93,8 +90,7 @@ class _Run:
 
 def _assume(parameter: lk.Variable, data: lk.Array, requires_grad: bool) -> None:
     parameter.data = data
-    if parameter.requires_grad != requires_grad:
-        parameter.requires_grad = requires_grad
+    parameter.requires_grad = requires_grad
 
 
 class LayerkitFunction(torch.autograd.Function):
@@ -102,23 +98,18 @@ class LayerkitFunction(torch.autograd.Function):
 
     @staticmethod
     def forward(ctx: Any, run: _Run, *tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
-        arrays, is_shared = [], True
-        for tensor in tensors:
-            arrays.append(as_array(tensor))
-            is_shared = is_shared and is_shareable(tensor)
+        arrays = [as_array(tensor) for tensor in tensors]
+        is_shared = all(is_shareable(tensor) for tensor in tensors)
         with one_blas_thread():
             leaves = run.forward(tensors, arrays)
 
-        outputs, results, constants = [], [], []
-        for y in found_in([run.result], _ARRAYS):
-            outputs.append(y if isinstance(y, lk.Variable) else lk.Variable(y, False))
-            result = hand_over(outputs[-1])
-            results.append(result if is_shared else _like(result, tensors))
-            if not outputs[-1].requires_grad:
-                constants.append(results[-1])
-        ctx.graph = leaves, outputs, is_shared
-        if constants:
-            ctx.mark_non_differentiable(*constants)
+        outputs = [_as_variable(y) for y in found_in([run.result], _ARRAYS)]
+        results = [hand_over(output) for output in outputs]
+        if not is_shared:
+            results = [_like(result, tensors) for result in results]
+        constants = [r for r, y in zip(results, outputs, strict=True) if not y.requires_grad]
+        ctx.graph = leaves, outputs
+        ctx.mark_non_differentiable(*constants)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(*tensors)
         return tuple(results)
@@ -131,22 +122,26 @@ class LayerkitFunction(torch.autograd.Function):
                 "create_graph=True. Leave that flag out, or write this layer in PyTorch."
             )
         tensors = ctx.saved_tensors  # raises if one was edited in place since forward
-        leaves, outputs, is_shared = ctx.graph
+        leaves, outputs = ctx.graph
         reached, upstream = [], []
-        for i, gy in enumerate(grad_outputs):
+        for output, gy in zip(outputs, grad_outputs, strict=True):
             if gy is not None:
-                reached.append(outputs[i])
+                reached.append(output)
                 upstream.append(_dense(as_array(gy)))
         with one_blas_thread(), _SEEDED:
             grads = lk.grad(reached, leaves, upstream, retain_graph=True)
         if not backward_retains_graph():
             del ctx.graph  # PyTorch frees only what went through save_for_backward
 
-        results: list[torch.Tensor | None] = [None]
-        for i, grad in enumerate(grads):
-            result = None if grad is None else as_tensor(grad)
-            results.append(result if is_shared or result is None else result.to(tensors[i].device))
-        return tuple(results)
+        results = [
+            None if grad is None else as_tensor(grad).to(tensor.device)
+            for grad, tensor in zip(grads, tensors, strict=True)
+        ]
+        return None, *results  # the first is for `run`
+
+
+def _as_variable(output: Any) -> lk.Variable:
+    return output if isinstance(output, lk.Variable) else lk.Variable(output, requires_grad=False)
 
 
 def _like(output: torch.Tensor, tensors: Sequence[torch.Tensor]) -> torch.Tensor:

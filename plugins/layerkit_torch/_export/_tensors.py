@@ -25,15 +25,23 @@ def hand_over(output: lk.Variable) -> torch.Tensor:
     That costs a copy only if its memory is also an input's, or is kept for backward.
     """
     array = output.data
-    private = (
+    if not _is_only_view(array):
+        return torch.from_numpy(array.copy(order="K"))
+    array = array.view()
+    array.setflags(write=True)
+    return as_tensor(array)
+
+
+def _is_only_view(array: lk.Array) -> bool:
+    """Say whether ``array`` is dense, and nothing else refers to the memory that it shows.
+
+    No flag can say this, since a layer keeps an output by a plain assignment. Copying every output
+    instead would hold each activation twice until backward.
+    """
+    return (
         type(array.base) is np.ndarray
         and array.base.flags.owndata
         and array.base.flags.writeable
         and getrefcount(array.base) == 2  # the reference of `array`, and the argument's
         and array.flags.forc
     )
-    if not private:
-        return torch.from_numpy(array.copy(order="K"))
-    array = array.view()
-    array.setflags(write=True)
-    return as_tensor(array)
