@@ -46,7 +46,8 @@ class GELUFunction(_Settings, lk.Function):
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         (x,) = inputs
         if self.approximate == "tanh":
-            self.near = near = self.xp.clip(x, -20, 20)  # tanh is ±1 there, and x³ cannot overflow
+            near = self.xp.clip(x, -20, 20)  # tanh is ±1 there, and x³ cannot overflow
+            self.near = near
             self.gate = 0.5 + 0.5 * self.xp.tanh(near * (_LINEAR + _CUBIC * near * near))
         else:
             self.gate = normal.cumulative(x)

@@ -32,7 +32,12 @@ def cumulative(x: lk.Array) -> lk.Array:
         tail *= u
         tail += coefficient
     tail *= t * density(x)
-    result: lk.Array = abs((x > 0) - tail)  # 1 - tail on the right, and tail on the left
+    return _complement_where(x > 0, tail)
+
+
+def _complement_where(mask: lk.Array, p: lk.Array) -> lk.Array:
+    """Return ``where(mask, 1 − p, p)`` for probabilities, in a tenth of the time of ``where``."""
+    result: lk.Array = abs(mask - p)
     return result
 
 

@@ -137,7 +137,8 @@ class MaxFunction(lk.Function):
     def __init__(self, axis: int | tuple[int, ...] | None = None, keepdims: bool = False) -> None:
         if hasattr(axis, "shape") and not isinstance(axis, np.integer):
             raise TypeError("max reduces one array. For the larger of two, use F.maximum(a, b).")
-        self.axis, self.keepdims = tuple(axis) if isinstance(axis, list) else axis, keepdims
+        self.axis = tuple(axis) if isinstance(axis, list) else axis
+        self.keepdims = keepdims
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         (x,) = inputs

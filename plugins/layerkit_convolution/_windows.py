@@ -1,5 +1,6 @@
 """The geometry of a window that slides over an image, shared by convolution and pooling."""
 
+import math
 from collections.abc import Iterator, Sequence
 from types import EllipsisType
 from typing import Any, NamedTuple, TypeAlias
@@ -68,7 +69,7 @@ class Slide(NamedTuple):
         room = self.before + self.length + self.after - self.span
         if not self.ceil_mode:
             return room // self.stride + 1
-        last = -(-room // self.stride)
+        last = math.ceil(room / self.stride)
         return last + 1 if last * self.stride < self.before + self.length else last
 
     @property

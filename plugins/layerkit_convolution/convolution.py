@@ -96,7 +96,8 @@ class Conv2dFunction(lk.Function):
         else:
             gx = self._fold_gx(windows, x, weight, gy) if need_x else None
             gweight = self._gweight(windows, x, weight, gy) if need_weight else None
-        return gx, gweight, gy.sum(axis=(*range(gy.ndim - 3), -2, -1)) if need_bias else None
+        gbias = gy.sum(axis=(*range(gy.ndim - 3), -2, -1)) if need_bias else None
+        return gx, gweight, gbias
 
     def _gweight(self, windows: Windows, x: lk.Array, weight: lk.Array, gy: lk.Array) -> Any:
         totals = self._bands(windows, self.xp.zeros(weight.shape, gy.dtype))
@@ -135,7 +136,8 @@ class Conv2dFunction(lk.Function):
             _store(gimages, filters, bands)
             if need_weight:
                 _add_products(totals, self._columns(images), bands)
-        return gx, self._mirrored(_joined(totals, mirrored.shape)) if need_weight else None
+        gweight = self._mirrored(_joined(totals, mirrored.shape)) if need_weight else None
+        return gx, gweight
 
     def _mirrored(self, weight: lk.Array) -> lk.Array:
         """Flip each kernel, and swap inputs with outputs in each group. Twice undoes it."""

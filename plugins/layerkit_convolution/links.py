@@ -103,7 +103,10 @@ class Conv2d(lk.Link):
             self.weight.materialize((self.out_channels, depth, *self.kernel_size))
         if self.bias is not None and not self.bias.initialized:
             self.bias.materialize((self.out_channels,))
-        x, padding = (x, self.padding) if self.padding_mode == "zeros" else (self._padded(x), 0)
+        padding: Size | str = self.padding
+        if self.padding_mode != "zeros":
+            x = self._padded(x)
+            padding = 0
         convolve = Conv2dFunction(self.stride, padding, self.dilation, self.groups)
         return convolve(x, self.weight, self.bias)
 

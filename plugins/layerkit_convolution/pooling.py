@@ -87,8 +87,7 @@ class MaxPool2dFunction(_PoolFunction):
         for place, tap in enumerate(windows.taps):
             values = padded[tap].copy()
             wins = (values > y) | xp.isnan(values)
-            # Places only grow, so this is `winner[wins] = place` without the slow masked write.
-            xp.maximum(winner, wins * winner.dtype.type(place), out=winner)
+            _record_winners(winner, wins, place)
             xp.maximum(y, values, out=y)
         corners, offsets = map(xp.asarray, _pixel_numbers(windows))
         self.indices = corners + offsets.take(winner)
@@ -111,6 +110,11 @@ class MaxPool2dFunction(_PoolFunction):
         yield lk.Example(cls(3, 2, 1, ceil_mode=True), normal((2, 2, 6, 5)) - 3, name="overhang")
         dilated = cls((2, 3), 1, dilation=(2, 1), return_indices=True)
         yield lk.Example(dilated, normal((2, 4, 5)), name="indices")
+
+
+def _record_winners(winner: lk.Array, wins: lk.Array, place: int) -> None:
+    """Do ``winner[wins] = place``, for places that only grow, many times faster than that does."""
+    lk.array_module(winner).maximum(winner, wins * winner.dtype.type(place), out=winner)
 
 
 def _first_real_place(windows: Windows) -> Any:
@@ -256,7 +260,9 @@ class AdaptiveAvgPool2dFunction(lk.Function):
 
     def _bins(self, axis: int, length: int) -> list[slice]:
         count = int(self.output_size[axis] or length)
-        return [slice(i * length // count, -(-(i + 1) * length // count)) for i in range(count)]
+        return [
+            slice(i * length // count, math.ceil((i + 1) * length / count)) for i in range(count)
+        ]
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:

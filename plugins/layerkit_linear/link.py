@@ -70,7 +70,7 @@ class Linear(lk.Link):
         out_size, in_size = self.weight.shape
         if not self.weight.initialized and x.ndim:
             self.weight.materialize((out_size, x.shape[-1]))
-        elif x.ndim > 2 and x.shape[-1] != in_size == math.prod(x.shape[1:]):
+        elif x.ndim > 2 and x.shape[-1] != in_size and math.prod(x.shape[1:]) == in_size:
             raise lk.InputError(
                 f"Linear maps the last axis, which is {x.shape[-1]} in x of shape {x.shape}, not "
                 f"{in_size}. To flatten all axes after the first, pass n_batch_axes=1."

@@ -54,8 +54,10 @@ class CrossEntropyFunction(lk.Function):
         if self.reduction == "mean":
             self.divisor = self.shares.sum() or 1
         losses = self.shares * self.surprise
-        none = self.reduction == "none"
-        self.loss = losses.reshape(labels.shape) if none else losses.sum() / self.divisor
+        if self.reduction == "none":
+            self.loss = losses.reshape(labels.shape)
+        else:
+            self.loss = losses.sum() / self.divisor
         return self.loss.astype(logits.dtype, copy=False)
 
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:

@@ -30,7 +30,7 @@ def as_rows(
         )
     labels = labels.reshape(-1).astype("int64", copy=False)
     counts = labels != ignore_index
-    labels = labels * counts
+    labels = lk.array_module(labels).where(counts, labels, 0)
     if (stray := (labels < 0) | (labels >= classes)).any():
         raise lk.InputError(
             f"{owner}: the label {int(labels[stray][0])} is out of range for {classes} classes. "

@@ -180,4 +180,7 @@ def _count(x: lk.Array) -> int:
 
 def _spread(per_channel: lk.Array | None, x: lk.Array) -> Any:
     """Reshape one value per channel, so that it broadcasts against ``x``."""
-    return None if per_channel is None else per_channel.reshape(x.shape[1], *[1] * (x.ndim - 2))
+    if per_channel is None:
+        return None
+    trailing = (1,) * (x.ndim - 2)
+    return per_channel.reshape(x.shape[1], *trailing)
