@@ -16,10 +16,10 @@ from typing import Any
 
 import pytest
 
-from .checks import wording
-from .checks.harness import suite_for, valid_seed
-from .checks.report import Outcome
-from .checks.suite import Step, Suite
+from .checks.api import suite_for, valid_seed
+from .checks.report import text
+from .checks.report.data import Outcome
+from .checks.runner import Step, Suite
 from .errors import LayerkitError, UnknownLayerError
 from .registry import default_registry
 
@@ -34,7 +34,7 @@ def parametrize_layers(*layers: Any, seed: int = 0) -> pytest.MarkDecorator:
 
     Args:
         *layers: Function or Link classes, Examples, or the names of plugins or registered layers.
-        seed: Decides the examples, the derived inputs and the probes.
+        seed: Decides the examples, the derived inputs and the directions of each test.
     """
     seed = valid_seed(seed)
     checks = []
@@ -63,7 +63,7 @@ class _LayerCheck:
         if outcome.status == "waived":
             pytest.skip(f"waived: {outcome.summary}")
         if outcome.status != "pass":
-            pytest.fail(wording.block(self._layer, outcome), pytrace=False)
+            pytest.fail(text.block(self._layer, outcome), pytrace=False)
 
     def __repr__(self) -> str:
         return self._step.id

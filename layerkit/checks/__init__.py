@@ -1,7 +1,20 @@
-"""The harness: it checks a layer's gradients and the rest of its contract."""
+"""The harness: it checks a layer's gradients and the rest of its contract.
 
+``api`` has the two calls, ``runner`` runs each check on each example, and ``examples`` says where
+those come from. Each folder imports only those below it here:
+
+- ``collect``: from a name, a file or a folder to the layers in it.
+- ``contract``: the named checks, their derived inputs, and shrinking.
+- ``report``: what was found, as data, text and HTML.
+- ``gradients``: the numerical method. Its first page gives the order in which to read it.
+- ``layer``: a user's layer, of any framework, as a pure function of arrays.
+
+One gradient goes from ``api.check_gradients`` through ``contract.measuring.measure`` to
+``gradients.all_gradients``, and its result through ``report.gradients`` into a Report.
+"""
+
+from .api import check_gradients, check_layer
 from .contract.check import Check, SkipCheck
-from .harness import check_gradients, check_layer
-from .report import Finding, Report
+from .report.data import Finding, Report
 
 __all__ = ["Check", "Finding", "Report", "SkipCheck", "check_gradients", "check_layer"]

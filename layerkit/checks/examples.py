@@ -14,11 +14,12 @@ from ..core.arrays import Array
 from ..core.example import Example
 from ..core.signature import Input, Signature, Sizes
 from ..errors import FunctionError, InputError
-from .arguments import layer_name, signature_of
 from .contract.shapes import shape_of
-from .faults import brief, own_frames
-from .replay import all_seeded, stream
-from .subject import NothingToCheckError, Subject
+from .layer.inputs import FlatExample, layer_name, signature_of
+from .layer.native import NativeBackend
+from .layer.opening import NothingToCheckError, opened
+from .layer.seeds import all_seeded, stream
+from .report.tracebacks import brief, own_frames
 
 Examples = Callable[[np.random.Generator], Iterable[Example]]
 
@@ -70,9 +71,8 @@ def _from_signature(layer: Any, rng: np.random.Generator, seed: int) -> Example:
     reasons: list[str] = []
     for inputs in _draws(signature, rng):
         try:
-            with Subject.open(instance, inputs, seed) as subject:
-                if all(np.isfinite(output).all() for output in subject.forward(subject.point)):
-                    break
+            if _is_finite(Example(instance, *inputs), seed):
+                break
             reasons += ["Forward is not finite on them."]
         except (FunctionError, NothingToCheckError):
             break
@@ -86,6 +86,13 @@ def _from_signature(layer: Any, rng: np.random.Generator, seed: int) -> Example:
             f"{reasons[0]}\n{_lines_to_add(layer)}"
         )
     return Example(instance, *inputs)
+
+
+def _is_finite(example: Example, seed: int) -> bool:
+    backend = NativeBackend()
+    with opened(backend, FlatExample(example, backend), seed) as layer:
+        outputs = layer.with_surrogates().forward(layer.point)
+    return all(np.isfinite(output).all() for output in outputs)
 
 
 def needs_arguments(callee: Any) -> bool:

@@ -14,8 +14,8 @@ from ..errors import InputError
 from . import output
 
 if TYPE_CHECKING:
-    from ..checks.report import Report
-    from ..checks.suite import Suite
+    from ..checks.report.data import Report
+    from ..checks.runner import Suite
 
 _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
 _COLORS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
@@ -62,8 +62,8 @@ def check(
 
     Exit status: 0 all is well, 1 a check or a plugin failed, 2 a wrong call, 3 inconclusive.
     """
-    from ..checks import page, wording
-    from .check_targets import Targets
+    from ..checks.collect.targets import Targets
+    from ..checks.report import page, text
 
     reports: list[Report] = []
     with ExitStack() as stack:
@@ -84,9 +84,10 @@ def check(
     # A layer to which no chosen check applies counts only if that goes for all.
     verdicts = [r.verdict for r in reports if not _is_all_skipped(r)] or ["inconclusive"]
     verdict = "fail" if problems else min(verdicts, key=("fail", "inconclusive", "pass").index)
-    counts = wording.tally("skipped" if _is_all_skipped(r) else r.verdict for r in reports)
-    summary = f"{_counted(len(reports), 'layer')}: {counts or 'none checked'}"
-    summary += f"; {_counted(len(problems), 'plugin')} failed to load" * bool(problems)
+    counts = text.tally("skipped" if _is_all_skipped(r) else r.verdict for r in reports)
+    summary = f"{text.counted(len(reports), 'layer')}: {counts or 'none checked'}"
+    if problems:
+        summary += f"; {text.counted(len(problems), 'plugin')} failed to load"
     summary += f" (seed {seed})"
 
     if as_json:
@@ -97,7 +98,7 @@ def check(
             failed_plugins=[{"name": p.name, "cause": p.cause, "fix": p.fix} for p in found.broken],
         )
     else:
-        blocks = [wording.block(r.layer, o) for r in reports for o in r.outcomes if o.findings]
+        blocks = [text.block(r.layer, o) for r in reports for o in r.outcomes if o.findings]
         for block in (*blocks, *(f"FAIL  {problem}" for problem in problems)):
             word, _, rest = block.partition(" ")
             output.echo(f"\n{click.style(word, fg=_COLORS[word.lower()], bold=True)} {rest}")
@@ -116,7 +117,7 @@ def _run(suite: Suite, seed: int, keywords: Sequence[str]) -> Report | None:
         return suite.report(seed, steps) if steps else None
 
 
-def _progress(text: str) -> AbstractContextManager[object]:
+def _progress(what: str) -> AbstractContextManager[object]:
     """Show what is being checked, on a terminal only."""
     if not sys.stderr.isatty():
         return nullcontext()
@@ -125,7 +126,7 @@ def _progress(text: str) -> AbstractContextManager[object]:
     from rich.spinner import Spinner
     from rich.text import Text
 
-    spinner = Spinner("line", Text(f"checking {text}"))
+    spinner = Spinner("line", Text(f"checking {what}"))
     return Live(spinner, console=Console(file=sys.stderr), transient=True, redirect_stdout=False)
 
 
@@ -134,22 +135,18 @@ def _is_all_skipped(report: Report) -> bool:
 
 
 def _echo_row(report: Report, width: int, verbose: bool) -> None:
-    from ..checks import wording
+    from ..checks.report import text
 
     status = "skipped" if _is_all_skipped(report) else report.verdict
     colored = click.style(f"{status:4}", fg=_COLORS.get(status))
-    output.echo(f"{report.layer:{width}}  {colored}  {wording.overview(report.outcomes)}")
+    output.echo(f"{report.layer:{width}}  {colored}  {text.overview(report.outcomes)}")
     if verbose:
-        labels = [wording.label(outcome) for outcome in report.outcomes]
+        labels = [text.label(outcome) for outcome in report.outcomes]
         for label, outcome in zip(labels, report.outcomes, strict=True):
             line = f"  {label:{max(map(len, labels))}}  {outcome.status:7}  {outcome.summary}"
             details = outcome.lines if outcome.status == "pass" else ()
             output.echo("\n    ".join([line.rstrip(), *details]))
     else:
         for shown in ("waived", "skipped") if status == "skipped" else ("waived",):
-            for line in wording.asides(report.outcomes, shown):
+            for line in text.asides(report.outcomes, shown):
                 output.echo(f"  {line}")
-
-
-def _counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'s' * (number != 1)}"

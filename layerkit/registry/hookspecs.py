@@ -26,6 +26,14 @@ def layerkit_checks() -> Iterable[Any] | None:
 
 
 @_hookspec(firstresult=True)
+def layerkit_backend(example: Example) -> Any:
+    """Return a ``layerkit.backends.Backend`` for an example of another framework, or None to pass.
+
+    ``example`` has no inputs when ``layerkit check`` only asks whether a class is a layer.
+    """
+
+
+@_hookspec(firstresult=True)
 def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> Example | None:
     """Wrap another framework's layer and inputs as an Example, or return None to pass.
 
@@ -42,7 +50,13 @@ def layerkit_seeded(seed: int) -> AbstractContextManager[Any] | None:
     """
 
 
-HOOKS = ("layerkit_register", "layerkit_checks", "layerkit_adapt", "layerkit_seeded")
+HOOKS = (
+    "layerkit_register",
+    "layerkit_checks",
+    "layerkit_backend",
+    "layerkit_adapt",
+    "layerkit_seeded",
+)
 
 
 def new_manager() -> pluggy.PluginManager:

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from typing import Any, TypeVar, overload
 
@@ -159,6 +160,19 @@ class Registry:
             )
         self._local[entry.name] = entry
         return layer
+
+    @contextmanager
+    def _as_installed(self, plugins: Mapping[str, Any]) -> Iterator[None]:
+        """Offer ``plugins`` for a block, in place of those so named. Then forget the block."""
+        given, found, local = self._given, self._found, self._local
+        self._given = [Plugin(name, target) for name, target in plugins.items()]
+        self._given += [plugin for plugin in given if plugin.name not in plugins]
+        self._found = {}  # discovery leaves out what is given, so it must run again
+        self._local = dict(local)
+        try:
+            yield
+        finally:
+            self._given, self._found, self._local = given, found, local
 
     def _hooks(self, *, bundled_only: bool = False) -> Any:
         """Return pluggy's hook callers over the plugins that load."""

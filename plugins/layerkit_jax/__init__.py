@@ -4,18 +4,31 @@ Importing this package does not import JAX.
 """
 
 import sys
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import layerkit as lk
+
+if TYPE_CHECKING:
+    from layerkit.backends import Backend
 
 __all__: list[str] = []
 
 
 @lk.hookimpl
-def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
-    """Wrap a function that is given JAX arrays, has a custom derivative, or is jitted."""
+def layerkit_backend(example: lk.Example) -> "Backend | None":
+    """Claim a module, or a function that is given JAX arrays, has a custom rule, or is jitted."""
     if sys.modules.get("jax") is None:  # then none of its objects exists
         return None
-    from ._adapter import adapt
+    from ._backend import backend_for
+
+    return backend_for(example)
+
+
+@lk.hookimpl
+def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
+    """Convert the JAX arrays that are given to one of layerkit's own ``F``."""
+    if sys.modules.get("jax") is None:
+        return None
+    from ._backend import adapt
 
     return adapt(layer, inputs)

@@ -16,24 +16,32 @@ import layerkit as lk
 class Bounds:
     """Judges each new set of shapes and integers against the first, which the user chose."""
 
-    def __init__(self, run: Callable[[Any], Any]) -> None:
-        self._run = checkify.checkify(run, checkify.index_checks)
+    def __init__(self) -> None:
         self._problems: dict[tuple[Any, ...], str | None] = {}
 
-    def check(self, arrays: Sequence[lk.Array], dtypes: Sequence[Any]) -> None:
-        """Raise an InputError if an index is out of range, and none was in the first inputs."""
+    def check(
+        self, run: Callable[[Any], Any], values: Sequence[jax.Array], arrays: Sequence[lk.Array]
+    ) -> None:
+        """Raise an InputError if an index is out of range, and none was in the first inputs.
+
+        Args:
+            run: Calls the layer with a list of JAX arrays.
+            values: That list.
+            arrays: The same arrays as NumPy's.
+        """
         if not any(array.dtype.kind in "iu" for array in arrays):
             return
-        key = tuple((a.shape, a.dtype.kind in "iu" and a.tobytes()) for a in arrays)
+        key = tuple((a.shape, a.tobytes() if a.dtype.kind in "iu" else None) for a in arrays)
         if key not in self._problems:
-            self._problems[key] = self._problem(arrays, dtypes)
-        if self._problems[key] and not next(iter(self._problems.values())):
+            self._problems[key] = _index_error(run, values)
+        at_first = next(iter(self._problems.values()))
+        if self._problems[key] and not at_first:
             raise lk.InputError(self._problems[key])
 
-    def _problem(self, arrays: Sequence[lk.Array], dtypes: Sequence[Any]) -> str | None:
-        pairs = zip(arrays, dtypes, strict=True)
-        try:
-            error, _ = self._run([jax.device_put(array.astype(dtype)) for array, dtype in pairs])
-        except Exception:  # not all code can be traced; a fault of its own shows in forward
-            return None
-        return error.get()
+
+def _index_error(run: Callable[[Any], Any], values: Sequence[jax.Array]) -> str | None:
+    try:
+        error, _ = checkify.checkify(run, checkify.index_checks)(values)
+    except Exception:  # not all code can be traced; a fault of its own shows in forward
+        return None
+    return error.get()

@@ -10,17 +10,29 @@ from typing import TYPE_CHECKING, Any
 import layerkit as lk
 
 if TYPE_CHECKING:
+    from layerkit.backends import Backend
+
     from ._export import to_torch
 
 __all__ = ["to_torch"]
 
 
 @lk.hookimpl
-def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
-    """Wrap an ``autograd.Function``, an ``nn.Module``, or a callable that is given tensors."""
+def layerkit_backend(example: lk.Example) -> "Backend | None":
+    """Claim an ``autograd.Function``, an ``nn.Module``, or a callable that is given tensors."""
     if sys.modules.get("torch") is None:  # then none of its objects exists
         return None
-    from ._adapter import adapt
+    from ._checking import backend_for
+
+    return backend_for(example)
+
+
+@lk.hookimpl
+def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
+    """Construct a module that is given as a class, or convert the tensors given to one of ``F``."""
+    if sys.modules.get("torch") is None:
+        return None
+    from ._checking import adapt
 
     return adapt(layer, inputs)
 
@@ -30,7 +42,7 @@ def layerkit_seeded(seed: int) -> AbstractContextManager[None] | None:
     """Make the modules and tensors that ``examples`` makes follow the check's seed."""
     if sys.modules.get("torch") is None:
         return None
-    from ._randomness import seeded
+    from ._checking import seeded
 
     return seeded(seed)
 

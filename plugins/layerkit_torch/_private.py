@@ -4,10 +4,18 @@ None has a fallback. Each has a test in ``test_private.py``, which fails if PyTo
 or changes what it does.
 """
 
-from typing import Any, Self
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import nn
+from torch._library.custom_ops import CustomOpDef
+from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
+from torch.utils import _pytree
+
+__tracebackhide__ = True  # a report shows the layer's own lines
 
 
 def backward_retains_graph() -> bool:
@@ -36,3 +44,117 @@ class CustomizableModule(nn.Module):
 
     def _get_name(self) -> str:
         return self._display_name()
+
+
+def flatten(tree: Any) -> tuple[list[tuple[str, Any]], Callable[[Sequence[Any]], Any]]:
+    """Return the values in nested containers with their paths, and a way to put others there."""
+    found, structure = _pytree.tree_flatten_with_path(tree)
+    values = [(_pytree.keystr(path), value) for path, value in found]
+    return values, lambda others: _pytree.tree_unflatten(others, structure)
+
+
+def version(tensor: torch.Tensor) -> int:
+    """Count the in-place operations on a tensor that autograd knows of."""
+    return tensor._version
+
+
+def next_node_number() -> int:
+    """Return the number that this thread's next graph node will get."""
+    return torch.autograd._get_sequence_nr()  # type: ignore[attr-defined]
+
+
+def node_number(node: Any) -> int:
+    """Return the number that a graph node got when it was made."""
+    return node._sequence_nr()  # type: ignore[no-any-return]
+
+
+def flags_unfrozen() -> AbstractContextManager[None]:
+    """Allow a block to set PyTorch's global flags, even after ``disable_global_flags()``."""
+    return torch.backends.__allow_nonbracketed_mutation()
+
+
+@contextmanager
+def intercepting(on_apply: Callable[..., Any], on_backward: Callable[..., Any]) -> Iterator[None]:
+    """Route every ``autograd.Function`` through two callbacks for a block.
+
+    Both patches lie below the user's class, so they also see an ``apply`` that was bound earlier.
+
+    Args:
+        on_apply: Takes the Function, its real ``apply``, the arguments and the keyword arguments.
+        on_backward: Takes the graph node, its real backward, and the upstream gradients.
+    """
+    base: Any = _SingleLevelFunction
+    node_base: Any = BackwardCFunction
+    outer_apply = vars(base).get("apply")  # there is one inside another such block
+    real_apply = outer_apply or inspect.getattr_static(base, "apply")
+    real_backward = node_base.apply
+
+    def apply(cls: Any, *args: Any, **kwargs: Any) -> Any:
+        return on_apply(cls, real_apply.__get__(None, cls), args, kwargs)
+
+    def backward(node: Any, *upstream: Any) -> Any:
+        return on_backward(node, real_backward.__get__(node), upstream)
+
+    base.apply, node_base.apply = classmethod(apply), backward
+    try:
+        yield
+    finally:
+        node_base.apply = real_backward
+        if outer_apply is None:
+            del base.apply
+        else:
+            base.apply = outer_apply
+
+
+def is_operator(value: Any) -> bool:
+    """Say whether ``value`` is one of ``torch.ops``, or the result of ``custom_op``."""
+    kinds = (torch._ops.OpOverload, torch._ops.OpOverloadPacket, CustomOpDef)
+    return isinstance(value, kinds)
+
+
+def operator_name(operator: Any) -> str:
+    """Return an operator's name, such as ``mylib::scale``."""
+    if isinstance(operator, CustomOpDef):
+        return operator._qualname
+    if isinstance(operator, torch._ops.OpOverloadPacket):
+        return operator._qualified_op_name
+    return str(operator.name())
+
+
+def operator_arguments(operator: Any) -> list[str]:
+    """Name an operator's positional arguments, unless it has several overloads to choose from."""
+    if isinstance(operator, CustomOpDef):
+        operator = operator._opoverload
+    if isinstance(operator, torch._ops.OpOverloadPacket):
+        overloads = operator.overloads()  # type: ignore[no-untyped-call]
+        if len(overloads) != 1:
+            return []
+        operator = getattr(operator, overloads[0])
+    return [argument.name for argument in operator._schema.arguments if not argument.kwarg_only]
+
+
+class CustomOp(NamedTuple):
+    """The operator behind a Function that ``register_autograd`` generated."""
+
+    operator: Any
+    #: The function that the user registered.
+    backward: Any
+
+
+def custom_op_of(function: Any) -> CustomOp | None:
+    """Return the operator that an ``autograd.Function`` was generated for, if it was."""
+    forward = function.forward
+    if forward.__module__ != "torch._library.autograd":
+        return None
+    held = inspect.getclosurevars(forward).nonlocals
+    if "orig_forward" in held:  # an operator of lists of tensors has a further wrapper
+        held = inspect.getclosurevars(held["orig_forward"]).nonlocals
+    return CustomOp(held["op"], held["info"]._backward_fn)
+
+
+def custom_op_arguments(args: Sequence[Any]) -> tuple[Sequence[Any], dict[str, Any]]:
+    """Return what the operator was called with, given the arguments of its generated Function."""
+    *args, metadata = args
+    if hasattr(metadata, "input_spec"):  # lists of tensors were flattened
+        *args, metadata = _pytree.tree_unflatten(args, metadata.input_spec)
+    return args, metadata.keyword_only_args

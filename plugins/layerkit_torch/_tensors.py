@@ -1,7 +1,6 @@
 """Conversions between tensors and arrays."""
 
 import torch
-from numpy.lib.stride_tricks import as_strided
 
 import layerkit as lk
 
@@ -16,19 +15,3 @@ def as_array(tensor: torch.Tensor) -> lk.Array:
     if tensor.dtype == torch.bfloat16:
         tensor = tensor.detach().float()
     return tensor.numpy(force=True)
-
-
-def laid_out(array: lk.Array, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
-    """Copy ``array`` into a tensor with the same strides, gaps and broadcast axes included."""
-    if min(array.strides, default=0) < 0 or not array.size:  # PyTorch has no negative strides
-        return torch.from_numpy(array.copy()).to(device, dtype).clone()
-    strides = [stride // array.itemsize for stride in array.strides]
-    span = 1 + sum((n - 1) * stride for n, stride in zip(array.shape, strides, strict=True))
-    memory = torch.tensor(as_strided(array, (span,), (array.itemsize,))).to(device, dtype)
-    return memory.new_empty(0).set_(memory.untyped_storage(), 0, array.shape, strides)
-
-
-def dtype_for(array: lk.Array, given: torch.dtype) -> torch.dtype:
-    """Return the dtype of the tensor that ``array`` stands for, which at first was ``given``."""
-    dtype: torch.dtype = getattr(torch, array.dtype.name)
-    return given if (given, dtype) == (torch.bfloat16, torch.float32) else dtype

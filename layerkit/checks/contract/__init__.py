@@ -1,20 +1,15 @@
 """The layer contract: small named checks, in the order in which they run.
 
-Each takes a Trial and an rng. It returns None to pass or an Outcome, and raises SkipCheck where
+Each takes a Subject and an rng. It returns None to pass or an Outcome, and raises SkipCheck where
 it does not apply.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 
-import numpy as np
+from . import basics, calls, modules, shapes, storage, values
+from .search import ContractCheck
 
-from ..report import Outcome
-from . import basics, calls, links, shapes, storage, values
-from .trial import Trial
-
-Rule = Callable[[Trial, np.random.Generator], Outcome | None]
-
-CONTRACT: Mapping[str, Rule] = {
+CONTRACT: Mapping[str, ContractCheck] = {
     "runs": basics.runs,
     "no-writes": basics.no_writes,
     "gradients": basics.gradients,
@@ -38,12 +33,12 @@ CONTRACT: Mapping[str, Rule] = {
     "needs-grad": calls.needs_grad,
 }
 
-#: These follow for a link.
-LINK_CONTRACT: Mapping[str, Rule] = {
+#: These follow for a module, such as a Link.
+MODULE_CONTRACT: Mapping[str, ContractCheck] = {
     "other-mode": values.other_mode,
-    "registered": links.registered,
-    "unused-parameter": links.unused_parameter,
-    "state-dict": links.state_dict,
-    "deepcopy": links.deepcopy,
-    "eval-mode": links.eval_mode,
+    "registered": modules.registered,
+    "unused-parameter": modules.unused_parameter,
+    "state-dict": modules.state_dict,
+    "deepcopy": modules.deepcopy,
+    "eval-mode": modules.eval_mode,
 }

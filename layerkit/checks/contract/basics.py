@@ -1,39 +1,35 @@
-"""The checks at the example as it is given."""
-
-from __future__ import annotations
+"""The checks at the example as it is given. All three read one run of the gradient checker."""
 
 import numpy as np
 
 from ...errors import WriteError
-from ..faults import unwrapped
-from ..report import Outcome
-from ..subject import NothingToCheckError
-from .trial import Trial
+from ..layer.opening import NothingToCheckError
+from ..report.data import Outcome
+from ..report.tracebacks import unwrapped
+from .subject import Subject
 
 
-def runs(trial: Trial, rng: np.random.Generator) -> Outcome | None:
+def runs(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """Forward and backward run, and return the right number of arrays."""
-    outcome = trial.gradients
-    if trial.error is None or _wrote(trial):
+    if subject.error is None or _wrote(subject):
         return None
-    if isinstance(trial.error, NothingToCheckError):
-        trial.require_running()
-    return outcome
+    if isinstance(subject.error, NothingToCheckError):
+        subject.require_running()
+    return subject.gradients
 
 
-def no_writes(trial: Trial, rng: np.random.Generator) -> Outcome | None:
+def no_writes(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """Neither method writes into its inputs or its upstream gradients."""
-    outcome = trial.gradients
-    if _wrote(trial):
-        return outcome
-    trial.require_running()
+    if _wrote(subject):
+        return subject.gradients
+    subject.require_running()
     return None
 
 
-def gradients(trial: Trial, rng: np.random.Generator) -> Outcome:
+def gradients(subject: Subject, rng: np.random.Generator) -> Outcome:
     """Every gradient is right at the example."""
-    return trial.gradients
+    return subject.gradients
 
 
-def _wrote(trial: Trial) -> bool:
-    return trial.error is not None and isinstance(unwrapped(trial.error), WriteError)
+def _wrote(subject: Subject) -> bool:
+    return subject.error is not None and isinstance(unwrapped(subject.error), WriteError)

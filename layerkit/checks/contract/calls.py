@@ -1,7 +1,5 @@
 """The checks that one call of a layer does not depend on how the others are made."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
@@ -9,118 +7,114 @@ from contextlib import suppress
 import numpy as np
 
 from ...core.arrays import Array
-from ..faults import raised
-from ..report import Outcome
-from ..subject import Subject
-from ..trace import BackwardError, Trace
+from ..gradients import thresholds
+from ..layer.backend import OpenLayer
+from ..layer.protocol import BackwardError
+from ..report import failures
+from ..report.data import Outcome
+from ..report.failures import Difference
 from .check import SkipCheck
-from .comparison import Results, upstream_for
-from .search import passed_unless_all
+from .runs import Run, located, upstream_for
+from .search import first_failure
 from .shapes import mixed, unused_length, with_batch
-from .trial import Trial, refusals
+from .subject import Subject, refusals
 from .values import changed
 
-_SUBSETS_TRIED = 64
+#: Up to this many subsets of the leaves are all tried. Of more, this many are drawn at random too.
+_SUBSETS_TRIED, _SUBSETS_DRAWN = 64, 8
+#: Scaling by this changes every value, and keeps signs, order and most domains.
+_MILD_SCALE = 0.7
 
 
-def second_backward(trial: Trial, rng: np.random.Generator) -> Outcome | None:
+def second_backward(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """Backward run again on the same graph gives the same result."""
-    trial.require_running()
-    with trial.open() as subject:
-        trace = subject.call(subject.point)
-        upstream = upstream_for(trace, rng)
-        first = Results.of(subject, trace, upstream)
+    subject.require_running()
+    with subject.open() as layer:
+        vjp = layer.vjp(layer.point)
+        upstream = upstream_for(vjp[0], rng)
+        first = Run.of(layer, vjp, upstream)
         try:
-            difference = Results.of(subject, trace, upstream).against(first)
+            difference = Run.of(layer, vjp, upstream).against(first)
         except BackwardError as error:
-            return raised("", error, "Exposed by a second backward on the same graph.")
-    return difference and difference.failure(
-        "once backward has run",
-        "Likely cause: backward changes what forward saved on self, or draws random numbers.",
-    )
+            return failures.second_backward(error, subject.advice)
+        if difference is None:
+            return None
+        return located(failures.second_backward(difference, subject.advice), layer, difference)
 
 
-def other_inputs(trial: Trial, rng: np.random.Generator) -> Iterator[list[Array]]:
+def other_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[list[Array]]:
     """Yield arrays like the example's with other values, the most different first."""
-    yield [
-        rng.permuted(array) if array.dtype.kind != "f" and array.ndim else array
-        for array in changed(
-            trial, lambda array: mixed(rng.permuted(array.ravel()), rng).reshape(array.shape)
-        )
-    ]
-    yield changed(trial, lambda array: array * 0.7)
+
+    def shuffled(array: Array) -> Array:
+        return mixed(rng.permuted(array.ravel()), rng).reshape(array.shape)
+
+    arrays = changed(subject, shuffled)
+    yield [rng.permuted(a) if a.dtype.kind != "f" and a.ndim else a for a in arrays]
+    yield changed(subject, lambda array: array * _MILD_SCALE)
 
 
-def reuse(trial: Trial, rng: np.random.Generator) -> Outcome | None:
+def reuse(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """A second forward, on other inputs, changes nothing for the first one's backward."""
-    trial.require_comparable()
-    candidates = list(other_inputs(trial, rng))
+    subject.require_comparable()
+    candidates = list(other_inputs(subject, rng))
     with suppress(SkipCheck):
-        candidates.append(with_batch(trial, rng, unused_length(trial)))
-    reasons = []
-    with trial.open() as subject:
-        for arrays in candidates:
-            try:
-                if failure := _interleave(subject, arrays, rng):
-                    return failure
-            except SkipCheck as skip:
-                reasons.append(str(skip))
-    return passed_unless_all(reasons, len(candidates))
+        candidates.append(with_batch(subject, rng, unused_length(subject)))
+
+    with subject.open() as layer:
+
+        def attempt(arrays: Sequence[Array]) -> Outcome | None:
+            difference = _interleave(layer, arrays, rng)
+            if difference is None:
+                return None
+            return located(failures.reuse(difference, subject.advice), layer, difference)
+
+        return first_failure(attempt, candidates)
 
 
 def _interleave(
-    subject: Subject, arrays: Sequence[Array], rng: np.random.Generator
-) -> Outcome | None:
-    pairs = zip(subject.arguments, arrays, strict=True)
-    point = [array for argument, array in pairs if argument.is_differentiable]
-    point = [new.astype(old.dtype) for new, old in zip(point, subject.point, strict=False)]
-    point += subject.point[len(point) :]
+    layer: OpenLayer, arrays: Sequence[Array], rng: np.random.Generator
+) -> Difference | BackwardError | None:
+    """Compare forward, forward, backward, backward with each backward after its own forward."""
+    other = [new.astype(old.dtype) for new, old in zip(arrays, layer.point, strict=False)]
+    other += layer.point[len(other) :]
+    calls = [(layer, layer.point), (layer.continued(), other)]
 
-    def second_call() -> Trace:
-        return subject.call(point, others=arrays, replay=False)
-
+    upstreams, one_by_one = [], []
     with refusals("a second call with other inputs"):
-        first = subject.call(subject.point)
-        upstreams = [upstream_for(first, rng)]
-        wanted = [Results.of(subject, first, upstreams[0])]
-        second = second_call()
-        upstreams.append(upstream_for(second, rng))
-        wanted.append(Results.of(subject, second, upstreams[1]))
-        traces = [subject.call(subject.point), second_call()]
-    advice = (
-        "Likely cause: forward keeps something on the class, the module, the link or in a list.\n"
-        "Fix: assign it to the Function's self, which each call has to itself."
-    )
-    for trace, upstream, alone in zip(traces, upstreams, wanted, strict=True):
+        for view, point in calls:
+            vjp = view.vjp(point)
+            upstreams.append(upstream_for(vjp[0], rng))
+            one_by_one.append(Run.of(layer, vjp, upstreams[-1]))
+        vjps = [view.vjp(point) for view, point in calls]
+
+    for vjp, upstream, wanted in zip(vjps, upstreams, one_by_one, strict=True):
         try:
-            difference = Results.of(subject, trace, upstream).against(alone)
+            if difference := Run.of(layer, vjp, upstream).against(wanted):
+                return difference
         except BackwardError as error:
-            return raised("", error, "Exposed by two forwards before their backwards.", advice)
-        if difference:
-            return difference.failure("when two forwards come before their backwards", advice)
+            return error
     return None
 
 
-def needs_grad(trial: Trial, rng: np.random.Generator) -> Outcome | None:
+def needs_grad(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """Whichever gradients are asked for, they and the outputs are the same."""
-    trial.require_comparable()
-    with trial.open() as subject:
-        trace = subject.call(subject.point)
-        upstream = upstream_for(trace, rng)
-        wanted = Results.of(subject, trace, upstream)
-        for needs in _subsets(len(subject.leaves), rng):
-            asked = list(itertools.compress(subject.leaves, needs))
-            names = ", ".join(leaf.name for leaf in asked[:4]) + ", ..." * (len(asked) > 4)
-            when = f"when a gradient is needed for {f'{names} only' if asked else 'nothing'}"
+    subject.require_comparable()
+    with subject.open() as layer:
+        vjp = layer.vjp(layer.point)
+        upstream = upstream_for(vjp[0], rng)
+        wanted = Run.of(layer, vjp, upstream)
+        trainable = list(wanted.gradients)
+        for subset in _subsets(len(trainable), rng):
+            asked = list(itertools.compress(trainable, subset))
+            needs = [leaf in asked for leaf in layer.leaves]
             try:
-                got = Results.of(subject, subject.call(subject.point, needs_grad=needs), upstream)
+                got = Run.of(layer, layer.vjp(layer.point, needs), upstream)
             except Exception as error:
-                return raised("", error, f"This happens {when}.")
+                return failures.needs_grad(error, asked, subject.advice)
             got = got._replace(gradients={leaf: got.gradients[leaf] for leaf in asked})
-            if difference := got.against(wanted, 1e-4):  # it may well take another route
-                return difference.failure(
-                    when, "Likely cause: the wrong element of self.needs_grad guards that code."
-                )
+            if difference := got.against(wanted, thresholds.SAME_RESULT):
+                failure = failures.needs_grad(difference, asked, subject.advice)
+                return located(failure, layer, difference)
     return None
 
 
@@ -129,9 +123,5 @@ def _subsets(count: int, rng: np.random.Generator) -> Sequence[Sequence[bool]]:
     if 2**count <= _SUBSETS_TRIED:
         return [*itertools.product((False, True), repeat=count)][:-1]
     alone = rng.permutation(np.eye(count, dtype=bool))[: _SUBSETS_TRIED // 2]
-    return [
-        [False] * count,
-        *alone.tolist(),
-        *(~alone).tolist(),
-        *(rng.random((8, count)) < 0.5).tolist(),
-    ]
+    drawn = rng.random((_SUBSETS_DRAWN, count)) < 1 / 2
+    return [[False] * count, *alone.tolist(), *(~alone).tolist(), *drawn.tolist()]

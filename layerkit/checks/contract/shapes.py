@@ -1,30 +1,33 @@
 """The checks of the gradients at other shapes than the example's."""
 
-from __future__ import annotations
-
 import itertools
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...core.signature import Input, Sizes
-from ..arguments import signature_of
-from ..faults import backward_place
+from ..layer.inputs import signature_of
+from ..layer.protocol import Leaf
 from .check import SkipCheck
 from .search import at_each
-from .trial import Trial, Variant
+from .subject import Subject, Variant
 
-#: How many choices of batched inputs are tried, and how many elements a new shape may add.
-_CHOICES_TRIED, _GROWTH = 16, 100_000
+#: How many choices of batched inputs are tried.
+_CHOICES_TRIED = 16
+#: A new shape may have this many times the elements of the example's, and this many more.
+_GROWTH_FACTOR, _GROWTH = 4, 100_000
+#: A mixed value lies this share of the way between two old ones, so that it equals neither.
+_MIXING = (0.1, 0.9)
+#: The length of all axes in ``equal-axes``: the shortest that has a middle.
+_EQUAL_LENGTH = 3
 
 
 def resized(array: Array, shape: tuple[int, ...], mix: bool, rng: np.random.Generator) -> Array:
     """Return an array of ``shape`` that repeats ``array``; ``mix`` makes the repeats differ."""
     if not array.size:
         return np.asarray(rng.random(shape)).astype(array.dtype)
-    if np.prod(shape, dtype=float) > 4 * array.size + _GROWTH:
+    if np.prod(shape, dtype=float) > _GROWTH_FACTOR * array.size + _GROWTH:
         raise SkipCheck(f"the shape {shape} would be too large")
     new = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)
     is_longer = any(wanted > length for wanted, length in zip(shape, new.shape, strict=True))
@@ -37,33 +40,33 @@ def mixed(array: Array, rng: np.random.Generator) -> Array:
     """Return other values in the same range, each between two of those in ``array``."""
     finite = np.isfinite(array)
     new = array.copy()
-    share = rng.uniform(0.1, 0.9, finite.sum())
+    share = rng.uniform(*_MIXING, finite.sum())
     new[finite] = share * array[finite] + (1 - share) * rng.permutation(array[finite])
     return new
 
 
-def with_batch(trial: Trial, rng: np.random.Generator, *batch: int) -> list[Array]:
+def with_batch(subject: Subject, rng: np.random.Generator, *batch: int) -> list[Array]:
     """Return the example's arrays with the axes ``batch`` in place of the batch axis."""
-    return _rebatched(trial, _batched(trial, rng), batch, rng)
+    return _rebatched(subject, _batched(subject, rng), batch, rng)
 
 
 def _rebatched(
-    trial: Trial, chosen: Sequence[int], batch: tuple[int, ...], rng: np.random.Generator
+    subject: Subject, chosen: Sequence[int], batch: tuple[int, ...], rng: np.random.Generator
 ) -> list[Array]:
-    return [
-        resized(found.array, batch + found.array.shape[1:], found.is_differentiable, rng)
-        if index in chosen
-        else found.array
-        for index, found in enumerate(trial.arguments)
-    ]
+    arrays = subject.arrays
+    for index in sorted(chosen):
+        shape = batch + arrays[index].shape[1:]
+        is_mixed = subject.inputs.leaves[index].requires_grad
+        arrays[index] = resized(arrays[index], shape, is_mixed, rng)
+    return arrays
 
 
-def _batched(trial: Trial, rng: np.random.Generator) -> Sequence[int]:
+def _batched(subject: Subject, rng: np.random.Generator) -> Sequence[int]:
     """Find the arrays whose first axis is the batch: forward takes another length in just those.
 
     A length of 1 would not tell, since broadcasting lets a layer with fixed shapes take that.
     """
-    arrays = trial.arrays
+    arrays = subject.arrays
     first = next((i for i, array in enumerate(arrays) if array.ndim), None)
     if first is None:
         raise SkipCheck("no input has an axis")
@@ -71,35 +74,41 @@ def _batched(trial: Trial, rng: np.random.Generator) -> Sequence[int]:
     sizes = range(len(alike), -1, -1)
     choices = itertools.chain.from_iterable(itertools.combinations(alike, n) for n in sizes)
     for others in (*itertools.islice(choices, _CHOICES_TRIED), ()):
-        if trial.accepts(_rebatched(trial, (first, *others), (unused_length(trial),), rng)):
+        if subject.accepts(_rebatched(subject, (first, *others), (unused_length(subject),), rng)):
             return first, *others
     raise SkipCheck("forward refuses another length of the first axis")
 
 
-def unused_length(trial: Trial) -> int:
+def unused_length(subject: Subject) -> int:
     """Return the shortest length above 1 that no axis of the example has."""
-    taken = {length for array in trial.arrays for length in array.shape}
+    taken = {length for array in subject.arrays for length in array.shape}
     return next(length for length in itertools.count(2) if length not in taken)
+
+
+def spec_of(subject: Subject, leaf: Leaf) -> Input | None:
+    """Return what the layer's signature says of an input, given by position or by name."""
+    signature = signature_of(subject.layer)
+    for position, spec in enumerate(signature.inputs if signature else ()):
+        if leaf.key in (position, spec.name):
+            return spec
+    return None
 
 
 class _Axes:
     """The example's arrays, with the axes that the layer's signature gives them."""
 
-    def __init__(self, trial: Trial) -> None:
-        signature = signature_of(trial.layer)
-        specs = signature.inputs if signature else ()
-        self.pairs: list[tuple[Any, Input | None]] = [
-            (found, specs[found.position] if found.position < len(specs) else None)
-            for found in trial.arguments
-        ]
+    def __init__(self, subject: Subject) -> None:
+        leaves = subject.inputs.leaves
+        specs = [spec_of(subject, leaf) for leaf in leaves]
+        self._inputs = list(zip(leaves, subject.arrays, specs, strict=True))
         #: The length of each named axis, and under "..." the shape of the others.
         self.sizes: Sizes = {
             axis: size
-            for found, spec in self.pairs
-            for axis, size in (spec and spec.match(found.array.shape)) or ()
+            for _, array, spec in self._inputs
+            for axis, size in (spec and spec.match(array.shape)) or ()
             if not axis.isdecimal()
         }
-        if any(found.array.ndim and not (spec and spec.axes) for found, spec in self.pairs):
+        if any(array.ndim and not (spec and spec.axes) for _, array, spec in self._inputs):
             self.sizes = {}  # nothing says how an input without axes would have to follow
 
     def lengths(self) -> list[int]:
@@ -118,10 +127,9 @@ class _Axes:
     def with_sizes(self, changes: Sizes, rng: np.random.Generator) -> list[Array]:
         """Return the arrays with other sizes for some axes, and their integers in range."""
         sizes, arrays = self.sizes | changes, []
-        for found, spec in self.pairs:
-            array = found.array
+        for leaf, array, spec in self._inputs:
             if spec is not None and spec.axes is not None:
-                array = resized(array, shape_of(spec.axes, sizes), found.is_differentiable, rng)
+                array = resized(array, shape_of(spec.axes, sizes), leaf.requires_grad, rng)
             if spec is not None and sizes.get(spec.bound or ""):
                 array = np.asarray(array % sizes[spec.bound or ""])
             arrays.append(array)
@@ -134,67 +142,69 @@ def shape_of(axes: Sequence[str], sizes: Sizes) -> tuple[int, ...]:
     return tuple(n for part in parts for n in (part if isinstance(part, tuple) else (part,)))
 
 
-def _batches(trial: Trial, rng: np.random.Generator, length: int, words: str) -> Iterator[Variant]:
-    axes = _Axes(trial)
+def _batches(
+    subject: Subject, rng: np.random.Generator, length: int, words: str
+) -> Iterator[Variant]:
+    axes = _Axes(subject)
     if "batch" in axes.sizes:
         yield Variant(words, axes.with_sizes({"batch": length}, rng))
     elif "..." in axes.sizes:
         yield Variant(words, axes.with_sizes({"...": (length, *axes.sizes["..."][1:])}, rng))
     else:
-        yield Variant(words, with_batch(trial, rng, length))
+        yield Variant(words, with_batch(subject, rng, length))
 
 
 @at_each
-def batch_of_one(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def batch_of_one(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Keep one sample, whose axis a ``squeeze`` would drop."""
-    return _batches(trial, rng, 1, "a batch of one")
+    return _batches(subject, rng, 1, "a batch of one")
 
 
 @at_each
-def empty_batch(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def empty_batch(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Keep no sample."""
-    return _batches(trial, rng, 0, "an empty batch")
+    return _batches(subject, rng, 0, "an empty batch")
 
 
 @at_each
-def more_axes(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def more_axes(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Add leading axes, where the signature of the layer or of each of its calls allows them."""
-    axes, extra = _Axes(trial), unused_length(trial)
+    axes, extra = _Axes(subject), unused_length(subject)
     if "..." in axes.sizes:
         leading = (extra, *(axes.sizes["..."] or (2,)))
         yield Variant("more leading axes", axes.with_sizes({"...": leading}, rng))
-    elif not axes.sizes and _all_calls_take_any_axes(trial):
-        length = next((len(array) for array in trial.arrays if array.ndim), 0)
-        yield Variant("more leading axes", with_batch(trial, rng, extra, length))
+    elif not axes.sizes and _all_calls_take_any_axes(subject):
+        length = next((len(array) for array in subject.arrays if array.ndim), 0)
+        yield Variant("more leading axes", with_batch(subject, rng, extra, length))
     else:
         raise SkipCheck("no signature allows more axes")
 
 
-def _all_calls_take_any_axes(trial: Trial) -> bool:
-    with trial.open() as subject:
-        trace = subject.call(subject.point)
-        calls = [node.call for leaf in trace.leaves for node in trace.path_to(leaf)]
-    return all("..." in (call.signature or "") or not backward_place(call) for call in calls)
+def _all_calls_take_any_axes(subject: Subject) -> bool:
+    with subject.open() as layer:
+        calls = layer.calls()
+    return calls is not None and all(call.rule.takes_any_axes for call in calls)
 
 
 @at_each
-def distinct_axes(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def distinct_axes(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Give each axis its own length, so that mixing up two of them shows."""
-    axes = _Axes(trial)
+    axes = _Axes(subject)
     if lengths := axes.lengths():
         ranks = np.argsort(np.argsort(lengths, kind="stable"))  # a kernel stays within its image
         yield Variant("axes that all differ", axes.with_lengths((ranks + 2).tolist(), rng))
     else:
-        yield Variant("a batch of a new length", with_batch(trial, rng, unused_length(trial)))
+        yield Variant("a batch of a new length", with_batch(subject, rng, unused_length(subject)))
 
 
 @at_each
-def equal_axes(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def equal_axes(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Give all axes one length, so that code which tells them apart by length goes wrong."""
-    axes = _Axes(trial)
+    axes = _Axes(subject)
     if lengths := axes.lengths():
-        yield Variant("axes that are all equal", axes.with_lengths([3] * len(lengths), rng))
-    elif last := next((array.shape[-1] for array in trial.arrays if array.ndim > 1), 0):
-        yield Variant("a batch as long as the last axis", with_batch(trial, rng, last))
+        equal = [_EQUAL_LENGTH] * len(lengths)
+        yield Variant("axes that are all equal", axes.with_lengths(equal, rng))
+    elif last := next((array.shape[-1] for array in subject.arrays if array.ndim > 1), 0):
+        yield Variant("a batch as long as the last axis", with_batch(subject, rng, last))
     else:
         raise SkipCheck("no input has two axes")

@@ -1,28 +1,32 @@
 """The checks of the gradients at values that ordinary random data never has."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Callable, Iterator
-from functools import wraps
+from functools import partial, wraps
 
 import numpy as np
 
 from ...core.arrays import Array
-from ..arguments import signature_of
+from ..gradients import thresholds
+from ..layer.backend import OpenLayer
+from ..layer.transforms import pull
 from .check import SkipCheck
 from .search import Derive, at_each
-from .trial import Trial, Variant
+from .shapes import spec_of
+from .subject import Subject, Variant
 
+#: Of a layer with more outputs than this, a sample is tried alone.
 _OUTPUTS_TRIED = 8
+#: Positive parameters are drawn from this range, which suits a rate, a gate and a variance.
+_POSITIVE = (0.2, 0.9)
 
 
 def changed(
-    trial: Trial, change: Callable[[Array], Array], first_only: bool = False
+    subject: Subject, change: Callable[[Array], Array], first_only: bool = False
 ) -> list[Array]:
     """Apply ``change`` to a copy of each float input; constants and infinite masks stay."""
-    arrays = trial.arrays
-    for index in _free(trial)[: 1 if first_only else None]:
+    arrays = subject.arrays
+    for index in _free(subject)[: 1 if first_only else None]:
         old = arrays[index]
         with np.errstate(all="ignore"):
             new = np.where(np.isfinite(old), change(old.copy()), old).astype(old.dtype)
@@ -32,54 +36,68 @@ def changed(
     return arrays
 
 
-def _free(trial: Trial) -> list[int]:
-    arguments = enumerate(trial.arguments)
-    return [i for i, argument in arguments if argument.is_differentiable and argument.array.size]
+def _free(subject: Subject) -> list[int]:
+    """List the positions of the input leaves that have a gradient and an element."""
+    inputs = subject.inputs
+    return [
+        i for i, leaf in enumerate(inputs.leaves) if leaf.requires_grad and inputs.arrays[i].size
+    ]
 
 
 def _is_symmetric(array: Array) -> bool:
     is_square = array.ndim >= 2 and array.shape[-1] == array.shape[-2] > 1
-    is_varied = is_square and array.min() != array.max()
-    return bool(is_varied and np.allclose(array, array.swapaxes(-1, -2), rtol=1e-5, atol=0))
+    if not is_square or array.min() == array.max():
+        return False
+    return np.allclose(array, array.swapaxes(-1, -2), rtol=thresholds.SYMMETRIC, atol=0)
 
 
-def _both_ways(trial: Trial, what: str, change: Callable[[Array], Array]) -> Iterator[Variant]:
+def _both_ways(subject: Subject, what: str, change: Callable[[Array], Array]) -> Iterator[Variant]:
     """Change all float inputs, and then the first alone, since the others may be weights."""
-    free = _free(trial)
+    free = _free(subject)
     if not free:
         raise SkipCheck("no float input")
-    yield Variant(f"inputs {what}", changed(trial, change))
+    yield Variant(f"inputs {what}", changed(subject, change))
     if len(free) > 1:
-        yield Variant(f"{trial.arguments[free[0]].name} {what}", changed(trial, change, True))
+        first = subject.inputs.leaves[free[0]]
+        yield Variant(f"{first.name} {what}", changed(subject, change, first_only=True))
 
 
 def _on_kinks(derive: Derive) -> Derive:
     @wraps(derive)
-    def marked(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
-        return (variant._replace(seeks_kinks=True) for variant in derive(trial, rng))
+    def marked(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
+        return (variant._replace(seeks_kinks=True) for variant in derive(subject, rng))
 
     return marked
 
 
 @at_each
-def random_parameters(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def random_parameters(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Draw parameters, and inputs that hold a single value, since ones and zeros hide mistakes."""
-    with trial.open() as subject:
-        values = {name: (p.shape, p.dtype) for name, p in subject.parameters.items()}
-    is_uniform = any(_is_uniform(trial.arrays[index]) for index in _free(trial))
-    if not values and not is_uniform:
+    with subject.open() as layer:
+        pairs = zip(layer.leaves, layer.point, strict=True)
+        parameters = {
+            leaf.name: a for leaf, a in pairs if leaf.kind != "input" and leaf.requires_grad
+        }
+    is_uniform = any(_is_uniform(subject.arrays[index]) for index in _free(subject))
+    if not parameters and not is_uniform:
         raise SkipCheck("no parameter")
 
     def signed(shape: tuple[int, ...]) -> Array:
         return np.asarray(rng.standard_normal(shape) / math.sqrt(math.prod(shape[1:]) or 1))
 
     def positive(shape: tuple[int, ...]) -> Array:
-        return np.asarray(rng.uniform(0.2, 0.9, shape) / (math.prod(shape[1:]) or 1))
+        return np.asarray(
+            rng.uniform(_POSITIVE[0], _POSITIVE[1], shape) / (math.prod(shape[1:]) or 1)
+        )
 
     for words, draw in (("random", signed), ("random positive", positive)):
-        drawn = {name: draw(shape).astype(dtype) for name, (shape, dtype) in values.items()}
-        arrays = changed(trial, lambda a, draw=draw: draw(a.shape) if _is_uniform(a) else a)  # type: ignore[misc]
+        drawn = {name: draw(old.shape).astype(old.dtype) for name, old in parameters.items()}
+        arrays = changed(subject, partial(_redrawn, draw))
         yield Variant(f"{words} parameters", arrays if is_uniform else None, drawn)
+
+
+def _redrawn(draw: Callable[[tuple[int, ...]], Array], array: Array) -> Array:
+    return draw(array.shape) if _is_uniform(array) else array
 
 
 def _is_uniform(array: Array) -> bool:
@@ -87,22 +105,21 @@ def _is_uniform(array: Array) -> bool:
 
 
 @at_each
-def small_inputs(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def small_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Scale the inputs down to where an epsilon matters."""
-    return _both_ways(trial, "× 1e-3", lambda array: array * 1e-3)
+    return _both_ways(subject, "× 1e-3", lambda array: array * 1e-3)
 
 
 @at_each
-def large_inputs(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def large_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Scale the inputs up to where exponentials overflow and clips take hold."""
-    for variant in _both_ways(trial, "× 1e3", lambda array: array * 1e3):
-        # Those mistakes are gross, while products of large inputs magnify a saturated gate's noise.
-        yield variant._replace(negligible=1e-5)
+    for variant in _both_ways(subject, "× 1e3", lambda array: array * 1e3):
+        yield variant._replace(negligible=thresholds.NEGLIGIBLE_AT_LARGE_INPUTS)
 
 
 @at_each
 @_on_kinks
-def zeros(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def zeros(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Put in a single zero, several, and a whole row of them as padding would."""
 
     def one(array: Array) -> Array:
@@ -117,28 +134,28 @@ def zeros(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
         array[0 if array.ndim > 1 else ...] = 0
         return array
 
-    yield from _both_ways(trial, "with an exact zero", one)
-    yield Variant("inputs with exact zeros", changed(trial, several))
-    yield Variant("an input with a row of zeros", changed(trial, row, first_only=True))
+    yield from _both_ways(subject, "with an exact zero", one)
+    yield Variant("inputs with exact zeros", changed(subject, several))
+    yield Variant("an input with a row of zeros", changed(subject, row, first_only=True))
 
 
 @at_each
 @_on_kinks
-def ties(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def ties(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Make neighbours equal along each axis, and inputs of one shape equal to each other."""
-    free = _free(trial)
+    free = _free(subject)
     if not free:
         raise SkipCheck("no float input")
-    arrays = trial.arrays
+    arrays = subject.arrays
     first = arrays[free[0]]
     for axis in reversed(range(first.ndim)):
         if (length := first.shape[axis]) > 1:
             # In pairs, and the last three together, so that every element has an equal.
             source = np.minimum(np.arange(length) // 2, length // 2 - 1) * 2
-            tied = changed(trial, lambda a, s=source, k=axis: a.take(s, k), first_only=True)  # type: ignore[misc]
+            tied = changed(subject, partial(np.take, indices=source, axis=axis), first_only=True)
             yield Variant(f"ties along axis {axis}", tied)
     if any(arrays[index].size > 1 for index in free[1:]):
-        yield Variant("ties in every input", changed(trial, _in_pairs))
+        yield Variant("ties in every input", changed(subject, _in_pairs))
     if twins := [index for index in free[1:] if arrays[index].shape == first.shape]:
         for index in twins:
             equal = np.arange(first.size).reshape(first.shape) % 2 == 0
@@ -151,9 +168,9 @@ def _in_pairs(array: Array) -> Array:
 
 
 @at_each
-def repeated_indices(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def repeated_indices(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Repeat integers that the example has, so that they stay in range."""
-    arrays = trial.arrays
+    arrays = subject.arrays
     chosen = [i for i, array in enumerate(arrays) if array.dtype.kind in "iu" and array.size > 1]
     if not chosen:
         raise SkipCheck("no integer input")
@@ -165,24 +182,23 @@ def repeated_indices(trial: Trial, rng: np.random.Generator) -> Iterator[Variant
 
 
 @at_each
-def absent_inputs(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
+def absent_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Leave out each optional input, and then all of them."""
-    signature = signature_of(trial.layer)
-    given = zip(signature.inputs if signature else (), trial.example.inputs, strict=False)
-    optional = {i: s.name for i, (s, value) in enumerate(given) if s.optional and value is not None}
+    specs = {leaf.key: spec_of(subject, leaf) for leaf in subject.inputs.leaves}
+    optional = {key: spec.name for key, spec in specs.items() if spec and spec.optional}
     if not optional:
         raise SkipCheck("no optional input")
-    for position, name in optional.items():
-        yield Variant(f"a call without {name}", absent=[position])
+    for key, name in optional.items():
+        yield Variant(f"a call without {name}", absent=[key])
     if len(optional) > 1:
         yield Variant("a call without any optional input", absent=list(optional))
 
 
 @at_each
-def each_output(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
-    """Send a gradient into one output, and zeros into the others."""
-    with trial.open() as subject:
-        count = len(subject.forward(subject.point))
+def each_output(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
+    """Use one output alone, so that the others get zeros or None as their gradient."""
+    with subject.open() as layer:
+        count = len(layer.forward(layer.point))
     if count < 2:
         raise SkipCheck("one output")
     for index in sorted(rng.permutation(count)[:_OUTPUTS_TRIED].tolist()):
@@ -190,11 +206,17 @@ def each_output(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
 
 
 @at_each
-def other_mode(trial: Trial, rng: np.random.Generator) -> Iterator[Variant]:
-    """Switch a link from training to evaluation, or back, since each may have its own backward."""
-    training = not trial.link().training
+def other_mode(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
+    """Switch from training to evaluation, or back, since each may have its own backward."""
+    training = not subject.modules[0].training
     variant = Variant(f"{'training' if training else 'evaluation'} mode", training=training)
-    with trial.open(variant) as subject:
-        if not subject.call(subject.point).reached():
+    with subject.open(variant) as layer:
+        if not layer.calls() and not _gives_a_gradient(layer):
             raise SkipCheck(f"{variant.description} records no graph")
     yield variant
+
+
+def _gives_a_gradient(layer: OpenLayer) -> bool:
+    outputs, pull_back = layer.vjp(layer.point)
+    gradients = pull(pull_back, [np.ones_like(output) for output in outputs])
+    return any(gradient is not None for gradient in gradients)

@@ -1,247 +1,264 @@
 """Naming the mistake behind a wrong gradient.
 
-Each guess implies a corrected backward. It is reported only if that passes on the measurement that
-convicted, on a fresh direction, and at another point.
+Most guesses imply a corrected backward: negated, rescaled, transposed or swapped. Such a guess is
+accepted only if the corrected backward passes the test that the real one failed, one along a fresh
+direction, and one at another point. A wrong guess is worse than none.
 """
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
-from functools import cached_property
+import math
+from collections.abc import Callable, Iterator, Sequence
+from functools import cached_property, partial
 from itertools import combinations
-from typing import Any
 
 import numpy as np
 
 from ...core.arrays import Array
-from . import kinks
-from .inquiry import Conviction, Outcome, is_settled
-from .ladder import QUICK_STEPS, Ladder, full_steps
-from .locate import Fault, Locator
-from .probe import Probe
-from .scene import Scene
-from .staircases import Surveyor
-from .trials import Court, Trial, along
+from . import thresholds
+from .assessment import BrokenIdentity, Counterexample, NoSubgradient, NotFinite
+from .differences import Differences
+from .locate import Located
+from .neighborhood import Neighborhood
+from .one_direction import are_two_steps_enough
+from .point import Point
+from .results import Cause, Length, Scaled, Swapped, Transposed
+from .stairs import Stairs
+from .vectors import inner
+from .vjp_test import Comparison, VjpTest
 
-#: Takes a probe and an upstream gradient, and returns the corrected gradient.
-Correction = Callable[[Probe, Array], Array]
-
-#: Far enough that a ratio which fits by chance at one point no longer does.
-_ELSEWHERE = 2.0**-3
-
-
-@dataclass(frozen=True)
-class Guess:
-    """A cause that fits the numbers, with the particulars that its wording needs."""
-
-    cause: str
-    facts: dict[str, Any] = field(default_factory=dict)
+#: Takes a point and an upstream gradient, and returns the leaf's corrected gradient.
+Correction = Callable[[Point, Array], Array]
+Axes = tuple[int, int]
 
 
-@dataclass(frozen=True)
-class Diagnosis:
-    """All that is known about one wrong gradient."""
+def find_cause(
+    counterexample: Counterexample, position: int, located: Located, also_wrong: Sequence[int]
+) -> Cause | None:
+    """Return the most specific mistake whose pattern fits the gradient of one leaf."""
+    if isinstance(counterexample, NotFinite):
+        return Cause("nan")
+    if isinstance(counterexample, NoSubgradient):
+        return Cause("invalid-subgradient")
 
-    position: int
-    conviction: Conviction
-    fault: Fault
-    guess: Guess | None
-    #: The scene at the point and dtypes that were examined first.
-    origin: Scene
-    #: The float outputs whose upstream gradients are handled wrongly, by their number.
-    through: Sequence[int]
+    around = counterexample.around
+    gradient = around.gradients[position]
+    if not counterexample.is_linear:
+        other = around.point.vjp(around.point.random_upstream(around.rng))[position]
+        is_constant = gradient.any() and np.array_equal(gradient, other, equal_nan=True)
+        return Cause("ignores-grad-output" if is_constant else "not-linear")
+    if _is_wrong_only_at_kink(counterexample):
+        return Cause("invalid-subgradient")
 
-
-def diagnose(position: int, outcomes: Mapping[int, Outcome], origin: Scene) -> Diagnosis:
-    """Locate the fault in a convicted gradient, and look for its cause."""
-    conviction = outcomes[position].conviction
-    assert conviction is not None
-    fault = Locator(conviction, position).locate()
-    accomplices = [i for i, outcome in outcomes.items() if outcome.conviction and i != position]
-    guess = next(_Detective(conviction, position, fault, accomplices).guesses(), None)
-    return Diagnosis(position, conviction, fault, guess, origin, list(_faulty_outputs(conviction)))
-
-
-def _faulty_outputs(conviction: Conviction) -> Iterator[int]:
-    probe, court = conviction.scene.probe, conviction.court
-    if court is not None and conviction.kind == "slope" and len(probe.outputs) > 1:
-        owners = np.repeat(np.arange(len(probe.outputs)), [y.size for y in probe.outputs])
-        for number in range(len(probe.outputs)):
-            alone = probe.live & (owners == number)
-            if any(t.fails for t in court.trials(probe.gradients, alone, conviction.scene.rng)):
-                yield number
+    tests = _Retests(counterexample, position)
+    if tests.pass_with(lambda point, u: -point.vjp(u)[position]):
+        return Cause("sign")
+    if swapped := _find_swap(tests, also_wrong):
+        return swapped
+    if not gradient.any():
+        return Cause("missing") if tests.is_zero_everywhere() else None
+    if cause := _find_scale(tests) or _find_transpose(tests):
+        return cause
+    if _overwrites(around.point, position, located):
+        return Cause("overwrite-not-accumulate")
+    return None
 
 
-class _Detective:
-    def __init__(
-        self, conviction: Conviction, position: int, fault: Fault, accomplices: Sequence[int]
-    ) -> None:
-        self.conviction, self.position, self.fault = conviction, position, fault
-        self.accomplices = accomplices
-        self.scene, self.probe = conviction.scene, conviction.scene.probe
+class _Retests:
+    """The tests that a corrected backward must pass."""
 
-    def guesses(self) -> Iterator[Guess]:
-        """Yield the causes that fit, the most specific first."""
-        kind, i = self.conviction.kind, self.position
-        gradient = self.scene.gradients[i]
-        if kind == "not-finite":
-            yield Guess("nan")
-        elif kind == "overshoot" or (kind == "slope" and self._is_wrong_only_at_kink()):
-            yield Guess("invalid-subgradient")
-        elif kind == "not-linear":
-            other = self.probe.gradients(self.probe.random_upstream(self.scene.rng))[i]
-            ignores = gradient.any() and np.array_equal(gradient, other, equal_nan=True)
-            yield Guess("ignores-grad-output" if ignores else "not-linear")
-        else:
-            if self._fits(lambda probe, g: -probe.gradients(g)[i]):
-                yield Guess("sign")
-            yield from self._swapped()
-            if not gradient.any():
-                if not any(scene.gradients[i].any() for scene, _ in self._courts):
-                    yield Guess("missing")
-                return
-            yield from self._scale()
-            yield from self._transposed()
-            if self._overwrites():
-                yield Guess("overwrite-not-accumulate")
+    def __init__(self, broken: BrokenIdentity, position: int) -> None:
+        self.point = broken.around.point
+        self.position = position
+        self._rng = broken.around.rng
+        self._places = [broken.around, *broken.around.nearby(thresholds.ELSEWHERE)]
+        self._tests = [broken.test, *map(self._fresh_test, self._places)]
+
+    def _fresh_test(self, around: Neighborhood) -> VjpTest:
+        directions = around.directions[self.position]
+        movement = directions.uniform() if directions.has_zeros else directions.relative()
+        direction = {self.position: movement}
+        quick = Differences(around.point, direction, thresholds.QUICK_STEPS)
+        test = around.test(direction, quick.slopes_from_pair())
+        if are_two_steps_enough(quick, test):
+            return test
+        return around.test(direction, Stairs().admissible_slopes(around.scan(direction))[-1])
 
     @cached_property
-    def _courts(self) -> list[tuple[Scene, Court]]:
-        assert self.conviction.court is not None
-        found = [(self.scene, self.conviction.court)]
-        for scene in (self.scene, *self.scene.nearby(_ELSEWHERE)):
-            compass = scene.compasses[self.position]
-            movement = compass.uniform() if compass.has_zeros else compass.relative(scene.key())
-            direction = {self.position: movement}
-            quick = Ladder(scene.probe, direction, QUICK_STEPS)
-            court = scene.court(direction, quick.read_pair())
-            if not is_settled(quick, court):
-                ladder = Ladder(scene.probe, direction, full_steps(scene.rng))
-                court = scene.court(direction, Surveyor().readings(ladder)[-1])
-            found.append((scene, court))
-        return found
+    def uncorrected(self) -> list[Comparison]:
+        """How the real backward fares in them."""
+        return [comparison for test in self._tests for comparison in test.run(self._rng)]
 
-    @cached_property
-    def _trials(self) -> list[Trial]:
-        return [
-            trial
-            for scene, court in self._courts
-            for trial in court.trials(scene.probe.gradients, scene.probe.live, scene.rng)
-        ]
+    def is_zero_everywhere(self) -> bool:
+        """Say whether backward gives the leaf zeros at each of the points."""
+        return not any(around.gradients[self.position].any() for around in self._places)
 
-    def _fits(self, correction: Correction) -> bool:
-        if not any(trial.error > 2 * trial.allowed for trial in self._trials):
-            return False  # the error is barely out of the noise, so that anything would fit
-        for scene, court in self._courts:
-
-            def backward(upstream: Array, probe: Probe = scene.probe) -> list[Array]:
-                gradients = probe.gradients(upstream)
-                gradients[self.position] = correction(probe, upstream)
-                return gradients
-
-            try:
-                if any(t.fails for t in court.trials(backward, scene.probe.live, scene.rng)):
-                    return False
-            except Exception:  # the layer refuses the rearranged arrays
-                return False
-        return True
-
-    def _swapped(self) -> Iterator[Guess]:
-        shapes = [array.shape for array in self.probe.arrays]
-        for other in self.accomplices:
-            if shapes[other] == shapes[self.position] and self._fits(
-                lambda probe, g, other=other: probe.gradients(g)[other]  # type: ignore[misc]
-            ):
-                yield Guess("swapped", {"other": other})
-
-    def _scale(self) -> Iterator[Guess]:
-        i = self.position
-        aligned = [
-            trial for trial in self._trials if trial.aligned and abs(trial.measured) > trial.allowed
-        ]
-        if aligned:
-            best = min(aligned, key=lambda trial: trial.allowed / abs(trial.measured))
-            ratio = best.claimed / best.measured
-            within = best.allowed / max(abs(best.measured), abs(best.claimed))
-            if ratio and self._fits(lambda probe, g: probe.gradients(g)[i] / ratio):
-                yield Guess("scale", {"ratio": ratio, "within": within})
-
-    def _transposed(self) -> Iterator[Guess]:
-        i = self.position
-        for axes in _equal_axes(self.probe.arrays[i]):
-            if self._fits(lambda probe, g, axes=axes: probe.gradients(g)[i].swapaxes(*axes)):  # type: ignore[misc]
-                yield Guess("transposed", {"axes": axes, "of": None})
-        for other, array in enumerate(self.probe.arrays):
-            for axes in _equal_axes(array):
-                if self._fits(_with_transposed_input(i, other, axes)):
-                    yield Guess("transposed", {"axes": axes, "of": other})
-        for axes in _equal_axes(self.probe.outputs[0]) if len(self.probe.outputs) == 1 else ():
-            if self._fits(_with_transposed_upstream(i, axes)):
-                yield Guess("transposed", {"axes": axes, "of": "upstream"})
-
-    def _is_wrong_only_at_kink(self) -> bool:
-        """Say whether backward is right all around the point, and forward has a kink at it."""
-        court, trial = self.conviction.court, self.conviction.trial
-        assert court is not None
-        assert trial is not None
-        size = 2 * court.reading.stair or kinks.JITTER
-        around = [
-            along(other.gradients(trial.upstream), court.direction)[0]
-            for other in self.scene.jitters(size, uniform=False)
-        ]
-        if not around or np.abs(np.array(around) - trial.measured).max() > trial.error / 4:
+    def pass_with(self, correction: Correction) -> bool:
+        """Say whether the corrected backward passes them all, and the real one clearly does not."""
+        if not any(c.error > thresholds.CLEAR_ERROR * c.allowed for c in self.uncorrected):
             return False
-        parting = {i: self.scene.compasses[i].uniform() for i in court.direction}
-        reading = Ladder(self.probe, parting, QUICK_STEPS).read_pair()
-        return bool(reading.kinked[trial.upstream != 0].any())
 
-    def _overwrites(self) -> bool:
-        """Say whether elements that are used several times keep the share of just one use."""
-        columns = {index: column for index, column in self.fault.columns.items() if column}
-        wrong = [index for index in self.fault.wrong if index in columns][:6]
-        right = [len(columns[index]) for index in columns if index not in self.fault.wrong]
-        repeats = any(np.unique(array).size < array.size for array in self.probe.target.indices)
-        if not wrong or not (right or repeats) or len(self.probe.outputs) > 1:
-            return False  # with several outputs, a dropped one looks the same
-        per_use = min(right, default=1)
-        is_square = self.probe.values.size == self.fault.backward.size
-        sides, whole_shares = set(), []
-        for index in wrong:
-            kept = []
-            for output, slope in columns[index].items():
-                upstream = np.zeros(self.probe.values.shape)
-                upstream[output] = 1.0
-                claimed = self.probe.gradients(upstream)[self.position].flat[index]
-                if claimed:
-                    kept.append(output)
-                    whole_shares.append(abs(claimed - slope) <= abs(slope) / 100)
-            # Keeping only the diagonal looks the same, but is a forgotten term.
-            if len(kept) != per_use or (is_square and kept == [index] and not repeats):
-                return False
-            sides.add((min(columns[index]) in kept, max(columns[index]) in kept))
-        # Without an index array, the write that survives is always the last or always the first.
-        is_ordered = repeats or sides in ({(True, False)}, {(False, True)})
+        def corrected(point: Point, upstream: Array) -> list[Array]:
+            gradients = point.vjp(upstream)
+            gradients[self.position] = correction(point, upstream)
+            return gradients
+
+        try:
+            return not any(
+                comparison.fails
+                for test in self._tests
+                for comparison in test.run(self._rng, partial(corrected, test.point))
+            )
+        except Exception:  # the layer refuses the rearranged arrays
+            return False
+
+
+def _is_wrong_only_at_kink(broken: BrokenIdentity) -> bool:
+    """Say whether backward is right all around the point, and forward has a kink at it."""
+    around, test, failed = broken.around, broken.test, broken.comparison
+    jitters = around.jitters(size=2 * test.slopes.stair_width or thresholds.JITTER)
+    claims = np.array([inner(jitter.vjp(failed.upstream), test.direction) for jitter in jitters])
+    allowed = thresholds.RIGHT_AROUND_KINK * failed.error
+    if not jitters or np.abs(claims - failed.measured).max() > allowed:
+        return False
+    parting = {i: around.directions[i].uniform() for i in test.direction}
+    slopes = Differences(around.point, parting, thresholds.QUICK_STEPS).slopes_from_pair()
+    return bool(slopes.is_kinked[failed.upstream != 0].any())
+
+
+# Swapped gradients
+
+
+def _find_swap(tests: _Retests, also_wrong: Sequence[int]) -> Cause | None:
+    arrays = tests.point.arrays
+    for other in also_wrong:
+        is_alike = arrays[other].shape == arrays[tests.position].shape
+        if is_alike and tests.pass_with(partial(_gradient_of, other)):
+            return Swapped("swapped", tests.point.function.leaves[other])
+    return None
+
+
+def _gradient_of(position: int, point: Point, upstream: Array) -> Array:
+    return point.vjp(upstream)[position]
+
+
+# A constant factor
+
+
+def _find_scale(tests: _Retests) -> Cause | None:
+    clear = [c for c in tests.uncorrected if c.is_aligned and abs(c.measured) > c.allowed]
+    if not clear:
+        return None
+    best = min(clear, key=lambda comparison: comparison.resolution)
+    ratio = best.claimed / best.measured
+    if not (ratio and tests.pass_with(lambda point, u: point.vjp(u)[tests.position] / ratio)):
+        return None
+    uncertainty = best.allowed / max(abs(best.measured), abs(best.claimed))
+    return _recognise_factor(ratio, uncertainty, _lengths(tests.point))
+
+
+def _recognise_factor(ratio: float, uncertainty: float, lengths: Sequence[Length]) -> Scaled:
+    """Match a ratio, or its inverse, with a length, a whole number, or the root of a length."""
+    factor = max(abs(ratio), 1 / abs(ratio))
+
+    def matches(value: float) -> bool:
+        is_sharp = uncertainty < thresholds.LENGTH_MATCH / value if value > 1 else False
+        return is_sharp and abs(factor / value - 1) <= uncertainty
+
+    for length in lengths:
+        if matches(length.value):
+            return Scaled("scale", ratio, length.value, length=length)
+    if matches(round(factor)):
+        return Scaled("scale", ratio, round(factor))
+    for length in lengths:
+        if matches(math.sqrt(length.value)):
+            return Scaled("scale", ratio, length.value, is_root=True, length=length)
+    return Scaled("scale", ratio)
+
+
+def _lengths(point: Point) -> list[Length]:
+    """List the length of each axis of the leaves and the first output, and then their sizes."""
+    arrays = [*zip(point.function.leaves, point.arrays, strict=True), (None, point.outputs[0])]
+    of_axes = [Length(n, leaf, axis) for leaf, x in arrays for axis, n in enumerate(x.shape)]
+    return of_axes + [Length(x.size, leaf, None) for leaf, x in arrays]
+
+
+# A transpose too many or too few
+
+
+def _find_transpose(tests: _Retests) -> Cause | None:
+    point, position = tests.point, tests.position
+    for axes in _equal_axes(point.arrays[position]):
+        if tests.pass_with(partial(_with_transposed_result, position, axes)):
+            return Transposed("transposed", axes, "result")
+    for other, leaf in enumerate(point.function.leaves):
+        for axes in _equal_axes(point.arrays[other]):
+            if tests.pass_with(partial(_with_transposed_leaf, position, other, axes)):
+                return Transposed("transposed", axes, leaf)
+    if len(point.outputs) == 1:
+        for axes in _equal_axes(point.outputs[0]):
+            if tests.pass_with(partial(_with_transposed_upstream, position, axes)):
+                return Transposed("transposed", axes, "upstream")
+    return None
+
+
+def _equal_axes(array: Array) -> Iterator[Axes]:
+    for a, b in combinations(range(array.ndim), 2):
+        if array.shape[a] == array.shape[b] > 1:
+            yield a, b
+
+
+def _with_transposed_result(position: int, axes: Axes, point: Point, upstream: Array) -> Array:
+    return point.vjp(upstream)[position].swapaxes(*axes)
+
+
+def _with_transposed_leaf(
+    position: int, other: int, axes: Axes, point: Point, upstream: Array
+) -> Array:
+    arrays = list(point.arrays)
+    arrays[other] = arrays[other].swapaxes(*axes)
+    return Point(point.function, arrays, point.dtypes).vjp(upstream)[position]
+
+
+def _with_transposed_upstream(position: int, axes: Axes, point: Point, upstream: Array) -> Array:
+    transposed = upstream.reshape(point.outputs[0].shape).swapaxes(*axes)
+    return point.vjp(transposed.reshape(-1))[position]
+
+
+# An assignment where a sum is needed
+
+
+def _overwrites(point: Point, position: int, located: Located) -> bool:
+    """Say whether elements that are used several times keep the share of just one use.
+
+    The Jacobian's column for an element lists the outputs that use it. An element that is used
+    once is right, and shows how many outputs one use reaches. Backward's column for a wrong
+    element must have just that many of the true entries.
+    """
+    columns = {j: element.column for j, element in located.measured.items() if element.column}
+    wrong = [j for j in located.wrong.indices if j in columns][: thresholds.OVERWRITTEN_ELEMENTS]
+    right_lengths = {len(columns[j]) for j in columns if j not in located.wrong.indices}
+    indices_repeat = any(np.unique(a).size < a.size for a in point.function.integer_inputs)
+    if not wrong or not (right_lengths or indices_repeat) or len(right_lengths) > 1:
+        return False
+    if len(point.outputs) > 1:  # a dropped output would look the same
+        return False
+    outputs_per_use = min(right_lengths, default=1)
+    is_square = point.values.size == located.claimed.size
+
+    kept_ends, is_share_whole = set(), []
+    for j in wrong:
+        column = columns[j]
+        claims = {i: point.vjp(point.unit_upstream(i))[position].flat[j] for i in column}
+        kept = [i for i in column if claims[i]]
+        # Keeping only the diagonal looks the same, but is a forgotten term.
+        if len(kept) != outputs_per_use or (is_square and kept == [j] and not indices_repeat):
+            return False
+        kept_ends.add((min(column) in kept, max(column) in kept))
+        for i in kept:
+            allowed = thresholds.WHOLE_SHARE * abs(column[i])
+            is_share_whole.append(abs(claims[i] - column[i]) <= allowed)
+
+    if indices_repeat:
         # An index may repeat within one output too, of whose share only a part is then kept.
-        is_kept = any(whole_shares) if repeats else all(whole_shares)
-        return is_kept and is_ordered and max(right, default=1) == per_use
-
-
-def _equal_axes(array: Array) -> list[tuple[int, int]]:
-    shape = array.shape
-    return [(a, b) for a, b in combinations(range(len(shape)), 2) if shape[a] == shape[b] > 1]
-
-
-def _with_transposed_input(position: int, other: int, axes: tuple[int, int]) -> Correction:
-    def correction(probe: Probe, upstream: Array) -> Array:
-        arrays = list(probe.arrays)
-        arrays[other] = arrays[other].swapaxes(*axes)
-        return Probe(probe.target, arrays, probe.dtypes).gradients(upstream)[position]
-
-    return correction
-
-
-def _with_transposed_upstream(position: int, axes: tuple[int, int]) -> Correction:
-    def correction(probe: Probe, upstream: Array) -> Array:
-        turned = upstream.reshape(probe.outputs[0].shape).swapaxes(*axes)
-        return probe.gradients(turned.reshape(-1))[position]
-
-    return correction
+        return any(is_share_whole)
+    # Without an index array, the write that survives is always the last or always the first.
+    return all(is_share_whole) and kept_ends in ({(True, False)}, {(False, True)})

@@ -1,7 +1,8 @@
-"""Kinks and ties, where many gradients are right.
+"""Disagreements that a kink explains.
 
-The right ones are the mixtures of the gradients at points all around, so backward is also run at
-tiny jitters of the point.
+At a kink or a tie, forward has no single gradient. The right ones are its subgradients: the
+mixtures of the gradients at the points all around. So backward is also run at tiny jitters of the
+point, where it is off the kink, and its claims there span the range that is right on it.
 """
 
 from collections.abc import Sequence
@@ -9,88 +10,71 @@ from itertools import pairwise
 
 import numpy as np
 
-from ...core.arrays import Array
-from .directions import Compass
-from .ladder import QUICK_STEPS, Ladder
-from .probe import Direction, Probe
-from .trials import Court, Trial, along
-
-#: A little beyond the ladder's finest steps: it crosses the kinks that they cannot resolve.
-JITTER = 2.0**-38
-#: Pairs of opposite jitters. One pair already sees both sides of every simple kink.
-FEW_PAIRS = 4
-#: Before a verdict rests on not having seen a gradient, this many more pairs look for it.
-MANY_PAIRS = 16
-#: These miss a side that one jitter in twenty reaches once in 500,000 times.
-MOST_PAIRS = 128
-#: Their sizes. Uneven ones reach the narrow sides of stacked kinks; and among so many jitters, the
-#: usual size has too few floats to land on, so some would still be tied.
-_UNEVEN = (2.0**5, 2.0**10)
-#: Slopes that differ by less than this share of a kink's gap count as the same.
-SAME = 1e-3
-#: One of three tied elements is the median of this many directions once in 60,000 times.
-_DIRECTIONS = 11
+from . import thresholds
+from .neighborhood import Neighborhood
+from .point import Direction, Point
+from .vectors import inner
+from .vjp_test import Comparison, VjpTest
 
 
-def jittered(
-    compasses: Sequence[Compass], size: float, *, uniform: bool, pairs: int
-) -> list[Probe]:
-    """Return probes at random points around the compasses' own, in opposite pairs."""
-    probe, rng = compasses[0].probe, compasses[0].rng
-    found = []
-    for _ in range(pairs):
-        moves = {compass.position: compass.anywhere(uniform=uniform) for compass in compasses}
-        if pairs == MOST_PAIRS:
-            moves = {i: move * rng.choice(_UNEVEN, move.shape) for i, move in moves.items()}
-        found += [probe.at(probe.moved(moves, step)) for step in (size, -size)]
-    return [other for other in found if other is not None]
+def is_subgradient(
+    around: Neighborhood, test: VjpTest, failed: Comparison, *, uniform: bool
+) -> bool:
+    """Say whether the claim and the measurement are both mixtures of the gradients all around."""
+    stair_width = test.slopes.stair_width
+    is_cheap = not stair_width and around.point.size <= thresholds.SMALL_ARRAY
+    if is_cheap:
+        # A backward may also jump where forward is smooth, as one with a guarded division does.
+        smooth = test.compare(failed.upstream * around.smooth_outputs)
+        if smooth.error > max(smooth.allowed, smooth.terms * thresholds.HALF_PRECISION):
+            return False
 
-
-def spans(jitters: Sequence[Probe], trial: Trial, direction: Direction, margin: float) -> bool:
-    """Say whether the gradients around the point reach both the claim and the measurement.
-
-    A few samples miss the extremes, so their range is widened by ``margin`` times its width.
-    """
-    claims = np.array([along(other.gradients(trial.upstream), direction)[0] for other in jitters])
-    claims = claims[np.isfinite(claims)]
-    if not claims.size:
-        return False
-    slack = margin * np.ptp(claims)
-    low, high = claims.min() - slack, claims.max() + slack
-    return bool(
-        low - trial.allowed / 2 <= min(trial.claimed, trial.measured)
-        and max(trial.claimed, trial.measured) <= high + trial.allowed / 2
+    if stair_width:
+        size, margin = 2 * stair_width, thresholds.STAIR_MARGIN
+    else:
+        size, margin = thresholds.JITTER, thresholds.JITTER_MARGIN
+    # Where many sides meet, a few jitters may miss the one that backward took.
+    attempts = [thresholds.FEW_PAIRS]
+    if around.has_ties:
+        attempts.append(thresholds.MANY_PAIRS)
+    if around.has_ties and is_cheap:
+        attempts.append(thresholds.MOST_PAIRS)
+    return any(
+        _spans(around.jitters(pairs, size, uniform=uniform), failed, test.direction, margin)
+        for pairs in attempts
     )
 
 
-def blur_explains(probe: Probe, court: Court, trial: Trial) -> bool:
-    """Say whether kinks within the measuring step account for the error.
+def _spans(
+    jitters: Sequence[Point], failed: Comparison, direction: Direction, margin: float
+) -> bool:
+    """Say whether ⟨Jᵀu, v⟩ at the jitters reaches both the claim and the measurement."""
+    claims = np.array([inner(jitter.vjp(failed.upstream), direction) for jitter in jitters])
+    claims = claims[np.isfinite(claims)]
+    if not claims.size:
+        return False
+    slack = margin * np.ptp(claims) + failed.allowed / 2
+    low, high = sorted((failed.claimed, failed.measured))
+    return bool(claims.min() - slack <= low and high <= claims.max() + slack)
 
-    The measurement is the mean slope over the step. If backward's own mean over it moves about
-    as far as the error, the step was too coarse to judge the point.
+
+def is_within_step(test: VjpTest, failed: Comparison) -> bool:
+    """Say whether kinks between x − h v and x + h v account for the error.
+
+    The central difference is the mean slope over that interval. If backward's own mean over it
+    moves about as far as the error, the step was too coarse to judge the point itself.
     """
-    trial = court.narrowed(probe.gradients, trial)
-    step = float(np.median(court.reading.step[trial.upstream != 0]))
-    means = []
-    for reach in (JITTER, step / 2, step, 2 * step):
-        ends = [probe.at(probe.moved(court.direction, side * reach)) for side in (1, -1)]
-        claims = [along(end.gradients(trial.upstream), court.direction)[0] for end in ends if end]
-        means.append(sum(claims) / 2 if len(claims) == 2 else np.nan)
-    shifts = np.array(means[1:]) - means[0]  # what happens at the point itself is no blur
-    # Smooth curvature shifts it by the square of the reach, which the ladder has taken out too.
-    return any(abs(4 * near - far) / 3 > trial.error / 2 for near, far in pairwise(shifts))
+    failed = test.narrowed(failed)
+    step = float(np.median(test.slopes.step[failed.upstream != 0]))
 
+    def mean_claim(reach: float) -> float:
+        ends = [test.point.moved(test.direction, side * reach) for side in (1, -1)]
+        claims = [inner(end.vjp(failed.upstream), test.direction) for end in ends if end]
+        return sum(claims) / 2 if len(claims) == 2 else np.nan
 
-def smooth_outputs(compasses: Sequence[Compass]) -> Array:
-    """Find the outputs that forward alone shows to have no kink at the point.
-
-    Their slopes are the same on both sides, and add up over directions. A tied median passes the
-    first test, and the second only if one element stays in the middle for every direction.
-    """
-    probe = compasses[0].probe
-    parts = [{c.position: c.anywhere(uniform=True) for c in compasses} for _ in range(_DIRECTIONS)]
-    whole = {c.position: -sum(part[c.position] for part in parts) for c in compasses}
-    readings = [Ladder(probe, d, QUICK_STEPS / 16).read_pair() for d in (*parts, whole)]  # type: ignore[arg-type]
-    allowed = SAME * sum(np.abs(reading.slope) for reading in readings) / _DIRECTIONS
-    doubt = np.max([reading.uncertainty for reading in readings], axis=0)
-    return np.asarray(np.abs(sum(reading.slope for reading in readings)) + doubt < allowed)
+    at_point = mean_claim(thresholds.JITTER)  # a kink at x itself is not the matter here
+    shifts = [mean_claim(reach) - at_point for reach in (step / 2, step, 2 * step)]
+    # Curvature alone gives a shift s(h) = c h², which Richardson extrapolation takes out here as it
+    # did from the measurement: s(h) + (s(h) − s(2h)) / (2² − 1).
+    remainders = [near + (near - far) / (2**2 - 1) for near, far in pairwise(shifts)]
+    return any(abs(rest) > thresholds.BLUR_SHARE * failed.error for rest in remainders)

@@ -1,237 +1,272 @@
-"""Finding the wrong elements of a convicted gradient, in a logarithmic number of calls."""
+"""Finding the wrong elements of a gradient, in a logarithmic number of calls.
 
+A small array is measured an element at a time. In a large one, the error ⟨Jᵀu, v⟩ − ⟨u, J v⟩ is a
+sum over the elements that v moves, so bisecting v leads to one wrong element. A search along each
+axis from there finds the box that holds them all, and a sample of that box gives their number.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
 from ...core.arrays import Array
-from .inquiry import Conviction
-from .interface import Evidence
-from .ladder import QUICK_STEPS, Ladder, full_steps
-from .limits import DEVIATIONS
-from .trials import Trial, along, norm
-
-#: Up to this many elements are each measured on their own.
-_ALL = 256
-#: Of a larger region, this many are sampled; that gives the wrong share to within a tenth.
-_SAMPLE = 32
-
-Box = tuple[range, ...]
+from . import thresholds
+from .assessment import BrokenIdentity, Counterexample, NoSubgradient, NotFinite
+from .differences import Differences, all_steps
+from .point import Direction
+from .results import Box, Evidence, WrongElements
+from .vectors import inner, norm
+from .vjp_test import Comparison
 
 
-@dataclass
-class Fault:
+class Element(NamedTuple):
+    """One element of Jᵀu, as measured."""
+
+    value: float
+    uncertainty: float
+    #: Its column of the Jacobian, by output, without the zeros; empty if that is long.
+    column: dict[int, float]
+
+
+@dataclass(frozen=True)
+class Located:
     """Where a gradient is wrong, for one upstream gradient."""
 
-    backward: Array
-    #: By flat index, for the elements that were measured: the value and its uncertainty.
-    measured: dict[int, tuple[float, float]] = field(default_factory=dict)
-    #: The flat indices of those that are wrong, the worst first.
-    wrong: list[int] = field(default_factory=list)
-    #: For a few elements, the slope of each output that they reach, by output.
-    columns: dict[int, dict[int, float]] = field(default_factory=dict)
-    #: In a large array, the region that holds all wrong elements.
-    box: Box | None = None
-    count: int = 0
-    #: The largest element of the upstream gradient, if the usual one did not show the fault.
-    upstream_size: float | None = None
-    is_estimate: bool = False
+    upstream: Array
+    #: Backward's gradient for it.
+    claimed: Array
+    wrong: WrongElements
+    #: The elements that were measured, by flat index.
+    measured: dict[int, Element] = field(default_factory=dict)
     evidence: Evidence | None = None
 
 
-class Locator:
-    """Measures single elements of the gradient that a conviction is about."""
+def locate(counterexample: Counterexample, position: int) -> Located:
+    """Find the wrong elements of a leaf's gradient; none, if they are wrong only together."""
+    around = counterexample.around
+    if isinstance(counterexample, NoSubgradient):
+        wrong = WrongElements([counterexample.overshoot.index], count=1)
+        return Located(around.upstream, around.gradients[position], wrong)
+    if isinstance(counterexample, NotFinite):
+        return _locate_not_finite(counterexample, position)
+    return _locate_error(counterexample, position)
 
-    def __init__(self, conviction: Conviction, position: int) -> None:
-        self.conviction, self.position = conviction, position
-        self.scene, self.probe = conviction.scene, conviction.scene.probe
-        self.compass = self.scene.compasses[position]
-        self.shape = self.compass.x.shape
-        self.steps, self.noise, self.is_rough = (
-            QUICK_STEPS,
-            np.zeros(self.probe.values.shape),
-            False,
-        )
-        court, trial = conviction.court, conviction.trial
-        if court is not None and trial is not None:
-            reading = court.reading
-            self.witness = court.narrowed(self.probe.gradients, trial)
-            step = np.median(reading.step[self.witness.upstream != 0]) or QUICK_STEPS[0]
-            self.steps = QUICK_STEPS / QUICK_STEPS[0] * step
-            self.is_rough = bool(reading.stair)
-            if self.is_rough:
-                self.noise = np.nan_to_num(reading.uncertainty * reading.step, posinf=0.0)
 
-    def locate(self) -> Fault:
-        """Return the fault, with no wrong element if they are wrong only together."""
-        conviction = self.conviction
-        if conviction.trial is None:
-            return self._located_by_backward()
-        if conviction.kind == "not-linear":
-            upstreams = [self.scene.upstream, conviction.trial.upstream]
-        else:  # an even upstream gradient gives familiar numbers, but may hide small outputs
-            upstreams = [self.scene.upstream, self.witness.upstream]
-        is_small = self.compass.x.size <= _ALL
-        first = 0 if is_small else self._bisect(self.witness)
-        box = None if is_small else self._bounds(first, conviction.trial)
-        for upstream in upstreams:
-            fault = Fault(self.probe.gradients(upstream)[self.position], box=box)
-            if box is None:
-                self._measure(fault, upstream, range(self.compass.x.size))
-                fault.count = len(fault.wrong)
-            else:
-                self._survey(fault, upstream, box, first)
-            if fault.wrong:
-                if upstream is not self.scene.upstream:
-                    fault.upstream_size = float(np.abs(upstream).max())
-                fault.evidence = self._evidence(fault, upstream)
-                break
-        return fault
+def _locate_not_finite(counterexample: NotFinite, position: int) -> Located:
+    upstream = counterexample.around.upstream
+    claimed = counterexample.around.gradients[position]
+    elements = _Elements(counterexample, position)
+    is_small = claimed.size <= thresholds.ELEMENTS_MEASURED
+    measured = elements.measure(
+        upstream, range(claimed.size) if is_small else [counterexample.index]
+    )
+    not_finite = np.flatnonzero(~np.isfinite(claimed)).tolist()
+    indices = list(dict.fromkeys([counterexample.index, *not_finite]))
+    evidence = elements.evidence(upstream, claimed, measured, counterexample.index)
+    return Located(upstream, claimed, WrongElements(indices, len(not_finite)), measured, evidence)
 
-    def _located_by_backward(self) -> Fault:
-        upstream = self.scene.upstream
-        fault = Fault(self.scene.gradients[self.position])
-        if self.conviction.overshoot is not None:
-            fault.wrong, fault.count = [self.conviction.overshoot.index], 1
-            return fault
-        bad = np.flatnonzero(~np.isfinite(fault.backward)).tolist()
-        is_small = fault.backward.size <= _ALL
-        self._measure(fault, upstream, range(fault.backward.size) if is_small else [])
-        self._measure(fault, upstream, [self.conviction.index])
-        fault.wrong = list(dict.fromkeys([self.conviction.index, *bad]))
-        fault.count = len(bad)
-        fault.evidence = self._evidence(fault, upstream)
-        return fault
+
+def _locate_error(broken: BrokenIdentity, position: int) -> Located:
+    around = broken.around
+    narrowest = broken.test.narrowed(broken.comparison)
+    elements = _Elements(broken, position, narrowest)
+    size = around.point.arrays[position].size
+    first, box = 0, None
+    if size > thresholds.ELEMENTS_MEASURED:
+        first = _bisect(broken, elements, narrowest)
+        box = _find_box(broken, elements, first)
+
+    # An ordinary upstream gradient gives familiar numbers, but may hide small outputs.
+    revealing = narrowest if broken.is_linear else broken.comparison
+    for upstream in (around.upstream, revealing.upstream):
+        claimed = around.point.vjp(upstream)[position]
+        if box is None:
+            measured = elements.measure(upstream, range(size))
+            indices = _wrong_among(measured, claimed)
+            wrong = WrongElements(indices, len(indices))
+        else:
+            measured, wrong = _sample_box(elements, upstream, claimed, box, first)
+        if wrong.indices:
+            evidence = elements.evidence(upstream, claimed, measured, wrong.indices[0])
+            return Located(upstream, claimed, wrong, measured, evidence)
+    return Located(upstream, claimed, wrong, measured)
+
+
+class _Elements:
+    """Measures single elements of one leaf, at the steps and noise at which its error showed."""
+
+    def __init__(
+        self, counterexample: Counterexample, position: int, narrowest: Comparison | None = None
+    ) -> None:
+        self.around = counterexample.around
+        self.point = self.around.point
+        self.position = position
+        self.shape = self.point.arrays[position].shape
+        self.test = counterexample.test if isinstance(counterexample, BrokenIdentity) else None
+        self.steps = thresholds.QUICK_STEPS
+        self.noise = np.zeros(self.point.values.shape)
+        if self.test is not None and narrowest is not None:
+            slopes = self.test.slopes
+            step = np.median(slopes.step[narrowest.upstream != 0]) or self.steps[0]
+            self.steps = self.steps / self.steps[0] * step
+            if slopes.stair_width:
+                self.noise = np.nan_to_num(slopes.uncertainty * slopes.step, posinf=0.0)
 
     def _movement(self, index: int) -> Array:
-        """Move one element as far as the convicting direction did, for which the steps suit."""
-        movement = self.compass.single(index)
-        court = self.conviction.court
-        if court is not None and (reach := abs(court.direction[self.position].flat[index])):
-            movement.flat[index] = reach
+        """Move one element as far as the failed direction did, for which the steps suit."""
+        movement = self.around.directions[self.position].single(index)
+        if self.test is not None and (reach := self.test.direction[self.position].flat[index]):
+            movement.flat[index] = abs(reach)
         return movement
 
-    def _measure(self, fault: Fault, upstream: Array, indices: range | list[int]) -> None:
-        precision = self.conviction.court.precision if self.conviction.court else 0.0
-        for index in indices:
-            if index in fault.measured or not np.isfinite(
-                self.probe.arrays[self.position].flat[index]
-            ):
-                continue
-            movement = self._movement(index)
-            ladder = Ladder(self.probe, {self.position: movement}, self.steps)
-            reading, unit = ladder.read_pair(self.noise), float(movement.flat[index])
-            moved = np.flatnonzero(~ladder.flat & (upstream != 0))
-            terms = upstream[moved] * reading.slope[moved]
-            error = max(norm(upstream[moved] * reading.uncertainty[moved]), precision * norm(terms))
-            if self.is_rough or not moved.size:  # an output may have failed to climb a stair
-                error += float(np.abs(upstream * reading.uncertainty)[ladder.flat].max(initial=0))
-            value, error = float(terms.sum()) / unit, error / unit
-            if error < np.inf:
-                fault.measured[index] = value, error
-                if not abs(fault.backward.flat[index] - value) <= DEVIATIONS * error:
-                    fault.wrong.append(index)
-                if moved.size <= _ALL:
-                    real = moved[
-                        np.abs(reading.slope[moved]) > DEVIATIONS * reading.uncertainty[moved]
-                    ]
-                    fault.columns[index] = dict(
-                        zip(real.tolist(), reading.slope[real] / unit, strict=True)
-                    )
-        fault.wrong.sort(key=lambda i: -abs(fault.backward.flat[i] - fault.measured[i][0]))
+    def measure(self, upstream: Array, indices: Iterable[int]) -> dict[int, Element]:
+        """Measure Σᵢ uᵢ ∂fᵢ/∂xⱼ for each flat index j at which that can be done."""
+        x = self.point.arrays[self.position]
+        found = {j: self._measure_one(upstream, j) for j in indices if np.isfinite(x.flat[j])}
+        return {j: element for j, element in found.items() if element.uncertainty < np.inf}
 
-    def _survey(self, fault: Fault, upstream: Array, box: Box, first: int) -> None:
-        """Measure all of a small box, or a sample of a large one."""
-        lengths = [len(axis) for axis in box]
-        total = int(np.prod(lengths))
-        fault.is_estimate = total > 2 * _SAMPLE
-        places: Array = (
-            np.arange(total)
-            if not fault.is_estimate
-            else self.scene.rng.choice(total, _SAMPLE, replace=False)
-        )
-        inside = np.unravel_index(places, lengths)
-        coordinates = tuple(at + axis.start for at, axis in zip(inside, box, strict=True))
-        self._measure(fault, upstream, np.ravel_multi_index(coordinates, self.shape).tolist())
-        fault.count = round(len(fault.wrong) * total / len(places))
-        self._measure(fault, upstream, [first])
-        fault.count = max(fault.count, len(fault.wrong))
+    def _measure_one(self, upstream: Array, index: int) -> Element:
+        movement = self._movement(index)
+        unit = float(movement.flat[index])
+        differences = Differences(self.point, {self.position: movement}, self.steps)
+        slopes = differences.slopes_from_pair(self.noise)
 
-    def _part(self, elements: Array) -> dict[int, Array]:
-        assert self.conviction.court is not None
-        return {self.position: self.conviction.court.direction[self.position] * elements}
+        moved = np.flatnonzero(~differences.is_flat & (upstream != 0))
+        terms = upstream[moved] * slopes.slope[moved]
+        precision = self.test.precision if self.test else 0.0
+        error = max(norm(upstream[moved] * slopes.uncertainty[moved]), precision * norm(terms))
+        if (self.test and self.test.slopes.stair_width) or not moved.size:
+            # An output that stayed flat may just have failed to climb a stair.
+            unseen = np.abs(upstream * slopes.uncertainty)[differences.is_flat]
+            error += float(unseen.max(initial=0))
 
-    def _bisect(self, trial: Trial) -> int:
-        """Follow the larger half of a trial's error down to one element."""
-        gradients, step = self.probe.gradients(trial.upstream), float(self.steps[0])
-        low, high, error = 0, self.compass.x.size, trial.claimed - trial.measured
-        used = trial.upstream != 0
-        while high - low > 1:
-            middle = (low + high) // 2
-            half = np.zeros(self.shape, bool)
-            half.reshape(-1)[low:middle] = True
-            part = self._part(half)
-            rise = self.probe.change(part, step)[used] - self.probe.change(part, -step)[used]
-            share = along(gradients, part)[0] - float(trial.upstream[used] @ rise) / (2 * step)
-            if abs(share) >= abs(error - share):
-                high, error = middle, share
-            else:
-                low, error = middle, error - share
-        return low
+        column = {}
+        if moved.size <= thresholds.ELEMENTS_MEASURED:
+            is_clear = np.abs(slopes.slope) > thresholds.DEVIATIONS * slopes.uncertainty
+            column = {int(i): slopes.slope[i] / unit for i in moved[is_clear[moved]]}
+        return Element(float(terms.sum()) / unit, error / unit, column)
 
-    def _bounds(self, first: int, trial: Trial) -> Box:
-        """Find, on each axis, the first and the last place with a wrong element."""
-        gradients = self.probe.gradients(trial.upstream)
-
-        def holds_fault(elements: Array) -> bool:
-            part = self._part(elements)
-            reading = Ladder(self.probe, part, self.steps).read_pair(self.noise)
-            return self.scene.court(part, reading).hold(lambda _: gradients, trial.upstream).fails
-
-        centre = [int(at) for at in np.unravel_index(first, self.shape)]
-        others = np.ones(self.shape, bool)
-        others.flat[first] = False
-        if not holds_fault(others):
-            return tuple(range(at, at + 1) for at in centre)
-        box = []
-        grids: tuple[Array, ...] = np.indices(self.shape, sparse=True)
-        for at, places in zip(centre, grids, strict=True):
-            ends = []
-            for sign, room in ((-1, at), (1, places.size - 1 - at)):
-                # The fault reaches at least `near` places from the centre, and less than `far`.
-                near, far, guesses = 0, room + 1, [1, room]  # a single slice, or up to the end
-                while far - near > 1:
-                    guess = guesses.pop(0) if guesses else (near + far) // 2
-                    if near < guess < far:
-                        if holds_fault(sign * (places - at) >= guess):
-                            near = guess
-                        else:
-                            far = guess
-                ends.append(at + sign * near)
-            box.append(range(ends[0], ends[1] + 1))
-        return tuple(box)
-
-    def _evidence(self, fault: Fault, upstream: Array) -> Evidence:
-        worst = fault.wrong[0]
+    def evidence(
+        self, upstream: Array, claimed: Array, measured: dict[int, Element], worst: int
+    ) -> Evidence:
+        """Measure a window around the worst element, and that element's error at each step."""
         width = self.shape[-1] if self.shape else 1
-        places: Array = np.arange(fault.backward.size).reshape(-1, width)
+        window: Array = np.arange(claimed.size).reshape(-1, width)
         top = left = 0
-        if places.size > _ALL:
-            top, left = max(0, worst // width - 1), max(0, worst % width - 2)
-            places = places[top : top + 3, left : left + 5]
-        window = Fault(fault.backward, dict(fault.measured))
-        indices = places.reshape(-1).tolist()
-        self._measure(window, upstream, indices)
-        measured = [window.measured.get(index, (np.nan,))[0] for index in indices]
+        if claimed.size > thresholds.ELEMENTS_MEASURED:
+            rows, columns = thresholds.WINDOW
+            top = max(0, worst // width - rows // 2)
+            left = max(0, worst % width - columns // 2)
+            window = window[top : top + rows, left : left + columns]
+        indices = window.reshape(-1).tolist()
+        measured = measured | self.measure(upstream, [j for j in indices if j not in measured])
+        values = [measured[j].value if j in measured else np.nan for j in indices]
 
-        movement, used = self._movement(worst), upstream != 0
-        unit = float(movement.flat[worst])
-        ladder = Ladder(self.probe, {self.position: movement}, full_steps(self.scene.rng)[::2])
-        slopes = ladder.rises.mean(axis=0)[:, used] @ upstream[used] / (ladder.steps * unit)
+        movement = self._movement(worst)
+        scan = Differences(self.point, {self.position: movement}, all_steps(self.around.rng)[::2])
+        steps = scan.steps * float(movement.flat[worst])
+        is_used = upstream != 0
+        central_differences = scan.rises.mean(axis=0)[:, is_used] @ upstream[is_used] / steps
         return Evidence(
-            fault.backward.reshape(-1)[places],
-            np.reshape(measured, places.shape),
+            claimed.reshape(-1)[window],
+            np.reshape(values, window.shape),
             (top, left),
-            (ladder.steps * unit).tolist(),
-            np.abs(slopes - fault.backward.flat[worst]).tolist(),
+            steps.tolist(),
+            np.abs(central_differences - claimed.flat[worst]).tolist(),
         )
+
+
+def _wrong_among(measured: dict[int, Element], claimed: Array) -> list[int]:
+    """Return the indices at which backward disagrees with the measurement, the worst first."""
+    errors = {j: abs(claimed.flat[j] - element.value) for j, element in measured.items()}
+    wrong = [j for j in errors if not errors[j] <= thresholds.DEVIATIONS * measured[j].uncertainty]
+    return sorted(wrong, key=lambda j: -errors[j])
+
+
+def _sample_box(
+    elements: _Elements, upstream: Array, claimed: Array, box: Box, first: int
+) -> tuple[dict[int, Element], WrongElements]:
+    """Measure all of a small box, or a sample of a large one, and the element ``first``."""
+    lengths = [len(axis) for axis in box]
+    total = int(np.prod(lengths))
+    is_estimate = total > 2 * thresholds.ELEMENTS_SAMPLED
+    places: Array
+    if is_estimate:
+        places = elements.around.rng.choice(total, thresholds.ELEMENTS_SAMPLED, replace=False)
+    else:
+        places = np.arange(total)
+    inside = np.unravel_index(places, lengths)
+    coordinates = tuple(at + axis.start for at, axis in zip(inside, box, strict=True))
+    sample = elements.measure(upstream, np.ravel_multi_index(coordinates, elements.shape).tolist())
+    count = round(len(_wrong_among(sample, claimed)) * total / len(places))
+
+    measured = sample if first in sample else sample | elements.measure(upstream, [first])
+    indices = _wrong_among(measured, claimed)
+    return measured, WrongElements(indices, max(count, len(indices)), is_estimate, box)
+
+
+def _restricted(broken: BrokenIdentity, position: int, is_moved: Array) -> Direction:
+    """Return the failed direction, with only some elements moving."""
+    return {position: broken.test.direction[position] * is_moved}
+
+
+def _bisect(broken: BrokenIdentity, elements: _Elements, failed: Comparison) -> int:
+    """Follow the larger half of the error down to one element, and return its flat index."""
+    point, step = elements.point, float(elements.steps[0])
+    gradients = point.vjp(failed.upstream)
+    is_used = failed.upstream != 0
+    low, high = 0, point.arrays[elements.position].size
+    error = failed.claimed - failed.measured
+    while high - low > 1:
+        middle = (low + high) // 2
+        is_moved = np.zeros(elements.shape, bool)
+        is_moved.reshape(-1)[low:middle] = True
+        half = _restricted(broken, elements.position, is_moved)
+        rise = point.change(half, step)[is_used] - point.change(half, -step)[is_used]
+        lower_error = inner(gradients, half) - float(failed.upstream[is_used] @ rise) / (2 * step)
+        upper_error = error - lower_error
+        if abs(lower_error) >= abs(upper_error):
+            high, error = middle, lower_error
+        else:
+            low, error = middle, upper_error
+    return low
+
+
+def _find_box(broken: BrokenIdentity, elements: _Elements, first: int) -> Box:
+    """Find, on each axis, the first and the last place with a wrong element."""
+    upstream = broken.comparison.upstream
+    gradients = elements.point.vjp(upstream)
+
+    def has_error(is_moved: Array) -> bool:
+        direction = _restricted(broken, elements.position, is_moved)
+        differences = Differences(elements.point, direction, elements.steps)
+        test = broken.around.test(direction, differences.slopes_from_pair(elements.noise))
+        return test.compare(upstream, lambda _: gradients).fails
+
+    def extent(distances: Array) -> int:
+        """Return the largest distance from ``first`` at which an element is wrong."""
+        room = int(distances.max())
+        reached, beyond = 0, room + 1
+        guesses = [1, room]  # most errors fill a single slice, or go on to the end
+        while beyond - reached > 1:
+            guess = guesses.pop(0) if guesses else (reached + beyond) // 2
+            if not reached < guess < beyond:
+                continue
+            if has_error(distances >= guess):
+                reached = guess
+            else:
+                beyond = guess
+        return reached
+
+    centre = [int(at) for at in np.unravel_index(first, elements.shape)]
+    all_others = np.ones(elements.shape, bool)
+    all_others.flat[first] = False
+    if not has_error(all_others):
+        return tuple(range(at, at + 1) for at in centre)
+    grids: tuple[Array, ...] = np.indices(elements.shape, sparse=True)
+    return tuple(
+        range(at - extent(at - places), at + extent(places - at) + 1)
+        for at, places in zip(centre, grids, strict=True)
+    )

@@ -1,136 +1,146 @@
-"""The kinks at which a claim can be shown to be no subgradient: simple ones and convex ones."""
+"""Claims at a kink that are no subgradient.
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+``kinks`` accepts any claim near the range of the gradients all around, because where several kinks
+meet, backpropagation itself can leave the range of the one-sided slopes. At two kinds of kink the
+range is exact, and a claim outside it is wrong:
+
+- a simple kink, where one element of one output has just two slopes, as in ReLU at zero;
+- a convex or concave kink, as a norm's at zero. There g is a subgradient just if ⟨g, v⟩ lies
+  between the two one-sided slopes along every direction v.
+"""
+
+from collections.abc import Sequence
 
 import numpy as np
 
 from ...core.arrays import Array
-from .directions import Compass
-from .kinks import MANY_PAIRS, SAME
-from .ladder import QUICK_STEPS, Ladder
-from .limits import DEVIATIONS
-from .probe import Probe
-
-#: A mistake at a kink is in the formula, so it shows at the first few that are looked at.
-_SUSPECTS = 3
+from . import thresholds
+from .differences import Differences, Slopes
+from .neighborhood import Neighborhood
+from .point import Direction, Point
+from .results import Overshoot
+from .vectors import joined
 
 
-@dataclass(frozen=True)
-class Overshoot:
-    """A slope that backward claims at a simple kink, outside those of its two sides."""
-
-    index: int
-    claimed: float
-    left: float
-    right: float
-    uncertainty: float
-    #: Whether other elements moved with the one at ``index``.
-    is_joint: bool = False
-
-
-def find_overshoot(
-    compass: Compass, jitters: Sequence[Probe], more: Callable[[int], list[Probe]]
-) -> Overshoot | None:
-    """Look for an element whose gradient has two values around the point, and a third at it.
-
-    Where kinks meet, backpropagation itself can leave the range of the one-sided slopes, so only a
-    simple kink of a single output can convict.
-    """
-    probe, position = compass.probe, compass.position
+def find_at_simple_kink(around: Neighborhood, position: int) -> Overshoot | None:
+    """Look for an element whose gradient has two values around the point, and a third at it."""
+    point, jitters = around.point, around.jitters()
     if not jitters:
         return None
-    upstream = np.abs(probe.random_upstream(compass.rng))
-    around = np.stack([other.gradients(upstream)[position].reshape(-1) for other in jitters])
-    excess = _excess(probe.gradients(upstream)[position].reshape(-1), around)
+    upstream = np.abs(point.random_upstream(around.rng))
+    nearby = np.stack([jitter.vjp(upstream)[position].reshape(-1) for jitter in jitters])
+    excess = _excess(point.vjp(upstream)[position].reshape(-1), nearby)
     candidates = np.flatnonzero(excess > 0)
-    for index in candidates[np.argsort(-excess[candidates])[:3]].tolist():
-        movement = compass.single(index)
-        reading = Ladder(probe, {position: movement}, QUICK_STEPS / 16).read_pair()
-        for output in np.flatnonzero(reading.kinked & np.isfinite(reading.uncertainty))[:_SUSPECTS]:
-            upstream = np.zeros(probe.values.shape)
-            upstream[output] = 1.0
-            unit = movement.flat[index]
-            slope, gap = reading.slope[output] / unit, reading.gap[output] / unit
-            claimed = probe.gradients(upstream)[position].flat[index]
-            sides = np.array([slope - gap, slope + gap])
-            if _excess(claimed, sides) > 0:
-                others = [*jitters, *more(MANY_PAIRS)]
-                seen = [other.gradients(upstream)[position].flat[index] for other in others]
-                if _excess(claimed, np.append(sides, seen)) > 0:
-                    noise = probe.spacing[output] / (unit * reading.step[output])
-                    return Overshoot(index, claimed, sides[0], sides[1], noise)
+    worst_first = candidates[np.argsort(-excess[candidates])]
+    for index in worst_first[: thresholds.PLACES_TRIED].tolist():
+        if found := _confirm_element(around, position, index):
+            return found
     return None
 
 
-def find_outside_hull(
-    compasses: Sequence[Compass], jitters: Sequence[Probe], more: Callable[[int], list[Probe]]
-) -> dict[int, Overshoot]:
-    """Look for a claim outside the gradients around a convex kink, such as a norm's at zero.
+def _confirm_element(around: Neighborhood, position: int, index: int) -> Overshoot | None:
+    """Compare one element's claim with forward's one-sided slopes, an output at a time."""
+    point = around.point
+    movement = around.directions[position].single(index)
+    unit = movement.flat[index]
+    slopes = _one_sided(point, {position: movement})
+    for output in _kinked_outputs(slopes)[: thresholds.PLACES_TRIED].tolist():
+        upstream = point.unit_upstream(output)
+        slope, gap = slopes.slope[output] / unit, slopes.gap[output] / unit
+        sides = np.array([slope - gap, slope + gap])
+        claimed = point.vjp(upstream)[position].flat[index]
+        if not _excess(claimed, sides) > 0:
+            continue
+        # The kink is simple only if no third slope turns up around it.
+        jitters = [*around.jitters(), *around.jitters(thresholds.MANY_PAIRS)]
+        seen = [jitter.vjp(upstream)[position].flat[index] for jitter in jitters]
+        if _excess(claimed, np.append(sides, seen)) > 0:
+            noise = point.spacing[output] / (unit * slopes.step[output])
+            return Overshoot(index, claimed, sides[0], sides[1], noise)
+    return None
 
-    There a gradient is right just if it stays between the one-sided slopes in every direction. The
-    direction to try leads from the mean of the gradients around the point to the claim.
-    """
-    probe, rng = compasses[0].probe, compasses[0].rng
-    parting = {compass.position: compass.uniform() for compass in compasses}
-    reading = Ladder(probe, parting, QUICK_STEPS / 16).read_pair()
-    kinked = np.flatnonzero(reading.kinked & np.isfinite(reading.uncertainty))
-    cuts = np.cumsum([array.size for array in probe.arrays])[:-1]
-    reach = min(compass.scale for compass in compasses)
-    for output in rng.permutation(kinked)[:_SUSPECTS].tolist() if jitters else ():
-        upstream = (np.arange(probe.values.size) == output).astype(float)
-        claim, around = _rows([probe], upstream)[0], _rows(jitters, upstream)
-        varies = np.ptp(around, axis=0) > SAME * np.abs(around).max()
-        movement = np.where(varies, claim - around.mean(axis=0), 0.0)
-        if not 0 < (largest := np.abs(movement).max()) < np.inf:
-            continue
-        movement /= largest
-        parts = np.split(movement, cuts)
-        direction = {i: reach * part.reshape(probe.arrays[i].shape) for i, part in enumerate(parts)}
-        along = Ladder(probe, direction, QUICK_STEPS / 16).read_pair()
-        slope, gap = along.slope.item(output) / reach, along.gap.item(output) / reach
-        claimed = float(claim[varies] @ movement[varies])
-        if abs(claimed - slope) <= abs(gap) + DEVIATIONS * SAME * (abs(slope) + largest):
-            continue
-        # A kink has the same two slopes at every step, which noise has not.
-        wider = Ladder(probe, direction, QUICK_STEPS / 3).read_pair()
-        drift = abs(wider.slope - along.slope)[output] + abs(wider.gap - along.gap)[output]
-        is_kink = drift < SAME * abs(along.gap[output])
-        if is_kink and _is_convex(probe, more(MANY_PAIRS), upstream):
-            noise = probe.spacing.item(output) / (reach * along.step.item(output))
-            return {
-                i: Overshoot(
-                    int(np.abs(part).argmax()), claimed, slope - gap, slope + gap, noise, True
-                )
-                for i, part in enumerate(parts)
-                if part.any()
-            }
+
+def find_at_convex_kink(around: Neighborhood) -> dict[int, Overshoot]:
+    """Look for claims, by leaf, that together lie outside a convex kink's subgradients."""
+    jitters = around.jitters()
+    parting = {leaf.position: leaf.uniform() for leaf in around.directions}
+    kinked = _kinked_outputs(_one_sided(around.point, parting))
+    if not jitters:
+        return {}
+    for output in around.rng.permutation(kinked)[: thresholds.PLACES_TRIED].tolist():
+        if found := _confirm_output(around, output):
+            return found
     return {}
 
 
-def _joined(arrays: Sequence[Array]) -> Array:
-    return np.concatenate([array.reshape(-1) for array in arrays])
+def _confirm_output(around: Neighborhood, output: int) -> dict[int, Overshoot]:
+    """Test one output along the direction from the mean gradient around the point to the claim.
+
+    If the claim lies outside the subgradients, that is the direction most likely to show it.
+    """
+    point = around.point
+    upstream = point.unit_upstream(output)
+    claim = joined(point.vjp(upstream))
+    nearby = _gradient_rows(around.jitters(), upstream)
+    varies = np.ptp(nearby, axis=0) > thresholds.SAME_SLOPE * np.abs(nearby).max()
+    movement = np.where(varies, claim - nearby.mean(axis=0), 0.0)
+    distance = np.abs(movement).max()
+    if not 0 < distance < np.inf:
+        return {}
+    movement /= distance
+    parts = np.split(movement, np.cumsum([array.size for array in point.arrays])[:-1])
+    reach = min(leaf.scale for leaf in around.directions)
+    direction = {i: reach * part.reshape(point.arrays[i].shape) for i, part in enumerate(parts)}
+
+    slopes = _one_sided(point, direction)
+    slope, gap = slopes.slope.item(output) / reach, slopes.gap.item(output) / reach
+    claimed = float(claim[varies] @ movement[varies])
+    slack = thresholds.DEVIATIONS * thresholds.SAME_SLOPE * (abs(slope) + distance)
+    if abs(claimed - slope) <= abs(gap) + slack:  # left ≤ ⟨g, v⟩ ≤ right
+        return {}
+
+    wider = Differences(point, direction, thresholds.WIDER_KINK_STEPS).slopes_from_pair()
+    drift = abs(wider.slope - slopes.slope)[output] + abs(wider.gap - slopes.gap)[output]
+    is_kink = drift < thresholds.SAME_SLOPE * abs(slopes.gap[output])
+    if not (is_kink and _is_convex(point, around.jitters(thresholds.MANY_PAIRS), upstream)):
+        return {}
+    noise = point.spacing.item(output) / (reach * slopes.step.item(output))
+    return {
+        i: Overshoot(int(np.abs(part).argmax()), claimed, slope - gap, slope + gap, noise, True)
+        for i, part in enumerate(parts)
+        if part.any()
+    }
 
 
-def _rows(probes: Sequence[Probe], upstream: Array) -> Array:
-    return np.stack([_joined(probe.gradients(upstream)) for probe in probes])
+def _one_sided(point: Point, direction: Direction) -> Slopes:
+    return Differences(point, direction, thresholds.KINK_STEPS).slopes_from_pair()
 
 
-def _is_convex(probe: Probe, jitters: Sequence[Probe], upstream: Array) -> bool:
-    """Say whether each jitter's own gradient is the steepest toward it, or else the least steep."""
+def _kinked_outputs(slopes: Slopes) -> Array:
+    return np.flatnonzero(slopes.is_kinked & np.isfinite(slopes.uncertainty))
+
+
+def _gradient_rows(points: Sequence[Point], upstream: Array) -> Array:
+    return np.stack([joined(point.vjp(upstream)) for point in points])
+
+
+def _is_convex(point: Point, jitters: Sequence[Point], upstream: Array) -> bool:
+    """Say whether ⟨gᵢ, dⱼ⟩ ≤ ⟨gⱼ, dⱼ⟩ for all jitters x + dⱼ with gradients gⱼ; or ≥ for all."""
     if not jitters:
         return False
-    offsets = np.nan_to_num([_joined(other.arrays) - _joined(probe.arrays) for other in jitters])
-    rates = _rows(jitters, upstream) @ offsets.T
-    excess, slack = rates - np.diag(rates), SAME * np.abs(rates).max()
+    offsets = np.nan_to_num([joined(jitter.arrays) - joined(point.arrays) for jitter in jitters])
+    rates = _gradient_rows(jitters, upstream) @ offsets.T
+    excess = rates - np.diag(rates)
+    slack = thresholds.SAME_SLOPE * np.abs(rates).max()
     return bool(excess.max() <= slack or excess.min() >= -slack)
 
 
-def _excess(claimed: Array, around: Array) -> Array:
+def _excess(claimed: Array, nearby: Array) -> Array:
     """Return how far outside two values a claim lies, in their distance; 0 if there are not two."""
-    low, high = around.min(axis=0), around.max(axis=0)
+    low, high = nearby.min(axis=0), nearby.max(axis=0)
     width = high - low
-    two = (np.minimum(around - low, high - around) <= SAME * width).all(axis=0)
-    two &= width > SAME * np.maximum(np.abs(low), np.abs(high))
+    is_either = np.minimum(nearby - low, high - nearby) <= thresholds.SAME_SLOPE * width
+    are_distinct = width > thresholds.SAME_SLOPE * np.maximum(np.abs(low), np.abs(high))
     outside = np.maximum(low - claimed, claimed - high) / width
-    return np.where(two & (outside > DEVIATIONS * SAME), outside, 0.0)
+    is_clear = outside > thresholds.DEVIATIONS * thresholds.SAME_SLOPE
+    return np.where(is_either.all(axis=0) & are_distinct & is_clear, outside, 0.0)

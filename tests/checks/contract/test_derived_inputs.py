@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.checks.harness import suite_for
+from layerkit.checks.api import suite_for
 from tests.checks import right_layers, twins
 
 

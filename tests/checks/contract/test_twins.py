@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.checks.contract import CONTRACT, LINK_CONTRACT
+from layerkit.checks.contract import CONTRACT, MODULE_CONTRACT
 from tests.checks.twins import TWINS
 
 each_pair = pytest.mark.parametrize(("make", "checks"), TWINS, ids=[m.__name__ for m, _ in TWINS])
@@ -22,4 +22,4 @@ def test_its_honest_twin_passes_that_check(make, checks):
 
 
 def test_every_check_has_a_pair():
-    assert {checks[0] for _, checks in TWINS} == {*CONTRACT, *LINK_CONTRACT}
+    assert {checks[0] for _, checks in TWINS} == {*CONTRACT, *MODULE_CONTRACT}

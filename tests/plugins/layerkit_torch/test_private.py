@@ -44,3 +44,92 @@ def test_a_module_chooses_its_name_in_repr():
             return "Chosen"
 
     assert repr(Renamed()) == "Chosen()"
+
+
+def test_containers_are_flattened_with_paths_and_built_again():
+    values, rebuild = _private.flatten({"h": (1, [2])})
+    assert values == [("['h'][0]", 1), ("['h'][1][0]", 2)]
+    assert rebuild([3, 4]) == {"h": (3, [4])}
+
+
+def test_a_tensor_counts_its_in_place_operations():
+    x = torch.ones(2)
+    before = _private.version(x)
+    x.add_(1)
+    assert _private.version(x) == before + 1
+
+
+def test_nodes_are_numbered_in_order():
+    x = torch.ones(2, requires_grad=True)
+    earlier = x * 2
+    number = _private.next_node_number()
+    assert _private.node_number(earlier.grad_fn) < number <= _private.node_number((x * 3).grad_fn)
+
+
+def test_frozen_flags_can_be_set_for_a_block():
+    with _private.flags_unfrozen():  # this outer block undoes the freezing
+        torch.backends.disable_global_flags()
+        with _private.flags_unfrozen():
+            assert not torch.backends.flags_frozen()
+        assert torch.backends.flags_frozen()
+
+
+def test_apply_and_backward_are_intercepted_also_in_nested_blocks():
+    class Double(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x)
+        backward = staticmethod(lambda ctx, gy: 2 * gy)
+
+    seen, bound_earlier, x = [], Double.apply, torch.ones((), requires_grad=True)
+
+    def on_apply(function, apply, args, kwargs):
+        seen.append(function)
+        return apply(*args, **kwargs)
+
+    def on_backward(node, backward, upstream):
+        return 10 * backward(*upstream)
+
+    with _private.intercepting(on_apply, on_backward):
+        with _private.intercepting(on_apply, on_backward):
+            bound_earlier(x).backward()
+        assert (seen, x.grad) == ([Double, Double], 200)
+    assert torch.autograd.grad(bound_earlier(x), x)[0] == 2
+    assert len(seen) == 2
+
+
+@torch.library.custom_op("layerkit_private::one", mutates_args=())
+def one(x: torch.Tensor, *, factor: float = 1.0) -> torch.Tensor:
+    return factor * x
+
+
+@torch.library.custom_op("layerkit_private::many", mutates_args=())
+def many(x: list[torch.Tensor], *, factor: float = 1.0) -> torch.Tensor:
+    return factor * x[0]
+
+
+def test_an_operator_tells_its_name_and_arguments():
+    packet = torch.ops.layerkit_private.one
+    for operator in (one, packet, packet.default):
+        assert _private.is_operator(operator)
+        assert _private.operator_name(operator) == "layerkit_private::one"
+        assert _private.operator_arguments(operator) == ["x"]
+    assert not _private.is_operator(torch.sin)
+
+
+@pytest.mark.parametrize("operator", [one, many], ids=["tensor", "list"])
+def test_a_generated_function_leads_back_to_its_operator(operator):
+    def backward(ctx, gy):
+        raise NotImplementedError
+
+    def on_apply(function, apply, args, kwargs):
+        seen.append((_private.custom_op_of(function), _private.custom_op_arguments(args)))
+        return apply(*args, **kwargs)
+
+    operator.register_autograd(backward)
+    seen, x = [], torch.ones(2, requires_grad=True)
+    argument = x if operator is one else [x]
+    with _private.intercepting(on_apply, None):
+        operator(argument, factor=3.0)
+    ((found, (args, kwargs)),) = seen
+    assert found.backward is backward
+    assert _private.operator_name(found.operator) == _private.operator_name(operator)
+    assert (list(args), kwargs) == ([argument], {"factor": 3.0})

@@ -1,0 +1,177 @@
+"""The two calls that check a layer."""
+
+import inspect
+from collections.abc import Mapping, Sequence
+from numbers import Integral
+from typing import Any
+
+from ..core.example import Example
+from ..core.function import Function
+from ..errors import CheckFailed, InputError, WriteError
+from ..model.link import Link
+from ..registry import default_registry
+from .contract.measuring import describe, measure
+from .contract.subject import Subject
+from .examples import needs_arguments
+from .layer.inputs import is_function, layer_name
+from .layer.protocol import BackwardError
+from .report import failures
+from .report.data import Report
+from .runner import Suite, named
+
+
+def check_gradients(
+    layer: Any,
+    *inputs: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    raises: bool = True,
+) -> Report:
+    """Check the gradient of every float input and every parameter, at exactly this point.
+
+    No step or tolerance is needed. The layer, the inputs and the random state are left as they
+    were found::
+
+        x = np.random.default_rng(0).standard_normal((4, 3))
+        report = lk.check_gradients(F.softmax, x, kwargs={"axis": 0})
+
+    Args:
+        layer: A Function, a Link, or any callable of Variables; a Function's class or registered
+            name; or a layer of PyTorch, JAX or another framework that has a backend.
+        *inputs: What to call it with. ``Variable(array, requires_grad=False)`` is a constant.
+        kwargs: Its keyword arguments. Float arrays among them are checked too.
+        seed: Decides the directions of the test, and the layer's own random numbers.
+        raises: False returns the Report whatever its verdict.
+
+    Raises:
+        CheckFailed: The verdict is not a pass.
+        InputError: There is nothing to differentiate, or an input is complex.
+    """
+    __tracebackhide__ = True
+    seed = valid_seed(seed)
+    subject = Subject(_example(layer, inputs, kwargs), seed, default_registry)
+    try:
+        with subject.open_as_given() as function:
+            outcome = describe(function, measure(function), subject.advice)
+    except (BackwardError, WriteError) as error:
+        outcome = failures.raised(error)
+    call = f"lk.check_gradients({_arguments(subject)}, seed={seed})"
+    report = Report(subject.name, seed, [named(outcome, "gradients", call)])
+    return _concluded(report, raises)
+
+
+def check_layer(
+    layer: Any,
+    *inputs: Any,
+    kwargs: Mapping[str, Any] | None = None,
+    seed: int = 0,
+    raises: bool = True,
+) -> Report:
+    """Run the whole layer contract, on inputs derived from these.
+
+    That is :func:`check_gradients` at zeros, ties, other scales and other shapes, and the checks
+    of memory layout, dtypes and state::
+
+        lk.check_layer(L.LayerNorm(3), np.random.default_rng(0).standard_normal((4, 3)))
+
+    Args:
+        layer: As for :func:`check_gradients`, or an Example. Given a class or a registered name
+            and no inputs, it takes the class's ``examples``, else inputs made from the signature.
+        *inputs: What to call it with.
+        kwargs: Its keyword arguments. Float arrays among them are checked too.
+        seed: Decides the examples, the derived inputs and the directions of each test.
+        raises: False returns the Report whatever its verdict.
+
+    Raises:
+        CheckFailed: The verdict is not a pass.
+        InputError: The given inputs do not fit the layer, or leave nothing to differentiate.
+    """
+    __tracebackhide__ = True
+    seed = valid_seed(seed)
+    suite = suite_for(layer, inputs, kwargs)
+    if (inputs or kwargs) and suite.given is not None:
+        _refuse_wrong_call(Subject(suite.given, seed, default_registry))
+    return _concluded(suite.report(seed), raises)
+
+
+def suite_for(
+    layer: Any, inputs: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
+) -> Suite:
+    """Return the suite for whatever ``check_layer`` takes."""
+    takes_none = isinstance(layer, Link) and not needs_arguments(layer.forward)
+    if inputs or kwargs or isinstance(layer, Example) or takes_none:
+        example = _example(layer, inputs, kwargs)
+        subject = Subject(example, 0, default_registry)
+        call = "example" if isinstance(layer, Example) else _arguments(subject)
+        return Suite(subject.name, example.layer, given=example, call=call)
+    if isinstance(layer, str):
+        return Suite.of(default_registry.entry(layer))
+
+    _require_callable(layer)
+    if inspect.ismethod(layer) and is_function(layer):
+        layer = layer.__self__
+    for entry in default_registry.entries():
+        if entry.layer is layer:
+            return Suite.of(entry)
+    name = layer_name(layer)
+    return Suite(name, layer, call=name if isinstance(layer, type) else "layer")
+
+
+def _example(layer: Any, inputs: Sequence[Any], kwargs: Mapping[str, Any] | None) -> Example:
+    if isinstance(layer, Example):
+        if inputs or kwargs:
+            raise InputError("An Example holds its inputs and kwargs. Pass it alone.")
+        return layer
+    if isinstance(layer, str):
+        layer = default_registry.get(layer)
+    _require_callable(layer)
+    takes_settings = bool(kwargs) and is_function(layer)
+    if isinstance(layer, type) and issubclass(layer, Function | Link) and not takes_settings:
+        if needs_arguments(layer):
+            raise InputError(
+                f"With inputs, pass an instance: {layer.__name__}(...), not the class."
+            )
+        layer = layer()
+    return Example(layer, *inputs, kwargs=kwargs)
+
+
+def _require_callable(layer: Any) -> None:
+    if not callable(layer):
+        raise TypeError(
+            f"The first argument is the layer, not a {type(layer).__name__}: "
+            "a Function, a Link, a callable of Variables, or a registered name."
+        )
+
+
+def _refuse_wrong_call(subject: Subject) -> None:
+    """Raise for inputs that the layer says it cannot take. Its other faults are for the report."""
+    try:
+        with subject.open_as_given():
+            pass
+    except InputError:
+        raise
+    except (Exception, SystemExit):
+        pass
+
+
+def _arguments(subject: Subject) -> str:
+    """Write the arguments of the call that reproduces a check."""
+    names = subject.inputs.argument_names
+    arguments = ["layer", *names] if all(map(str.isidentifier, names)) else ["layer", "*inputs"]
+    if subject.example.kwargs:
+        arguments.append("kwargs=kwargs")
+    return ", ".join(arguments)
+
+
+def valid_seed(seed: Any) -> int:
+    """Return ``seed`` as a plain int, or say why it is none."""
+    if not isinstance(seed, Integral) or int(seed) < 0:
+        raise InputError(f"A seed is an integer of 0 or more, not {seed!r}.")
+    return int(seed)
+
+
+def _concluded(report: Report, raises: bool) -> Report:
+    __tracebackhide__ = True
+    if raises and report.verdict != "pass":
+        raise CheckFailed(report)
+    return report

@@ -1,0 +1,84 @@
+"""When a gradient that differs at a derived input is no fault of the layer. Each function skips."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from ...core.arrays import Array
+from ..gradients import thresholds
+from ..gradients.vectors import largest
+from ..layer.backend import OpenLayer
+from ..layer.protocol import Leaf
+from ..layer.seeds import stream
+from .check import SkipCheck
+from .measuring import differentiated, measure, verdict_alone
+from .runs import upstream_for
+from .subject import Subject, Variant
+
+
+def outside_domain(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
+    """Skip an input at which forward is not finite, or is so only thanks to rounding."""
+    outputs = layer.with_surrogates().forward(layer.point)
+    if not all(np.isfinite(output).all() for output in outputs):
+        raise SkipCheck(f"forward is not finite on {variant.description}")
+    with subject.open() as usual:
+        growth = _size(outputs) / (_size(usual.with_surrogates().forward(usual.point)) or np.inf)
+        inputs_have_grown = _input_size(layer) > thresholds.INPUT_GROWTH * _input_size(usual)
+    if growth > thresholds.POLE_GROWTH and not inputs_have_grown:
+        raise SkipCheck(f"forward is all but infinite on {variant.description}")
+
+
+def negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
+    """Skip errors that are next to nothing beside the usual gradient, as in a saturated tail."""
+    with subject.open() as usual:
+        usual_sizes = {leaf: largest(gradient) for leaf, gradient in _gradients(usual).items()}
+    errors = [
+        variant.negligible * max(usual_sizes.get(leaf, 0), largest(gradient))
+        for leaf, gradient in _gradients(layer, variant.only_output).items()
+    ]
+    found = measure(layer, only_output=variant.only_output, with_diagnosis=False, negligible=errors)
+    if found.verdict != "fail":
+        raise SkipCheck(f"on {variant.description} the gradient is lost in rounding")
+
+
+def kink_between_calls(layer: OpenLayer, variant: Variant) -> None:
+    """Skip a kink inside a composite of right calls: ``relu(x) - relu(-x)`` has slope 0 at 0."""
+    is_finite = all(np.isfinite(gradient).all() for gradient in _gradients(layer).values())
+    if is_finite and _is_composite_of_right_calls(layer):
+        raise SkipCheck(
+            f"on {variant.description} each call is right, but the chain rule fails at their kinks"
+        )
+
+
+def statistics_of_nothing(layer: OpenLayer, variant: Variant) -> None:
+    """Skip an empty output that hides a NaN inside a composite, such as the mean of no samples."""
+    is_empty = not any(output.size for output in layer.forward(layer.point))
+    if is_empty and _is_composite_of_right_calls(layer):
+        raise SkipCheck(f"forward is not finite inside on {variant.description}")
+
+
+def _is_composite_of_right_calls(layer: OpenLayer) -> bool:
+    calls = layer.with_surrogates().calls()
+    if calls is None or any(call.is_layer for call in calls):
+        return False
+    return all(verdict_alone(call) == "pass" for call in calls)
+
+
+def _gradients(layer: OpenLayer, only_output: int | None = None) -> dict[Leaf, Array]:
+    """Return backward's gradients for a random upstream one, with zeros where none arrives."""
+    outputs, pull_back = differentiated(layer, only_output).vjp(layer.point)
+    gradients = pull_back(upstream_for(outputs, stream(layer.seed, "upstream")))
+    return {
+        leaf: gradient if isinstance(gradient, np.ndarray) else np.zeros_like(array)
+        for leaf, array, gradient in zip(layer.leaves, layer.point, gradients, strict=True)
+        if leaf.requires_grad
+    }
+
+
+def _input_size(layer: OpenLayer) -> float:
+    pairs = zip(layer.leaves, layer.point, strict=True)
+    return _size([array for leaf, array in pairs if leaf.requires_grad])
+
+
+def _size(arrays: Sequence[Array]) -> float:
+    return max(map(largest, arrays), default=0)

@@ -1,0 +1,205 @@
+"""One example under test, and what several checks need to know about it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from functools import cached_property
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from ...core.arrays import Array
+from ...core.example import Example
+from ...registry import Registry
+from ..gradients import thresholds
+from ..gradients.results import Measurement, NotRepeatable, ValueDiffers, WrongShape
+from ..layer.backend import OpenLayer
+from ..layer.inputs import FlatExample, Key
+from ..layer.opening import NothingToCheckError, choose_backend, opened
+from ..layer.transforms import cast_floats
+from ..report import failures
+from ..report.data import Outcome
+from ..report.tracebacks import brief
+from .check import SkipCheck
+from .measuring import describe, measure
+
+
+class Variant(NamedTuple):
+    """A way to run the example otherwise."""
+
+    #: What was changed, as in "inputs × 1e3".
+    description: str
+    #: One array per input leaf; None keeps the example's.
+    arrays: Sequence[Array] | None = None
+    #: Other values for parameters, by name.
+    parameters: Mapping[str, Array] = {}
+    #: The arguments to leave out.
+    absent: Sequence[Key] = ()
+    only_output: int | None = None
+    training: bool | None = None
+    #: Whether it is made to land on kinks.
+    seeks_kinks: bool = False
+    #: The share of the usual gradient below which an error is put down to rounding.
+    negligible: float = thresholds.NEGLIGIBLE
+
+
+class Subject:
+    """An example with its backend, and the results that its checks share.
+
+    Args:
+        example: What to check.
+        seed: The seed of the whole run.
+        registry: The plugins that may know the example's framework.
+        rebuild: Makes the example's layer anew, where a class's ``examples`` made it.
+
+    Attributes:
+        example: The same, as a plugin may have adapted it.
+        inputs: Its arguments, flattened.
+        modules: The layer itself if it is a module; else the modules that it holds.
+    """
+
+    def __init__(
+        self,
+        example: Example,
+        seed: int,
+        registry: Registry,
+        rebuild: Callable[[], Any] | None = None,
+    ) -> None:
+        self.example, self.backend = choose_backend(example, registry)
+        self.layer = self.example.layer
+        self.inputs = FlatExample(self.example, self.backend)
+        self.modules = self.backend.modules.used_by(self.layer) if self.backend.modules else ()
+        self.name = self.inputs.name
+        self.advice = self.backend.advice
+        self.seed = seed
+        self.rebuild = rebuild
+
+    @property
+    def arrays(self) -> list[Array]:
+        """The values of the input leaves, in a new list."""
+        return list(self.inputs.arrays)
+
+    # The example as it is given
+
+    def open_as_given(self) -> AbstractContextManager[OpenLayer]:
+        """Open the layer at the example's own arrays and dtypes."""
+        return opened(self.backend, self.inputs, self.seed)
+
+    @cached_property
+    def _first_check(self) -> tuple[Outcome, Measurement | BaseException]:
+        try:
+            with self.open_as_given() as layer:
+                found = measure(layer)
+                return describe(layer, found, self.advice), found
+        except KeyboardInterrupt:
+            raise
+        except NothingToCheckError as error:
+            return Outcome.of("", "inconclusive", str(error)), error
+        except BaseException as error:  # a layer may call sys.exit
+            return failures.raised(error), error
+
+    @property
+    def gradients(self) -> Outcome:
+        """The verdict on the gradients at the example."""
+        return self._first_check[0]
+
+    @property
+    def error(self) -> BaseException | None:
+        """What the layer raised at the example."""
+        found = self._first_check[1]
+        return found if isinstance(found, BaseException) else None
+
+    def require_running(self) -> Measurement:
+        """Skip a check unless forward and backward run at the example."""
+        found = self._first_check[1]
+        if isinstance(found, NothingToCheckError):
+            raise SkipCheck("nothing to differentiate")
+        if isinstance(found, BaseException):
+            raise SkipCheck("the example does not run")
+        return found
+
+    @property
+    def is_repeatable(self) -> bool:
+        """Whether two calls from the same state give the same outputs."""
+        return not isinstance(self.require_running().obstacle, NotRepeatable)
+
+    def require_comparable(self) -> None:
+        """Skip a check unless two runs of the example can be compared."""
+        found = self.require_running()
+        if not self.is_repeatable:
+            raise SkipCheck("forward is not repeatable")
+        if isinstance(found.obstacle, ValueDiffers):
+            raise SkipCheck("the output changes when a gradient is asked for")
+        if any(isinstance(result, WrongShape) for result in found.results):
+            raise SkipCheck("a gradient has the wrong shape")
+
+    def require_right(self) -> None:
+        """Skip a check that would only find again what is wrong at the example."""
+        if self.require_running().verdict == "fail":
+            raise SkipCheck("the gradients are wrong at the example itself")
+        self.require_comparable()
+
+    # Its variants
+
+    def inputs_of(self, variant: Variant) -> FlatExample:
+        """Return what the layer is called with in ``variant``."""
+        arrays = self.arrays if variant.arrays is None else variant.arrays
+        return self.inputs.with_arrays(arrays).without(variant.absent)
+
+    def undisturbed(self, *others: Any) -> AbstractContextManager[None]:
+        """Let a block change the layer's state, and that of ``others``, and then put it back."""
+        roots = {"": self.layer, "others": others, **self.inputs.settings}
+        return self.backend.snapshot(roots).undisturbed(self.seed)
+
+    def train(self, training: bool) -> None:
+        """Switch the layer's modules to training mode, or to evaluation mode."""
+        for module in self.modules:
+            module.train(training)
+
+    @contextmanager
+    def open(self, variant: Variant | None = None) -> Iterator[OpenLayer]:
+        """Open the layer at ``variant``, in float64 if it takes that. Skip one that it refuses."""
+        variant = variant or Variant("the example")
+        with ExitStack() as stack:
+            if variant.training is not None:
+                stack.enter_context(self.undisturbed())
+                self.train(variant.training)
+            with refusals(variant.description):
+                inputs = self.inputs_of(variant)
+                layer = stack.enter_context(opened(self.backend, inputs, self.seed))
+                point = list(layer.point)
+                for position, leaf in enumerate(layer.leaves):
+                    if leaf.kind == "parameter" and leaf.name in variant.parameters:
+                        point[position] = variant.parameters[leaf.name]
+                if _takes_float64(layer.at(point)):
+                    point = cast_floats(point, np.float64)
+                else:
+                    layer.forward([array.copy() for array in point])
+            yield layer.at(point)
+
+    def accepts(self, arrays: Sequence[Array]) -> bool:
+        """Say whether forward takes these arrays in place of the example's."""
+        try:
+            with opened(self.backend, self.inputs.with_arrays(arrays), self.seed):
+                return True
+        except Exception:
+            return False
+
+
+def _takes_float64(layer: OpenLayer) -> bool:
+    try:
+        outputs, pull_back = layer.vjp(cast_floats(layer.point, np.float64))
+        pull_back([np.ones_like(output) for output in outputs])
+    except Exception:
+        return False
+    return True
+
+
+@contextmanager
+def refusals(description: str) -> Iterator[None]:
+    """Turn an exception from a forward on a derived input into a skip."""
+    try:
+        yield
+    except Exception as error:
+        raise SkipCheck(f"forward refuses {description}: {brief(error).splitlines()[0]}") from None

@@ -1,0 +1,185 @@
+"""The test of one gradient along one direction: measure J v, call backward, and compare.
+
+Two steps are enough to clear a smooth layer, but never to fail one. Anything else gets a scan over
+all steps, which finds each output's noise, kinks and stairs.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from ...core.arrays import Array
+from . import disagreement, thresholds
+from .assessment import Assessment
+from .differences import Differences
+from .directions import Directions
+from .neighborhood import Neighborhood
+from .point import Direction
+from .stairs import Stairs
+from .vectors import typical
+from .vjp_test import Comparison, VjpTest
+
+
+@dataclass(frozen=True)
+class LeafAtPoint:
+    """The leaf whose gradient is being checked, at one point."""
+
+    around: Neighborhood
+    position: int
+    stairs: Stairs = field(default_factory=Stairs)
+
+    @property
+    def directions(self) -> Directions:
+        """The source of its directions."""
+        return self.around.directions[self.position]
+
+    @property
+    def gradient(self) -> Array:
+        """What backward gives it for an ordinary upstream gradient."""
+        return self.around.gradients[self.position]
+
+
+def check_direction(
+    leaf: LeafAtPoint, direction: Direction, *, uniform: bool, try_quick: bool = True
+) -> Assessment:
+    """Test the identity along ``direction``.
+
+    Args:
+        leaf: Whose gradient is tested.
+        direction: The direction v.
+        uniform: Whether v moves small elements as far as large ones. Jitters then do too.
+        try_quick: False goes straight to the scan.
+    """
+    around = leaf.around
+    if try_quick:
+        quick = Differences(around.point, direction, thresholds.QUICK_STEPS)
+        test = around.test(direction, quick.slopes_from_pair())
+        if are_two_steps_enough(quick, test):
+            comparisons = list(test.run(around.rng))
+            if _all_hold(comparisons):
+                kinks = Assessment(is_kinked=bool(test.slopes.is_kinked.any()))
+                return kinks + _resolution(leaf, test, comparisons)
+    return _check_by_scan(leaf, direction, uniform=uniform)
+
+
+def check_tied_direction(leaf: LeafAtPoint, direction: Direction) -> Assessment:
+    """Test along a direction that keeps ties, and scan only if two steps show a disagreement."""
+    around = leaf.around
+    quick = Differences(around.point, direction, thresholds.QUICK_STEPS)
+    test = around.test(direction, quick.slopes_from_pair())
+    if _all_hold(list(test.run(around.rng))):
+        return Assessment(is_kinked=bool(test.slopes.is_kinked.any()))
+    return _check_by_scan(leaf, direction, uniform=True)
+
+
+def are_two_steps_enough(quick: Differences, test: VjpTest) -> bool:
+    """Say whether two steps measured nearly every output as well as the test could use."""
+    is_precise = test.slopes.uncertainty <= thresholds.QUICK_UNCERTAINTY * test.size
+    is_settled = quick.is_flat | is_precise
+    moving = np.count_nonzero(is_precise & ~quick.is_flat)
+    return bool(
+        not quick.is_on_edge
+        and moving >= is_settled.size / thresholds.OUTPUTS_PER_MOVING_ONE
+        and is_settled.mean() >= thresholds.QUICK_OUTPUTS
+    )
+
+
+def _check_by_scan(leaf: LeafAtPoint, direction: Direction, *, uniform: bool) -> Assessment:
+    around = leaf.around
+    scan = _scan_inside_domain(leaf, direction)
+    admissible = leaf.stairs.admissible_slopes(scan)
+    found = Assessment(has_stairs=bool(admissible[-1].stair_width), scans=1)
+
+    for slopes in admissible:
+        test = around.test(scan.direction, slopes)
+        comparisons = list(test.run(around.rng))
+        if _all_hold(comparisons):
+            break
+    else:
+        explanation, comparisons = disagreement.explain(
+            around, leaf.stairs, test, comparisons, uniform=uniform
+        )
+        found += explanation
+
+    if slopes.stair_width:
+        around.precision = max(around.precision, test.precision)
+        found = replace(found, is_over_stairs=True)
+    if found.counterexample:
+        return found
+
+    if slopes.stair_width:  # stairs hide kinks, so a zero that moved is taken for one
+        is_kinked = uniform and leaf.directions.has_zeros
+    else:
+        is_kinked = bool((slopes.is_kinked & around.point.is_finite).any())
+    found += Assessment(is_kinked=is_kinked)
+    if comparisons:
+        found += _resolution(leaf, test, comparisons)
+        found += Assessment(zero_within=_zero_within(leaf, scan, test, comparisons))
+    return found
+
+
+def _scan_inside_domain(leaf: LeafAtPoint, direction: Direction) -> Differences:
+    """Scan all steps; if the point is on the edge of the domain, without the elements on it."""
+    scan = leaf.around.scan(direction)
+    if not scan.is_on_edge or leaf.directions.inward_signs is not None:
+        return scan
+    leaf.directions.find_edges()
+    inside = {**direction, leaf.position: direction[leaf.position] * leaf.directions.is_free}
+    return Differences(scan.point, inside, scan.steps)
+
+
+def _all_hold(comparisons: list[Comparison]) -> bool:
+    return not any(comparison.fails for comparison in comparisons)
+
+
+def _resolution(leaf: LeafAtPoint, test: VjpTest, comparisons: list[Comparison]) -> Assessment:
+    """Work out how small an error these comparisons, which all hold, would have shown."""
+    aligned = [c for c in comparisons if c.is_aligned and c.measured]
+    if not aligned:
+        return Assessment()
+    best = min(aligned, key=lambda comparison: comparison.resolution)
+
+    # With random signs, each of the n elements that move adds about terms / √n to the claim.
+    random_signs = comparisons[comparisons.index(best) + 1]
+    moving = np.count_nonzero(test.direction[leaf.position])
+    element_resolution = np.inf
+    if random_signs.terms:
+        element_resolution = random_signs.allowed * moving**0.5 / random_signs.terms
+    return Assessment(
+        resolution=best.resolution,
+        agreement=best.error / abs(best.measured),
+        element_resolution=element_resolution,
+    )
+
+
+def _zero_within(
+    leaf: LeafAtPoint, scan: Differences, test: VjpTest, comparisons: list[Comparison]
+) -> float | None:
+    """If the gradient is zero, return the largest slope that could have been missed.
+
+    Return None if there is a slope, or if one that matters could hide in the noise.
+    """
+    point = scan.point
+    reach = typical(test.direction[leaf.position])
+    largest_output = point.sizes.max()
+    slopes = np.abs(test.slopes.slope)
+    seen = slopes[slopes > thresholds.DEVIATIONS * np.maximum(test.uncertainty, test.underflow)]
+    if not reach or (seen > thresholds.PRECISION * min(reach, largest_output)).any():
+        return None
+
+    is_level = not test.slopes.stair_width and not scan.rises[:, 0].any()
+    if is_level and not any(comparison.claimed for comparison in comparisons):
+        return 0.0
+
+    bound = thresholds.DEVIATIONS * float(np.median(test.uncertainty[point.is_finite]))
+    bound = max(bound, seen.max(initial=0.0))
+    # To matter, a slope is a fair share of 1, or else moves the output by that share of itself.
+    is_still = (
+        scan.is_flat.mean() >= thresholds.STILL_OUTPUTS
+        or not largest_output
+        or bound < thresholds.PRECISION * reach
+    )
+    unit = reach if is_still else min(reach, largest_output)
+    return bound / reach if bound <= thresholds.LARGEST_UNSEEN_SLOPE * unit else None

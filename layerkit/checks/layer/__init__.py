@@ -1,0 +1,12 @@
+"""A user's layer, of any framework, as a pure function of NumPy arrays.
+
+The checks see a layer only through this package:
+
+- ``protocol``: the ``Differentiable`` that the gradient checker needs.
+- ``inputs``: an example's arrays, flattened and named.
+- ``backend``: what a framework provides. ``native`` is layerkit's own; PyTorch's and JAX's are
+  plugins.
+- ``opening``: which backend an example gets.
+- ``snapshots``, ``replay`` and ``seeds``: what makes a layer with state or randomness pure.
+- ``transforms``: functions from one ``Differentiable`` to another.
+"""

@@ -1,0 +1,203 @@
+"""What a framework provides, so that its layers can be checked.
+
+A backend needs three methods: ``read`` and ``native`` convert arrays, and ``open`` gives an
+``OpenLayer``, which needs ``vjp``. Every other method has a default, and sharpens some checks.
+"""
+
+from __future__ import annotations
+
+import copy
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from ...core.arrays import Array
+from .inputs import ArrayReader, FlatExample
+from .protocol import Leaf, PullBack, Rule
+from .snapshots import Snapshot
+
+
+class Call(NamedTuple):
+    """One call of a hand-written rule, on the way from a layer's leaves to its outputs."""
+
+    rule: Rule
+    #: Opens this call as a layer of its own, at the inputs that it got.
+    alone: Callable[[], AbstractContextManager[OpenLayer]]
+    #: The leaves whose gradient passes through it; None if any may.
+    leaves: Collection[Leaf] | None = None
+    #: Whether it is the whole layer, and not a part.
+    is_layer: bool = False
+
+
+class Cast(NamedTuple):
+    """A gradient that a rule returned in another dtype than that of the input ``name``."""
+
+    rule: str
+    name: str
+    dtype: str
+    input_dtype: str
+
+
+class OpenLayer(ABC):
+    """A :class:`Differentiable`, with what else the contract asks of a layer.
+
+    Attributes:
+        example: The layer and its arguments.
+        seed: What each call's random numbers start from.
+        leaves: The example's, and then those that :meth:`hold` adds.
+        point: Their values.
+        uses_surrogates: Whether a rule that has a ``surrogate_forward`` answers with that.
+        replays: Whether each call starts from the same state. If not, it goes on from the last
+            call's, with other random numbers.
+    """
+
+    def __init__(self, example: FlatExample, seed: int) -> None:
+        self.example = example
+        self.seed = seed
+        self.leaves: list[Leaf] = list(example.leaves)
+        self.point: list[Array] = [array.copy("K") for array in example.arrays]
+        self.uses_surrogates = False
+        self.replays = True
+
+    def hold(self, leaf: Leaf, array: Array) -> None:
+        """Add a parameter or a buffer to the leaves."""
+        self.leaves.append(leaf)
+        self.point.append(array)
+
+    @abstractmethod
+    def vjp(
+        self, arrays: Sequence[Array], needs_grad: Sequence[bool] | None = None
+    ) -> tuple[Sequence[Array], PullBack]:
+        """Return the float outputs at ``arrays``, and the function that runs backward."""
+
+    def forward(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """Return the float outputs alone. By default it asks :meth:`vjp` for them."""
+        return self.vjp(arrays)[0]
+
+    # Views of the same layer
+
+    def at(self, point: Sequence[Array]) -> Self:
+        """Return the layer at other values of its leaves."""
+        other = copy.copy(self)
+        other.point = list(point)
+        return other
+
+    def with_surrogates(self) -> Self:
+        """Return the function that backward claims to differentiate."""
+        other = copy.copy(self)
+        other.uses_surrogates = True
+        return other
+
+    def continued(self) -> Self:
+        """Return the layer as a second use in one graph finds it."""
+        other = copy.copy(self)
+        other.replays = False
+        return other
+
+    # What a backend may know beyond the gradients, each at the layer's point
+
+    def calls(self) -> Sequence[Call] | None:
+        """List the calls of hand-written rules in forward's order; None if they are unknown."""
+        return None
+
+    def forbid_writes(self) -> None:  # noqa: B027  (arrays that cannot be written need no code)
+        """Raise ``WriteError`` if forward or backward changes an array that it is handed."""
+
+    def casts(self) -> Sequence[Cast]:
+        """List the gradients whose dtype the framework mends without a word."""
+        return []
+
+    def unregistered(self) -> Sequence[str]:
+        """Name what a module keeps and sends a gradient to, but lacks among its parameters."""
+        return []
+
+    def classes(self) -> set[type]:
+        """Return the classes of the rules and modules that a call uses."""
+        return set()
+
+
+class Modules(ABC):
+    """How a framework's modules are handled: the layers that register parameters and buffers.
+
+    A module itself needs ``training``, ``train``, ``named_parameters``, ``state_dict`` and
+    ``load_state_dict``, as a Link has them.
+    """
+
+    @abstractmethod
+    def used_by(self, layer: Any) -> Sequence[Any]:
+        """Return ``[layer]`` for a module. For another layer, return those that it holds."""
+
+    @abstractmethod
+    def call(self, module: Any, example: FlatExample, seed: int) -> tuple[list[Array], list[Any]]:
+        """Call ``module`` with the example's arguments, and let its state change.
+
+        NumPy and layerkit are seeded already. ``seed`` is for the framework's own generator.
+
+        Returns:
+            The float outputs, and the parameters that their graph reaches.
+        """
+
+    @abstractmethod
+    def registered(self, module: Any) -> dict[str, Array]:
+        """Return a copy of each parameter and buffer that has values, by dotted name."""
+
+    @abstractmethod
+    def attributes(self, module: Any) -> dict[str, Any]:
+        """Return the arrays and numbers that a module holds, registered or not, by dotted name."""
+
+    def copy(self, module: Any) -> Any:
+        """Return a deep copy."""
+        return copy.deepcopy(module)
+
+
+@dataclass(frozen=True)
+class Advice:
+    """The parts of a report that speak of the framework. The defaults suit any.
+
+    Attributes:
+        upstream: What backward calls its upstream gradients.
+        replay: How to make forward repeatable.
+        accumulate: The mistake of not adding up an element's uses, and its fix.
+        cut_graph: What cuts a graph.
+        value: What gives another output when a gradient is asked for.
+        layout: What makes code depend on the memory layout.
+        dtype: What gives a result another dtype.
+        saved: Where a call keeps what backward needs.
+        needs_grad: The flags that say which gradients are needed.
+        parameter: How to register what a module trains.
+    """
+
+    upstream: str = "the upstream gradients"
+    replay: str = "Pass its random numbers and its state as arguments."
+    accumulate: str = "an assignment at repeated indices, where they must be added up."
+    cut_graph: str = "a value that leaves the graph"
+    value: str = "the rule computes the output anew, and not as the function does."
+    layout: str = "code that takes an array's memory to be in C order."
+    dtype: str = "an array that is made without a dtype."
+    saved: str = "the call's own context"
+    needs_grad: str = "the flags for the needed gradients"
+    parameter: str = "register it as a parameter"
+
+
+class Backend(ArrayReader):
+    """A framework, as the checks see it. A plugin's ``layerkit_backend`` makes one per example.
+
+    Attributes:
+        advice: The framework's words for a report.
+        modules: How its modules are handled; None if it has none.
+        requires_float64: Whether every layer must work in float64, also one that is given float32.
+    """
+
+    advice = Advice()
+    modules: Modules | None = None
+    requires_float64 = False
+
+    @abstractmethod
+    def open(self, example: FlatExample, seed: int) -> AbstractContextManager[OpenLayer]:
+        """Give the layer as a pure function for a block, and then leave it as it was found."""
+
+    def snapshot(self, roots: Mapping[str, Any]) -> Snapshot:
+        """Find the state that these objects hold."""
+        return Snapshot(roots)

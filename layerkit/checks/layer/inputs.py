@@ -1,0 +1,207 @@
+"""An example's arguments as a flat list of named arrays. Every framework's are flattened here."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Collection, Iterator, Sequence
+from typing import Any, NamedTuple
+
+from ...core.arrays import Array
+from ...core.example import Example
+from ...core.function import Function
+from ...core.signature import Signature, parse
+from ...errors import InputError
+from .protocol import Leaf
+
+#: An argument's position, or its keyword.
+Key = int | str
+#: The values inside one argument, each with its path such as ``"['h'][0]"``, and the function that
+#: builds the argument again from other values.
+Flattened = tuple[Sequence[tuple[str, Any]], Callable[[Sequence[Any]], Any]]
+
+
+class Reading(NamedTuple):
+    """One of a framework's arrays, as NumPy's. See :class:`Leaf` for the other fields."""
+
+    array: Array
+    dtype: str
+    requires_grad: bool
+
+
+class ArrayReader(ABC):
+    """The part of a backend that converts a layer's arguments to NumPy's arrays, and back."""
+
+    @abstractmethod
+    def read(self, layer: Any, values: Sequence[Any]) -> Sequence[Reading | None]:
+        """Convert each array among the flattened arguments. None marks a setting, as an axis is."""
+
+    @abstractmethod
+    def native(self, array: Array, leaf: Leaf, given: Any) -> Any:
+        """Return ``array`` as the layer takes it in place of the argument ``given``."""
+
+    def flatten(self, argument: Any) -> Flattened:
+        """Take an argument apart. By default lists, tuples and dicts are containers."""
+        return flatten(argument, lambda value: type(value) in (list, tuple, dict))
+
+    def static_arguments(self, layer: Any) -> Collection[int]:
+        """Return the positions of the arguments that are settings, whatever they hold."""
+        return ()
+
+    def argument_names(self, layer: Any) -> Sequence[str]:
+        """Name the layer's positional arguments, as far as they have names."""
+        try:
+            parameters = inspect.signature(layer).parameters.values()
+        except (TypeError, ValueError):  # a built-in does not tell
+            return []
+        return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+    def name_of(self, layer: Any) -> str:
+        """Return the name by which a report calls the layer."""
+        return layer_name(layer)
+
+
+class FlatExample:
+    """A layer and its arguments, with the arrays among them listed in order.
+
+    Attributes:
+        layer: What is called.
+        name: What reports call it.
+        leaves: One for each array among the arguments, keyword ones last.
+        arrays: Their values.
+        given: The same arrays, as the user gave them.
+        settings: All else among the arguments, by name. It is passed on as it is.
+        argument_names: The name of each positional argument.
+    """
+
+    def __init__(self, example: Example, reader: ArrayReader) -> None:
+        self.layer = example.layer
+        self.name = reader.name_of(example.layer)
+        self._reader = reader
+
+        known = reader.argument_names(example.layer)
+        positions = range(len(example.inputs))
+        self.argument_names = [known[i] if i < len(known) else f"input {i}" for i in positions]
+        arguments: dict[Key, Any] = dict(enumerate(example.inputs))
+        arguments.update(example.kwargs.items())
+
+        # Take each argument apart.
+        static = reader.static_arguments(example.layer)
+        self._builders: dict[Key, Callable[[Sequence[Any]], Any]] = {}
+        parts: list[_Part] = []
+        for key, argument in arguments.items():
+            inside, self._builders[key] = (_whole if key in static else reader.flatten)(argument)
+            name = key if isinstance(key, str) else self.argument_names[key]
+            parts += [_Part(key, name + path, value) for path, value in inside]
+
+        # Tell the arrays from the settings.
+        self._parts: list[_Part] = []
+        self.leaves: list[Leaf] = []
+        self.arrays: list[Array] = []
+        values = [None if part.key in static else part.value for part in parts]
+        for part, reading in zip(parts, reader.read(example.layer, values), strict=True):
+            self._parts.append(part._replace(is_array=reading is not None))
+            if reading is not None:
+                require_real(reading.array)
+                self.leaves.append(Leaf(part.name, part.key, reading.dtype, reading.requires_grad))
+                self.arrays.append(reading.array)
+
+    @property
+    def given(self) -> list[Any]:  # noqa: D102  (the class's docstring has it)
+        return [part.value for part in self._parts if part.is_array]
+
+    @property
+    def settings(self) -> dict[str, Any]:  # noqa: D102
+        return {part.name: part.value for part in self._parts if not part.is_array}
+
+    def fill(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
+        """Return the positional and keyword arguments, with ``values`` in the leaves' places."""
+        remaining = iter(values)
+        inside: dict[Key, list[Any]] = {key: [] for key in self._builders}
+        for part in self._parts:
+            inside[part.key].append(next(remaining) if part.is_array else part.value)
+        built = {key: build(inside[key]) for key, build in self._builders.items()}
+        args = [value for key, value in built.items() if isinstance(key, int)]
+        kwargs = {key: value for key, value in built.items() if isinstance(key, str)}
+        return args, kwargs
+
+    def native(self) -> tuple[list[Any], dict[str, Any]]:
+        """Return the arguments in the framework's own arrays, ready to call the layer with."""
+        copies = [array.copy("K") for array in self.arrays]
+        return self.fill(list(map(self._reader.native, copies, self.leaves, self.given)))
+
+    def with_arrays(self, arrays: Sequence[Array]) -> FlatExample:
+        """Return the same call with other values, or other shapes."""
+        other = copy.copy(self)
+        other.arrays = list(arrays)
+        return other
+
+    def without(self, keys: Collection[Key]) -> FlatExample:
+        """Return the same call with None for these arguments."""
+        other = copy.copy(self)
+        kept = [i for i, leaf in enumerate(self.leaves) if leaf.key not in keys]
+        other.leaves = [self.leaves[i] for i in kept]
+        other.arrays = [self.arrays[i] for i in kept]
+        other._parts = [part for part in self._parts if part.key not in keys]
+        other._builders = self._builders | dict.fromkeys(keys, lambda values: None)
+        return other
+
+
+class _Part(NamedTuple):
+    """One value that is, or lies in, the argument ``key``."""
+
+    key: Key
+    name: str
+    value: Any
+    is_array: bool = False
+
+
+def _whole(argument: Any) -> Flattened:
+    return flatten(argument, lambda value: False)
+
+
+def flatten(argument: Any, is_container: Callable[[Any], bool]) -> Flattened:
+    """Take apart the lists, tuples and dicts that ``is_container`` picks, however deep."""
+
+    def walk(value: Any, path: str) -> Iterator[tuple[str, Any]]:
+        if not is_container(value):
+            yield path, value
+            return
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from walk(item, f"{path}[{key!r}]")
+
+    def build(value: Any, others: Iterator[Any]) -> Any:
+        if not is_container(value):
+            return next(others)
+        if isinstance(value, dict):
+            return {key: build(item, others) for key, item in value.items()}
+        return type(value)([build(item, others) for item in value])
+
+    return list(walk(argument, "")), lambda others: build(argument, iter(others))
+
+
+def require_real(array: Array) -> None:
+    """Refuse an array of complex numbers."""
+    if array.dtype.kind == "c":
+        raise InputError("Complex numbers are not supported: pass real and imaginary parts apart.")
+
+
+def layer_name(layer: Any) -> str:
+    """Return the name of a function, of a class, or of an object's class."""
+    if inspect.ismethod(layer) and layer.__name__ in ("apply", "forward", "__call__"):
+        layer = layer.__self__
+    name = getattr(getattr(layer, "func", layer), "__name__", None)
+    return name if isinstance(name, str) else type(layer).__name__
+
+
+def is_function(layer: Any) -> bool:
+    """Say whether ``layer`` is a layerkit Function, its class, or its ``apply``."""
+    owner = layer.__self__ if inspect.ismethod(layer) and layer.__name__ == "apply" else layer
+    return issubclass(owner if isinstance(owner, type) else type(owner), Function)
+
+
+def signature_of(layer: Any) -> Signature | None:
+    """Return the signature of a layerkit Function, if ``layer`` is one and has one."""
+    signature = getattr(layer, "__self__", layer).signature if is_function(layer) else None
+    return parse(signature) if isinstance(signature, str) else None

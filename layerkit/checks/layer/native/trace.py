@@ -1,0 +1,124 @@
+"""One call of a layer: its outputs, its graph, and backward passes over it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ....core.arrays import Array
+from ....core.devices import device_of, is_array, to_device
+from ....core.function import Function
+from ....core.graph import Node, propagate
+from ....core.variable import Variable
+from ..protocol import BackwardError, Gradient, Misshapen, Rule
+
+#: Runs one recorded call's backward.
+Run = Callable[[Node, Sequence[Array | None]], Sequence[Any]]
+
+
+def rule_of(function: Function) -> Rule | None:
+    """Describe a Function's backward, unless it is one of the engine's own operators."""
+    if type(function).backward.__module__.startswith("layerkit.core."):
+        return None
+    return Rule(type(function).__name__, function.backward, "..." in (function.signature or ""))
+
+
+class Trace:
+    """What one call of a layer returned.
+
+    Attributes:
+        outputs: The float arrays in it, as Variables.
+        leaves: The Variables whose gradients :meth:`backward` returns. Anything else among them
+            stands for a constant.
+    """
+
+    def __init__(self, result: Any, leaves: Sequence[Any]) -> None:
+        self.outputs = [y for y in _variables_in(result) if y.data.dtype.kind == "f"]
+        self.leaves = leaves
+
+    def values(self) -> list[Array]:
+        """Return copies of the outputs, since a layer may use their memory again."""
+        return [_copied(output.data) for output in self.outputs]
+
+    def backward(
+        self, upstream: Sequence[Array | None], run: Run = Node.backward
+    ) -> list[Gradient]:
+        """Return a gradient per leaf."""
+        misshapen: dict[int, Misshapen] = {}
+
+        def run_and_check_shapes(node: Node, grad_outputs: Sequence[Array | None]) -> list[Any]:
+            try:
+                grads = list(run(node, grad_outputs))
+            except Exception as error:
+                raise BackwardError(rule_of(node.call)) from error
+            for position, source in enumerate(node.sources):
+                if source is not None and _has_other_shape(grads[position], node.inputs[position]):
+                    # The engine would raise. Instead, the leaves behind it get to tell of it.
+                    lost = Misshapen(_copied(grads[position]), node.inputs[position].shape)
+                    misshapen.update({id(leaf): lost for leaf in leaves_behind([source])})
+                    grads[position] = None
+            return grads
+
+        seeds = [
+            (output, to_device(grad, device_of(output.data)).astype(output.dtype, copy=False))
+            for output, grad in zip(self.outputs, upstream, strict=True)
+            if grad is not None and output.requires_grad
+        ]
+        totals = propagate(seeds, True, run_and_check_shapes)
+        found: dict[int, Gradient] = {key: _copied(t.gradient) for key, t in totals.items()}
+        found.update(misshapen)
+        return [found.get(id(leaf)) for leaf in self.leaves]
+
+    def reached(self) -> list[Variable]:
+        """Return every Variable at which a gradient would arrive, listed as a leaf or not."""
+        return leaves_behind(output for output in self.outputs if output.requires_grad)
+
+    def nodes(self) -> list[tuple[Node, set[int]]]:
+        """List the recorded calls in forward's order, each with the ids of the leaves behind it."""
+        behind: dict[Node, set[int]] = {}
+        for node in _nodes_behind(self.outputs):
+            behind[node] = set()
+            for source in node.sources:
+                if source is not None:
+                    behind[node] |= {id(source)} if source._node is None else behind[source._node]
+        return list(behind.items())
+
+
+def _copied(array: Any) -> Array:
+    return np.array(to_device(array, "cpu"))
+
+
+def _has_other_shape(grad: Any, like: Array) -> bool:
+    is_numbers = is_array(grad) or isinstance(grad, np.number | float | int)
+    return is_numbers and getattr(grad, "shape", ()) != like.shape
+
+
+def _variables_in(result: Any) -> Iterator[Variable]:
+    if isinstance(result, Variable):
+        yield result
+    elif isinstance(result, tuple | list | Mapping):
+        for part in result.values() if isinstance(result, Mapping) else result:
+            yield from _variables_in(part)
+    elif is_array(result) or isinstance(result, np.number | float):
+        yield Variable(result, requires_grad=False)  # it left the graph, so no gradient arrives
+
+
+def _nodes_behind(variables: Iterable[Variable]) -> list[Node]:
+    nodes: dict[int, Node] = {}
+    stack: list[Variable | None] = list(variables)
+    while stack:
+        variable = stack.pop()
+        node = None if variable is None else variable._node
+        if node is not None and id(node) not in nodes:
+            nodes[id(node)] = node
+            stack.extend(node.sources)
+    return sorted(nodes.values(), key=lambda node: -node.order)
+
+
+def leaves_behind(variables: Iterable[Variable]) -> list[Variable]:
+    """Return the Variables at which the gradients of these would arrive."""
+    ends = list(variables)
+    found = [*ends, *(source for node in _nodes_behind(ends) for source in node.sources)]
+    return list({id(v): v for v in found if v is not None and v._node is None}.values())

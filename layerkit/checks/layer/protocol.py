@@ -1,0 +1,99 @@
+"""What the gradient checker needs from a layer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+from ...core.arrays import Array
+
+
+@dataclass(frozen=True)
+class Leaf:
+    """One array that a layer's outputs depend on.
+
+    Attributes:
+        name: What reports call it, such as ``"x"``, ``"state['h']"`` or ``"fc.weight"``.
+        key: What ``Report.wrong`` lists: the position or keyword of the argument that it is or
+            lies in, or a parameter's dotted name.
+        dtype: The name of the dtype that the user gave. It may be one that NumPy lacks, such as
+            ``"bfloat16"``, whose values then travel as float32.
+        requires_grad: Whether its gradient is checked. If not, it is a constant.
+        kind: Whether it is passed to the layer, or held by it.
+    """
+
+    name: str
+    key: int | str
+    dtype: str
+    requires_grad: bool
+    kind: Literal["input", "parameter", "buffer"] = "input"
+
+    def __str__(self) -> str:
+        has_kind = self.name.partition(" ")[0] == self.kind  # as "input 2" has
+        return self.name if has_kind else f"{self.kind} {self.name}"
+
+
+class Misshapen(NamedTuple):
+    """Stands for a gradient that was lost because a backward on its way had the wrong shape."""
+
+    #: What that backward returned.
+    array: Array
+    #: The shape that it should have had.
+    wanted: tuple[int, ...]
+
+
+#: None where no gradient arrives, or none was asked for.
+Gradient = Array | Misshapen | None
+
+#: Takes an upstream gradient u for each float output, and returns Jᵀu for each leaf. None in
+#: place of an upstream gradient says that this output is not used.
+PullBack = Callable[[Sequence[Array | None]], Sequence[Gradient]]
+
+
+class Differentiable(Protocol):
+    """A layer at its inputs, as a pure function from its leaves to its float outputs.
+
+    All arrays are NumPy's, and no returned array is written to later. Every call starts from the
+    same state and random numbers, and lets the layer's own exceptions through.
+    """
+
+    @property
+    def leaves(self) -> Sequence[Leaf]:
+        """The inputs first, and then what the layer holds."""
+
+    @property
+    def point(self) -> Sequence[Array]:
+        """The value of each leaf."""
+
+    def forward(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """Return the float outputs at ``arrays``, which are like ``point`` in any float dtype."""
+
+    def vjp(
+        self, arrays: Sequence[Array], needs_grad: Sequence[bool] | None = None
+    ) -> tuple[Sequence[Array], PullBack]:
+        """Return the float outputs, and the function that runs backward.
+
+        ``needs_grad`` has one flag per leaf; by default each leaf's ``requires_grad``.
+        """
+
+
+class Rule(NamedTuple):
+    """A hand-written derivative: a Function's ``backward``, a ``custom_vjp``'s, and so on."""
+
+    #: The name of the class, function or operator that has it.
+    name: str
+    #: The Python function to blame. A report gives its file and line.
+    backward: Any
+    #: Whether it is declared to take any number of leading axes.
+    takes_any_axes: bool = False
+
+
+class BackwardError(Exception):
+    """A backward pass raised the exception that is this one's ``__cause__``.
+
+    Attributes:
+        rule: The rule that was running, where that is known.
+    """
+
+    def __init__(self, rule: Rule | None = None) -> None:
+        super().__init__()
+        self.rule = rule

@@ -1,0 +1,7 @@
+"""What the checks found, as data, and as text and HTML. All of a report's prose is made here.
+
+- ``data``: Report, Outcome and Finding.
+- ``gradients`` and ``diagnoses``: the gradient checker's results, in words.
+- ``failures`` and ``tracebacks``: the other checks' failures, in words.
+- ``text``, ``page`` and ``charts``: a whole report, for a terminal or a browser.
+"""

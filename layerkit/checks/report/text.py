@@ -1,0 +1,85 @@
+"""A Report as text."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+#: Opens the summary of a check that passed on some derived inputs and skipped others.
+IN_PART = "skipped in part: "
+
+_COUNTED = {
+    "fail": "failed",
+    "inconclusive": "inconclusive",
+    "pass": "passed",
+    "skipped": "skipped",
+    "waived": "waived",
+}
+
+
+def listed(names: Sequence[str], most: int = 4) -> str:
+    """Join the first few names, and count the rest."""
+    shown = ", ".join(names[:most])
+    return f"{shown} and {len(names) - most} more" if len(names) > most else shown
+
+
+def counted(number: int, noun: str) -> str:
+    """Count as in ``1 layer`` and ``2 layers``."""
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def tally(statuses: Iterable[str]) -> str:
+    """Count as in ``1 failed, 12 passed, 3 skipped``."""
+    counts = Counter(statuses)
+    return ", ".join(f"{counts[key]} {word}" for key, word in _COUNTED.items() if counts[key])
+
+
+def overview(outcomes: Sequence[Any]) -> str:
+    """Count the outcomes and, if nothing was found, say how small an error would have shown."""
+    counts = tally(outcome.status for outcome in outcomes)
+    sizes = [o.resolution for o in outcomes if o.check == "gradients" and o.resolution]
+    if not sizes or any(outcome.findings for outcome in outcomes):
+        return counts
+    return f"{counts}; an error of {max(sizes):.0e} would have shown".replace("e-0", "e-")
+
+
+def label(outcome: Any) -> str:
+    """Name a check together with its example."""
+    return f"{outcome.check}, example {outcome.example}" if outcome.example else outcome.check
+
+
+def block(layer: str, outcome: Any) -> str:
+    """Word one outcome in full."""
+    is_plain = outcome.check == "gradients" and not outcome.example
+    title = layer if is_plain else f"{layer} [{label(outcome)}]"
+    head = f"{outcome.status.upper()}  {title}"
+    if outcome.summary:
+        head += f": {outcome.summary}"
+    if blamed := dict.fromkeys(finding._blame for finding in outcome.findings if finding._blame):
+        head += f"      {', '.join(blamed)}"
+    ending = [f"Reproduce: {outcome.reproduce}"] if outcome.findings and outcome.reproduce else []
+    return "\n  ".join([head, *outcome.lines, *ending])
+
+
+def asides(outcomes: Iterable[Any], status: str) -> list[str]:
+    """List the outcomes of one status, with a line for all that share a reason."""
+    checks: dict[str, dict[str, None]] = {}
+    for outcome in outcomes:
+        if outcome.status == status:
+            checks.setdefault(outcome.summary, {})[outcome.check] = None
+        elif status == "skipped" and outcome.summary.startswith(IN_PART):
+            reason = outcome.summary.removeprefix(IN_PART)
+            checks.setdefault(reason, {})[f"part of {outcome.check}"] = None
+    return [f"{status} {', '.join(names)}: {reason}" for reason, names in checks.items()]
+
+
+def report(found: Any) -> str:
+    """Word a whole Report: its failures in full or, if it has none, what was skipped."""
+    outcomes = found.outcomes
+    if len(outcomes) == 1:
+        return block(found.layer, outcomes[0])
+    blocks = [block(found.layer, outcome) for outcome in outcomes if outcome.findings]
+    lines = asides(outcomes, "waived") + ([] if blocks else asides(outcomes, "skipped"))
+    summary = f"{found.verdict.upper()}  {found.layer}: {overview(outcomes)}"
+    return "\n\n".join([*blocks, "\n  ".join([summary, *lines])])

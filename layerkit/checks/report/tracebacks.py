@@ -1,0 +1,84 @@
+"""Where in the user's code something went wrong."""
+
+from __future__ import annotations
+
+import inspect
+import sys
+import traceback
+from functools import partial
+from pathlib import Path
+from types import FrameType
+
+from ...errors import LayerkitError, WriteError
+from ..layer.protocol import BackwardError, Rule
+
+#: How much of a traceback and of a message a report shows: frames, lines, and characters a line.
+_FRAMES_SHOWN, _LINES_SHOWN, _WIDEST = 4, 6, 600
+
+
+def place(filename: str, line: int | None) -> str:
+    """Return ``file:line``, relative to the current folder if the file is inside it."""
+    path = Path(filename)
+    return f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}:{line}"
+
+
+def location(rule: Rule) -> str | None:
+    """Return the ``file:line`` at which a rule's backward is written, under any wrappers."""
+    code = getattr(_written_function(rule), "__code__", None)
+    return None if code is None else place(code.co_filename, code.co_firstlineno)
+
+
+def rule_and_location(rule: Rule, *, is_layer: bool) -> str:
+    """Point at a rule, as in ``Gain.backward at gain.py:12``."""
+    where = f" at {location(rule)}" if location(rule) else ""
+    function = getattr(_written_function(rule), "__name__", "backward")
+    if function not in ("backward", "<lambda>"):
+        where += f" ({function})"
+    return f"backward{where}" if is_layer else f"{rule.name}.backward{where}"
+
+
+def _written_function(rule: Rule) -> object:
+    function = inspect.unwrap(rule.backward)
+    while isinstance(function, partial):
+        function = inspect.unwrap(function.func)
+    return function
+
+
+def unwrapped(error: BaseException) -> BaseException:
+    """Return the layer's own exception."""
+    return (error.__cause__ or error) if isinstance(error, BackwardError) else error
+
+
+def brief(error: BaseException) -> str:
+    """Describe an exception in a line or a few."""
+    error = unwrapped(error)
+    if isinstance(error, SystemExit):
+        return f"it called sys.exit({error.code!r})"
+    if isinstance(error, LayerkitError):
+        text = str(error)
+    else:
+        summary = traceback.TracebackException.from_exception(error, limit=0)
+        text = f"{type(error).__name__}: {summary}".removesuffix(": ")
+    return "\n".join(line[:_WIDEST] for line in text.splitlines()[:_LINES_SHOWN])
+
+
+def own_frames(error: BaseException) -> list[str]:
+    """Return the last lines of the traceback, without layerkit's, Python's and hidden ones."""
+    error = unwrapped(error)
+    if isinstance(error, WriteError) and error.__cause__:
+        error = error.__cause__
+    steps = traceback.walk_tb(error.__traceback__)
+    frames = traceback.StackSummary.extract(step for step in steps if not _is_hidden(step[0]))
+    if len(frames) > _FRAMES_SHOWN:  # the first is the layer's, however deep a library goes
+        frames[1 : 1 - _FRAMES_SHOWN] = []
+    lines = []
+    for frame in frames:
+        lines.append(f"{place(frame.filename, frame.lineno)} in {frame.name}")
+        lines += [f"    {frame.line}"] if frame.line else []
+    return lines
+
+
+def _is_hidden(frame: FrameType) -> bool:
+    package = str(frame.f_globals.get("__name__")).partition(".")[0]
+    is_machinery = package == "layerkit" or package in sys.stdlib_module_names
+    return is_machinery or bool(frame.f_globals.get("__tracebackhide__"))

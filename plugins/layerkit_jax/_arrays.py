@@ -1,0 +1,40 @@
+"""Conversions between JAX's arrays and NumPy's."""
+
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import layerkit as lk
+from layerkit.backends import Leaf
+
+
+def is_float(value: Any) -> bool:
+    """Say whether ``value`` is an array of a float dtype, bfloat16 included."""
+    return hasattr(value, "dtype") and bool(jnp.issubdtype(value.dtype, jnp.floating))
+
+
+def holds_numbers(value: Any) -> bool:
+    """Say whether ``value`` is an array. A random key counts as a setting, not as an array."""
+    if not isinstance(value, jax.Array | np.ndarray | np.floating):
+        return False
+    return not jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
+
+
+def as_array(value: Any) -> lk.Array:
+    """Return a NumPy copy. A float that NumPy lacks, such as bfloat16, travels as float32."""
+    array = np.array(value)
+    return array.astype(np.float32) if _is_exotic(array.dtype) else array
+
+
+def as_jax(array: lk.Array, leaf: Leaf) -> jax.Array:
+    """Return the JAX array that ``array`` stands for."""
+    given = jnp.dtype(leaf.dtype)
+    return jnp.array(
+        array.astype(given) if array.dtype == np.float32 and _is_exotic(given) else array
+    )
+
+
+def _is_exotic(dtype: np.dtype[Any]) -> bool:
+    return jnp.issubdtype(dtype, jnp.floating) and not issubclass(dtype.type, np.floating)

@@ -1,0 +1,209 @@
+"""A JAX function or module as a pure function of arrays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import layerkit as lk
+from layerkit.backends import BackwardError, Call, FlatExample, Leaf, Misshapen, OpenLayer, PullBack
+
+from . import _private, _rules
+from ._arrays import as_array, as_jax, is_float
+from ._bounds import Bounds
+from ._weights import JaxSnapshot
+
+__tracebackhide__ = True  # a report shows the layer's own lines
+
+
+@dataclass
+class Traits:
+    """What a first call shows of a layer. It holds for every input, so it is found out once."""
+
+    #: The functions with a hand-written rule that it calls.
+    functions: Sequence[Any]
+    #: For each weight, whether its gradient is checked.
+    trainable: Sequence[bool]
+    bounds: Bounds
+
+
+class JaxLayer(OpenLayer):
+    """Each call is ``jax.vjp`` of the layer, as a function of its arguments and its weights.
+
+    Args:
+        example: The layer and its arguments.
+        seed: JAX has no global random state, so this matters only to NumPy's.
+        state: The modules that the layer is or holds.
+        traits: What an earlier opening of the same layer found; None for the first.
+        open_call: Opens a single call.
+    """
+
+    def __init__(
+        self,
+        example: FlatExample,
+        seed: int,
+        state: JaxSnapshot,
+        traits: Traits | None,
+        open_call: Callable[[lk.Example, int], AbstractContextManager[OpenLayer]],
+    ) -> None:
+        super().__init__(example, seed)
+        self._state = state
+        self._open_call = open_call
+        self.traits = traits or self._first_call()
+        for weight, is_trainable in zip(state.weights, self.traits.trainable, strict=True):
+            kind = "parameter" if is_trainable else "buffer"
+            leaf = Leaf(weight.name, weight.name, weight.value.dtype.name, is_trainable, kind)  # type: ignore[arg-type]
+            self.hold(leaf, as_array(weight.value))
+
+    def _first_call(self) -> Traits:
+        with _precision(self.point):
+            inputs = list(map(as_jax, self.point, self.leaves))
+            weights = [weight.value for weight in self._state.weights]
+            functions = _rules.functions_called(lambda: self._outputs([*inputs, *weights]))
+            # Equinox marks a buffer by stop_gradient, so that no tangent of it is ever read.
+            is_read = weights and _private.differentiated_inputs(
+                lambda *others: self._outputs([*inputs, *others]), weights
+            )
+        pairs = zip(self._state.weights, is_read, strict=True)
+        return Traits(functions, [w.is_trainable and bool(read) for w, read in pairs], Bounds())
+
+    def _result(self, values: Sequence[Any]) -> Any:
+        count = len(self.example.leaves)
+        args, kwargs = self.example.fill(values[:count])
+        with self._state.holding(values[count:]) as layer:
+            result = layer(*args, **kwargs)
+            if self.uses_surrogates and hasattr(layer, "surrogate_forward"):  # it needs no rule
+                return _rules.with_values(result, layer.surrogate_forward(*args, **kwargs))
+            return result
+
+    def _outputs(self, values: Sequence[Any]) -> list[Any]:
+        outputs = jax.tree.leaves(self._result(values))
+        if any(jnp.iscomplexobj(output) for output in outputs):
+            raise lk.InputError("Complex outputs are not supported: return y.real and y.imag.")
+        return [jnp.asarray(y) for y in outputs if is_float(y) or isinstance(y, float)]
+
+    @contextmanager
+    def _running(self, arrays: Sequence[lk.Array]) -> Iterator[None]:
+        has_surrogate = any(hasattr(f, "surrogate_forward") for f in self.traits.functions)
+        uses_surrogates = self.uses_surrogates and has_surrogate
+        with _precision(arrays), _rules.surrogates() if uses_surrogates else nullcontext():
+            yield
+
+    def _values(self, arrays: Sequence[lk.Array]) -> list[jax.Array]:
+        values = list(map(as_jax, arrays, self.leaves))
+        self.traits.bounds.check(self._outputs, values, arrays)
+        return values
+
+    def forward(self, arrays: Sequence[lk.Array]) -> list[lk.Array]:
+        """Return the float outputs of a plain call, which runs no rule."""
+        with self._running(arrays):
+            return [as_array(output) for output in self._outputs(self._values(arrays))]
+
+    def vjp(
+        self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
+    ) -> tuple[list[lk.Array], PullBack]:
+        """Return the float outputs as the rules compute them, and the backward pass."""
+        if needs_grad is None:
+            needs_grad = [leaf.requires_grad for leaf in self.leaves]
+        with self._running(arrays):
+            values = self._values(arrays)
+            outputs, backward = self._differentiate(values, needs_grad)
+
+        def pull_back(upstream: Sequence[lk.Array | None]) -> list[Any]:
+            with self._running(arrays):
+                pairs = zip(outputs, upstream, strict=True)
+                seeds = [
+                    jnp.zeros_like(y) if u is None else jnp.array(u, y.dtype) for y, u in pairs
+                ]
+                try:
+                    (gradients,) = backward(seeds)
+                except Exception as error:
+                    return self._after_refusal(error, values, seeds)
+            return [as_array(gradients[i]) if i in gradients else None for i in range(len(values))]
+
+        return [as_array(output) for output in outputs], pull_back
+
+    def _differentiate(self, values: Sequence[Any], needs_grad: Sequence[bool]) -> tuple[Any, Any]:
+        def of_needed(needed: dict[int, Any]) -> list[Any]:
+            return self._outputs([needed.get(i, value) for i, value in enumerate(values)])
+
+        outputs, backward = jax.vjp(
+            of_needed, {i: v for i, v in enumerate(values) if needs_grad[i]}
+        )
+        return outputs, backward
+
+    def _after_refusal(
+        self, error: Exception, values: Sequence[Any], seeds: Sequence[Any]
+    ) -> list[Any]:
+        """Diagnose what JAX refused from a ``custom_vjp`` that is the layer; else blame a rule."""
+        functions = self.traits.functions
+        blamed = BackwardError(_rules.rule_of(functions[0]) if len(functions) == 1 else None)
+        if isinstance(self.example.layer, jax.custom_vjp):
+            try:
+                gradients = self._raw_gradients(values, seeds)
+            except lk.errors.FunctionError as mistake:
+                raise blamed from mistake
+            except Exception:  # the rule itself raises, as `error` tells
+                raise blamed from error
+            if any(isinstance(gradient, Misshapen) for gradient in gradients):
+                return gradients
+        raise blamed from error
+
+    def _raw_gradients(self, values: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
+        function = self.example.layer
+        remaining = iter(seeds)
+        upstream = jax.tree.map(
+            lambda y: next(remaining) if is_float(y) else np.zeros(np.shape(y), jax.dtypes.float0),
+            self._result(values),
+        )
+        args = _rules.bound_arguments(function, *self.example.fill(values))
+        static = _private.static_positions(function)
+        free = tuple(arg for position, arg in enumerate(args) if position not in static)
+        returned = _private.raw_gradients(function, args, upstream)
+        if not isinstance(returned, tuple | list) or len(returned) != len(free):
+            raise lk.errors.FunctionError(
+                f"The backward rule of {self.example.name} must return a tuple of {len(free)}: "
+                "a gradient or None for each argument outside nondiff_argnums."
+            )
+
+        found: dict[int, Any] = {}
+
+        def note(gradient: Any, value: Any) -> None:
+            if gradient is not None and is_float(value):
+                array = as_array(gradient)
+                is_right = array.shape == value.shape
+                found[id(value)] = array if is_right else Misshapen(array, value.shape)
+
+        jax.tree.map(note, tuple(returned), free, is_leaf=lambda gradient: gradient is None)
+        return [found.get(id(value)) for value in values]
+
+    def calls(self) -> list[Call]:
+        """List the calls of the user's ``custom_vjp`` and ``custom_jvp`` functions."""
+        layer = self.example.layer
+        if layer in self.traits.functions:
+            return [Call(_rules.rule_of(layer), lambda: nullcontext(self), is_layer=True)]
+        if not self.traits.functions:
+            return []
+        with self._running(self.point):
+            needs_grad = [leaf.requires_grad for leaf in self.leaves]
+            run = partial(self._differentiate, self._values(self.point), needs_grad)
+            recorded = _rules.record_calls(run)
+        calls = []
+        for function, args, kwargs in recorded:
+            alone = partial(self._open_call, lk.Example(function, *args, kwargs=kwargs), self.seed)
+            calls.append(Call(_rules.rule_of(function), alone))
+        return calls
+
+
+@contextmanager
+def _precision(arrays: Sequence[lk.Array]) -> Iterator[None]:
+    # With 64 bits on for float32 too, every jnp.zeros(n) would widen the result.
+    is_wide = any(array.dtype == np.float64 for array in arrays) or jax.enable_x64.value
+    # On a GPU, products are in TF32 by default, whose 10 bits make a right rule look wrong.
+    with jax.enable_x64(is_wide), jax.default_matmul_precision("highest"):
+        yield

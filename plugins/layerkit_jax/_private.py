@@ -1,0 +1,59 @@
+"""Every use of a name that JAX does not promise to keep, each behind a name of ours.
+
+None has a fallback. Each has a test in ``test_private.py``, which fails if JAX drops the name or
+changes what it does.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import jax
+from jax.interpreters import partial_eval
+
+__tracebackhide__ = True  # a report shows the layer's own lines
+
+
+def backward_of(function: Any) -> Any:
+    """Return the Python function that gives a ``custom_vjp``'s or ``custom_jvp``'s derivative."""
+    return function.bwd if isinstance(function, jax.custom_vjp) else function.jvp
+
+
+def static_positions(function: Any) -> Sequence[int]:
+    """Return the ``nondiff_argnums`` of a ``custom_vjp`` or ``custom_jvp``."""
+    return tuple(function.nondiff_argnums)
+
+
+def raw_gradients(function: Any, args: Sequence[Any], upstream: Any) -> Any:
+    """Call the two halves of a ``custom_vjp`` directly, and return whatever its backward does."""
+    _, residuals = function.fwd(*args)
+    return function.bwd(*(args[i] for i in function.nondiff_argnums), residuals, upstream)
+
+
+@contextmanager
+def intercepting(on_call: Callable[..., Any]) -> Iterator[None]:
+    """Route every call of a ``custom_vjp`` or ``custom_jvp`` through ``on_call`` for a block.
+
+    It takes the function, its real ``__call__``, the arguments and the keyword arguments.
+    """
+    kinds: list[Any] = [jax.custom_vjp, jax.custom_jvp]
+    real = [kind.__call__ for kind in kinds]
+
+    def routed(call: Any) -> Callable[..., Any]:
+        return lambda self, *args, **kwargs: on_call(self, call.__get__(self), args, kwargs)
+
+    try:
+        for kind, call in zip(kinds, real, strict=True):
+            kind.__call__ = routed(call)
+        yield
+    finally:
+        for kind, call in zip(kinds, real, strict=True):
+            kind.__call__ = call
+
+
+def differentiated_inputs(function: Callable[..., Any], args: Sequence[Any]) -> list[bool]:
+    """Say for each argument whether the derivative of ``function`` reads its tangent at all."""
+    _, derivative = jax.linearize(function, *args)
+    program = jax.make_jaxpr(derivative)(*args).jaxpr
+    _, is_read = partial_eval.dce_jaxpr(program, [True] * len(program.outvars))
+    return list(is_read)

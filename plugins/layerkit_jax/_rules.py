@@ -1,0 +1,139 @@
+"""Watching the calls of ``custom_vjp`` and ``custom_jvp`` functions inside a layer.
+
+JAX keeps what it has traced, so a jitted part of the layer would not run its Python code again,
+and what is traced here must not be kept for the user's own calls. Each way of watching therefore
+runs under its own value of a context that is part of JAX's cache keys.
+"""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+import layerkit as lk
+from layerkit.backends import Rule
+
+from . import _private
+from ._arrays import is_float
+
+__tracebackhide__ = True  # a report shows the layer's own lines
+
+_cache_key: Any = jax.make_user_context(None)  # type: ignore[no-untyped-call]
+
+
+def has_rule(layer: Any) -> bool:
+    """Say whether ``layer`` has a hand-written derivative."""
+    return isinstance(layer, jax.custom_vjp | jax.custom_jvp)
+
+
+def rule_of(function: Any) -> Rule:
+    """Describe the derivative of a ``custom_vjp`` or ``custom_jvp``."""
+    name = getattr(function, "__name__", type(function).__name__)
+    return Rule(name, _private.backward_of(function))
+
+
+def _is_users(function: Any) -> bool:
+    return not str(getattr(function, "__module__", "")).startswith("jax.")
+
+
+def functions_called(run: Callable[[], Any]) -> list[Any]:
+    """List the user's functions with a rule that ``run`` calls, also in its jitted parts."""
+    found = []
+
+    def note(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if _is_users(function) and function not in found:
+            found.append(function)
+        return call(*args, **kwargs)
+
+    with _private.intercepting(note):
+        run()
+        with _cache_key(object()), suppress(Exception):  # not all code can be traced
+            jax.eval_shape(run)
+    return found
+
+
+@contextmanager
+def surrogates() -> Iterator[None]:
+    """Have each function that has a ``surrogate_forward`` answer with that, for a block."""
+    running: list[Any] = []
+
+    def answer(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        # A rule may call its own function, and needs the true value there.
+        if not hasattr(function, "surrogate_forward") or function in running:
+            return call(*args, **kwargs)
+        running.append(function)
+        try:
+            result = call(*args, **kwargs)
+        finally:
+            running.pop()
+        return with_values(result, function.surrogate_forward(*args, **kwargs))
+
+    with _cache_key("surrogates"), _private.intercepting(answer):
+        yield
+
+
+def with_values(result: Any, values: Any) -> Any:
+    """Return a pytree that has the floats of ``values``, and the gradient of ``result``."""
+
+    def replace(output: Any, value: Any) -> Any:
+        if not is_float(output):
+            return output
+        return jax.lax.stop_gradient(value) + (output - jax.lax.stop_gradient(output))
+
+    outputs, structure = jax.tree.flatten(result)
+    pairs = zip(outputs, jax.tree.leaves(values), strict=True)
+    return jax.tree.unflatten(structure, [replace(*pair) for pair in pairs])
+
+
+class RuleCall(NamedTuple):
+    """One call of a function with a rule. Its constant float arguments are marked as Variables."""
+
+    function: Any
+    args: Sequence[Any]
+    kwargs: dict[str, Any]
+
+
+#: The calls of the recording that is under way. A traced callback may outlast its recording.
+_recorded: list[RuleCall] = []
+
+
+def record_calls(differentiate: Callable[[], Any]) -> list[RuleCall]:
+    """List the calls of the user's rules that ``differentiate`` sends a tangent through."""
+    _recorded.clear()
+    # Without jit, only the arguments that are differentiated or mapped are tracers.
+    with _cache_key("recording"), jax.disable_jit(), _private.intercepting(_record):
+        differentiate()
+        jax.effects_barrier()  # type: ignore[no-untyped-call]
+    calls = list(_recorded)
+    _recorded.clear()
+    return calls
+
+
+def _record(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+    leaves, structure = jax.tree.flatten((args, kwargs))
+    traced = [i for i, leaf in enumerate(leaves) if isinstance(leaf, jax.core.Tracer)]
+
+    def keep(*values: Any) -> None:
+        known = dict(zip(traced, values, strict=True))
+        concrete = [known[i] if i in known else _constant(leaf) for i, leaf in enumerate(leaves)]
+        _recorded.append(RuleCall(function, *jax.tree.unflatten(structure, concrete)))
+
+    if _is_users(function) and any(is_float(leaves[i]) for i in traced):
+        jax.debug.callback(keep, *(leaves[i] for i in traced))  # it sees through grad and vmap
+    return call(*args, **kwargs)
+
+
+def _constant(leaf: Any) -> Any:
+    is_plain_float = is_float(leaf) and leaf.dtype != jnp.bfloat16
+    return lk.Variable(np.asarray(leaf), requires_grad=False) if is_plain_float else leaf
+
+
+def bound_arguments(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:
+    """Return all arguments by position, the defaults too, as JAX hands them to a rule."""
+    bound = inspect.signature(function).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return bound.args

@@ -1,0 +1,254 @@
+"""A PyTorch layer as a pure function of arrays.
+
+Each call gets new tensors as its inputs. What the layer holds cannot be passed to it, so each such
+tensor is pointed at the call's values instead, through ``.data``. Which of them have a gradient to
+check is read from the graph of a first call, so it does not matter how the layer reaches them.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+from torch.nn.parameter import is_lazy
+
+import layerkit as lk
+from layerkit.backends import (
+    BackwardError,
+    Call,
+    Cast,
+    FlatExample,
+    Leaf,
+    OpenLayer,
+    PullBack,
+    replaying,
+)
+
+from .. import _private
+from ._graph import leaves_behind
+from ._recording import Recording, Setting
+from ._rules import RuleCall, Watcher, function_of
+from ._state import TorchSnapshot
+from ._tensors import copy_to_numpy, dtype_for, dtype_name, laid_out
+
+__tracebackhide__ = True  # a report shows the layer's own lines
+
+#: Opens an example as a layer, given its seed and whether its tensors are widened ones.
+Open = Callable[[lk.Example, int, bool], AbstractContextManager[OpenLayer]]
+
+
+class TorchLayer(OpenLayer):
+    """A Function, a module, an operator or any callable of tensors.
+
+    Args:
+        example: The layer and its arguments.
+        setting: The seed, and whether what the layer holds is made float64.
+        roots: All that holds the layer's state, by name.
+        open_call: Opens a single call.
+        cleanup: Leaves the layer as it was found, when it closes.
+    """
+
+    def __init__(
+        self,
+        example: FlatExample,
+        setting: Setting,
+        roots: Mapping[str, Any],
+        open_call: Open,
+        cleanup: ExitStack,
+    ) -> None:
+        super().__init__(example, setting.seed)
+        self._setting = setting
+        self._open_call = open_call
+        self._held: list[torch.Tensor] = []
+        snapshot = partial(TorchSnapshot, roots, widens=setting.is_widened)
+        self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, self.seed))
+        first, state = self._replay.first, self._replay.start
+
+        # An output outside the graph is passed over, unless all are: then the graph is cut.
+        in_graph = [i for i, output in enumerate(first.outputs) if output.requires_grad]
+        self._passed_over = set(range(len(first.outputs))) - set(in_graph) if in_graph else set()
+        # Random numbers fill a tensor in the order of its memory, so a layout would change them.
+        draws = first.drew or any(slot in self._replay.dirty for slot in state.generators.values())
+        self._setting = setting._replace(keeps_layout=not draws)
+
+        tensors = {name: t for name, t in state.tensors.items() if t.is_leaf and not is_lazy(t)}
+        reached = self._reached(tensors)
+        known = {id(tensor) for tensor in tensors.values()}
+        unfound = [tensor for key, tensor in reached.items() if key not in known]
+        hidden = {f"parameter {number}": tensor for number, tensor in enumerate(unfound)}
+        cleanup.callback(TorchSnapshot(hidden).restore)
+
+        # A module's own parameters count even if the graph misses them, which is then a failure.
+        own = example.layer.parameters() if isinstance(example.layer, nn.Module) else ()
+        self._own = {id(parameter) for parameter in own}
+        for name, tensor in (tensors | hidden).items():
+            self._hold(name, tensor, is_used=id(tensor) in reached or id(tensor) in self._own)
+
+    def _first_call(self) -> Recording:
+        needs_grad = [leaf.requires_grad for leaf in self.example.leaves]
+        return Recording(self.example.layer, self.example, needs_grad, self._setting, Watcher())
+
+    def _reached(self, tensors: Mapping[str, torch.Tensor]) -> dict[int, torch.Tensor]:
+        """Return the tensors that get a gradient, by id, other than the inputs."""
+        recording = self._first_call()
+        reached = {id(tensor): tensor for tensor in recording.reached()}
+        # A reentrant checkpoint keeps its parameters out of the graph until backward runs.
+        others = [t for t in tensors.values() if t.requires_grad and id(t) not in reached]
+        if others:
+            with suppress(Exception):  # the check meets it again, and reports it
+                upstream = [np.ones(output.shape) for output in recording.outputs]
+                pairs = zip(others, recording.backward(upstream, others), strict=True)
+                reached |= {
+                    id(tensor): tensor for tensor, gradient in pairs if gradient is not None
+                }
+        self._replay.start.restore()
+        # A leaf that each call makes anew, as for an inner gradient, is not the layer's.
+        lasting = {id(t) for t in (*self._replay.first.reached(), *others)}
+        return {key: tensor for key, tensor in reached.items() if key in lasting}
+
+    def _hold(self, name: str, tensor: torch.Tensor, *, is_used: bool) -> None:
+        is_checked = tensor.requires_grad and is_used
+        if is_checked and tensor.is_complex():
+            raise lk.InputError(
+                f"{name} is complex, which is not supported. Keep torch.view_as_real of it."
+            )
+        if tensor.is_floating_point():
+            kind = "parameter" if is_checked or isinstance(tensor, nn.Parameter) else "buffer"
+            leaf = Leaf(name, name, dtype_name(tensor.dtype), is_checked, kind)  # type: ignore[arg-type]
+            self.hold(leaf, copy_to_numpy(tensor))
+            self._held.append(tensor)
+
+    # Calling
+
+    def forward(self, arrays: Sequence[lk.Array]) -> list[lk.Array]:
+        """Return the float outputs. It records a graph too: without, PyTorch takes other routes."""
+        return self._values(self._record(arrays))
+
+    def vjp(
+        self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
+    ) -> tuple[list[lk.Array], PullBack]:
+        """Return the float outputs, and the backward pass over their graph."""
+        recording = self._record(arrays, needs_grad)
+        return self._values(recording), partial(self._backward, recording)
+
+    def _record(
+        self,
+        arrays: Sequence[lk.Array],
+        needs_grad: Sequence[bool] | None = None,
+        *,
+        inspects: bool = False,
+    ) -> Recording:
+        if needs_grad is None:
+            needs_grad = [leaf.requires_grad for leaf in self.leaves]
+        count = len(self.example.leaves)
+        if self.replays:
+            self._replay.rewind()
+            for position, tensor in enumerate(self._held, count):
+                array, leaf = arrays[position], self.leaves[position]
+                tensor.grad = None  # it could not follow another dtype
+                tensor.data = laid_out(array, dtype_for(array, leaf), tensor.device)
+                tensor.requires_grad = needs_grad[position]
+
+        setting = self._setting._replace(
+            seed=self.seed if self.replays else self.seed + 1, is_widened=self._is_widened(arrays)
+        )
+        watcher = Watcher(uses_surrogates=self.uses_surrogates, inspects=inspects)
+        example = self.example.with_arrays(arrays[:count])
+        return Recording(example.layer, example, needs_grad[:count], setting, watcher)
+
+    def _is_widened(self, arrays: Sequence[lk.Array]) -> bool:
+        """Say whether a tensor is float64 that the user had in a shorter dtype."""
+        pairs = zip(self.leaves, arrays, strict=True)
+        given = [leaf.dtype for leaf, array in pairs if array.dtype == np.float64]
+        return bool(given) and (self._setting.is_widened or set(given) != {"float64"})
+
+    def _kept(self, recording: Recording) -> list[int]:
+        return [i for i in range(len(recording.outputs)) if i not in self._passed_over]
+
+    def _values(self, recording: Recording) -> list[lk.Array]:
+        return [copy_to_numpy(recording.outputs[i]) for i in self._kept(recording)]
+
+    def _ends(self, recording: Recording) -> list[torch.Tensor | None]:
+        """Return the tensor at which each leaf's gradient arrives; None for a constant."""
+        return [*recording.anchors, *(t if t.requires_grad else None for t in self._held)]
+
+    def _backward(self, recording: Recording, upstream: Sequence[lk.Array | None]) -> list[Any]:
+        given = dict(zip(self._kept(recording), upstream, strict=True))
+        ends = self._ends(recording)
+        gradients = recording.backward([given.get(i) for i in range(len(recording.outputs))], ends)
+        misshapen = recording.watcher.misshapen
+        return [
+            misshapen.get(id(end)) or (None if gradient is None else copy_to_numpy(gradient))
+            for end, gradient in zip(ends, gradients, strict=True)
+        ]
+
+    # Looking inside
+
+    def _backward_once(self, recording: Recording) -> None:
+        rng = np.random.default_rng(self.seed)
+        upstream = [np.asarray(rng.standard_normal(y.shape)) for y in self._values(recording)]
+        try:
+            self._backward(recording, upstream)
+        except BackwardError:
+            raise
+        except Exception as error:
+            raise BackwardError from error
+
+    def forbid_writes(self) -> None:
+        """Run one forward and one backward, and raise if either changes what it is handed."""
+        self._backward_once(self._record(self.point, inspects=True))
+
+    def casts(self) -> list[Cast]:
+        """List the gradients that the engine casts to their inputs' dtype."""
+        recording = self._record(self.point)
+        self._backward_once(recording)
+        return recording.watcher.casts
+
+    def calls(self) -> list[Call]:
+        """List the calls of Functions and custom operators whose backward runs."""
+        recording = self._record(self.point, inspects=True)
+        with suppress(BackwardError):
+            self._backward_once(recording)
+        ends = zip(self._ends(recording), self.leaves, strict=True)
+        leaves = {id(end): leaf for end, leaf in ends if end is not None}
+        layer = self.example.layer
+
+        calls = []
+        for node, call in recording.watcher.calls.items():
+            if node in recording.watcher.ran:
+                behind = [id(tensor) for tensor in leaves_behind([node])]
+                # Inside a reentrant checkpoint, the graph ends at copies of that part's inputs.
+                is_whole = all(key in leaves for key in behind)
+                is_layer = function_of(layer) is call.function or (
+                    _private.is_operator(layer) and self.example.name == call.rule.name
+                )
+                on_the_way = [leaves[key] for key in behind] if is_whole else None
+                calls.append(Call(call.rule, partial(self._open_alone, call), on_the_way, is_layer))
+        return calls
+
+    @contextmanager
+    def _open_alone(self, call: RuleCall) -> Iterator[OpenLayer]:
+        with self._open_call(call.as_example(), self.seed, self._is_widened(self.point)) as layer:
+            yield layer
+
+    def unregistered(self) -> list[str]:
+        """Name the attributes that hide something trainable, such as a plain list of modules."""
+        registered = {name for name, _ in self.example.layer.named_modules()}
+        held = zip(self.leaves[len(self.example.leaves) :], self._held, strict=True)
+        names = [leaf.name for leaf, t in held if leaf.requires_grad and id(t) not in self._own]
+        return list(dict.fromkeys(_first_attribute(name, registered) for name in names))
+
+    def classes(self) -> set[type]:
+        """Return the classes of the Functions that a call runs, and of the modules."""
+        functions = {call.function for call in self._replay.first.watcher.calls.values()}
+        return functions | {type(module) for module in self._replay.start.modules.values()}
+
+
+def _first_attribute(name: str, modules: set[str]) -> str:
+    """Cut a dotted name after its first part that is no registered module."""
+    parts = name.split(".")
+    prefixes = (".".join(parts[: count + 1]) for count in range(len(parts)))
+    return next((prefix for prefix in prefixes if prefix not in modules), name)

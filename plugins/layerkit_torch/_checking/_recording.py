@@ -1,0 +1,149 @@
+"""One call of a PyTorch layer, and backward passes over its graph."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NamedTuple
+
+import torch
+
+import layerkit as lk
+from layerkit.backends import FlatExample
+
+from .. import _private
+from ._graph import leaves_behind, node_of
+from ._precision import full_float32
+from ._randomness import random_state, seeded
+from ._rules import Watcher, WithValue, function_of
+from ._tensors import device_of, dtype_for, laid_out, tensors_in
+from ._writes import Guard
+
+__tracebackhide__ = True  # a report shows the layer's own lines
+
+
+class Setting(NamedTuple):
+    """The global state in which a layer is called."""
+
+    seed: int
+    #: Whether tensors that are made without a dtype are float64, to go with widened ones.
+    is_widened: bool = False
+    #: Whether tensors get their arrays' strides, and are not made contiguous.
+    keeps_layout: bool = True
+
+
+class Recording:
+    """Calls a layer on new tensors, and leaves PyTorch's global state as it was.
+
+    Args:
+        layer: What to call.
+        example: Its arguments.
+        needs_grad: One flag for each of their leaves.
+        setting: The global state for forward and backward.
+        watcher: Sees the hand-written Functions.
+
+    Attributes:
+        anchors: For each input, the leaf at which its gradient arrives; None for a constant.
+        outputs: The float tensors in what the layer returned.
+        drew: Whether it used PyTorch's global random numbers.
+    """
+
+    def __init__(
+        self,
+        layer: Any,
+        example: FlatExample,
+        needs_grad: Sequence[bool],
+        setting: Setting,
+        watcher: Watcher,
+    ) -> None:
+        self.watcher = watcher
+        self._name = example.name
+        self._setting = setting
+        self._first_node = _private.next_node_number()
+        with self._global_state(setting.seed), torch.enable_grad():
+            self._inputs: dict[str, torch.Tensor] = {}
+            self.anchors: list[torch.Tensor | None] = []
+            leaves = zip(example.leaves, example.arrays, example.given, needs_grad, strict=False)
+            for leaf, array, given, is_needed in leaves:
+                tensor = self._tensor(array, dtype_for(array, leaf), device_of(given))
+                self._add_input(str(leaf), tensor, is_needed)
+            watcher.inputs = list(self._inputs.values())
+            before = random_state()
+            result = self._call(layer, example)
+            self.drew = random_state() != before
+
+        tensors = tensors_in(result)
+        if not tensors:
+            raise lk.errors.FunctionError(f"{example.name} returned no tensor.")
+        if any(tensor.is_complex() for tensor in tensors):
+            raise lk.InputError("Complex outputs are not supported: return torch.view_as_real(y).")
+        self.outputs = [tensor for tensor in tensors if tensor.is_floating_point()]
+
+    @contextmanager
+    def _global_state(self, seed: int) -> Iterator[None]:
+        default_dtype = torch.get_default_dtype()
+        with seeded(seed), full_float32(), self.watcher.watching():
+            torch.set_default_dtype(torch.float64 if self._setting.is_widened else default_dtype)
+            try:
+                yield
+            finally:
+                torch.set_default_dtype(default_dtype)
+
+    def _tensor(self, array: lk.Array, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+        return laid_out(array if self._setting.keeps_layout else array.copy(), dtype, device)
+
+    def _add_input(self, name: str, tensor: torch.Tensor, needs_grad: bool) -> None:
+        """Put a tensor in the graph as if a layer before had made it: a leaf may not be edited."""
+        anchor = None
+        if needs_grad:
+            anchor = tensor.new_zeros(()).expand(tensor.shape).requires_grad_()
+            tensor = WithValue.apply(anchor, [tensor])  # type: ignore[no-untyped-call]
+        self.anchors.append(anchor)
+        self._inputs[name] = tensor
+
+    def _call(self, layer: Any, example: FlatExample) -> Any:
+        """Call the layer. It may write into an input only in a way that autograd knows of."""
+        args, kwargs = example.fill(list(self._inputs.values()))
+        in_graph = {name: x for name, x in self._inputs.items() if x.requires_grad}
+        origins = {name: tensor.grad_fn for name, tensor in in_graph.items()}
+        guard = Guard(in_graph if self.watcher.inspects else {})
+
+        function = function_of(layer)
+        result = (function.apply if function else layer)(*args, **kwargs)
+        for name in guard.changed():
+            if in_graph[name].grad_fn is origins[name]:
+                raise lk.errors.WriteError(
+                    f"{self._name}.forward wrote into {name}, which others share. Make a new "
+                    "tensor, or declare the write with ctx.mark_dirty and return that input."
+                )
+        return result
+
+    def reached(self) -> list[torch.Tensor]:
+        """Return the leaves of this call's graph, other than the inputs'."""
+        own = {id(anchor) for anchor in self.anchors}
+        leaves = leaves_behind(map(node_of, self.outputs), since=self._first_node)
+        return [leaf for leaf in leaves if id(leaf) not in own]
+
+    def backward(
+        self, upstream: Sequence[lk.Array | None], wanted: Sequence[torch.Tensor | None]
+    ) -> list[torch.Tensor | None]:
+        """Return the gradient of each ``wanted`` leaf, given one for each output or None.
+
+        It runs a whole pass, since ``autograd.grad`` would miss what a nested pass adds to a leaf,
+        as that of a reentrant checkpoint does. Every leaf's ``.grad`` is put back.
+        """
+        pairs = zip(self.outputs, upstream, strict=True)
+        used = [(y, gy) for y, gy in pairs if gy is not None and y.requires_grad]
+        outputs = [y for y, _ in used]
+        leaves = [*leaves_behind(map(node_of, outputs)), *(t for t in wanted if t is not None)]
+        earlier = [leaf.grad for leaf in leaves]
+        guard = Guard(self._inputs if self.watcher.inspects else {})
+        try:
+            for leaf in leaves:
+                leaf.grad = None
+            with self._global_state(self._setting.seed + 1):
+                seeds = [self._tensor(gy, y.dtype, y.device) for y, gy in used]
+                torch.autograd.backward(outputs, seeds, retain_graph=True)
+            guard.require_unchanged(self._name)
+            return [None if leaf is None else leaf.grad for leaf in wanted]
+        finally:
+            for leaf, gradient in zip(leaves, earlier, strict=True):
+                leaf.grad = gradient

@@ -1,0 +1,49 @@
+"""Making tensors of the checker's arrays, and arrays of a layer's tensors."""
+
+from typing import Any
+
+import torch
+from numpy.lib.stride_tricks import as_strided
+
+import layerkit as lk
+from layerkit.backends import Leaf
+
+from .. import _private
+from .._tensors import as_array
+
+
+def tensors_in(tree: Any) -> list[torch.Tensor]:
+    """List the tensors in nested containers."""
+    return [value for _, value in _private.flatten(tree)[0] if isinstance(value, torch.Tensor)]
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    """Return a dtype's name as NumPy would write it."""
+    return str(dtype).removeprefix("torch.")
+
+
+def dtype_for(array: lk.Array, leaf: Leaf) -> torch.dtype:
+    """Return the dtype of the tensor that ``array`` stands for. Bfloat16 travels as float32."""
+    is_bfloat16 = leaf.dtype == "bfloat16" and array.dtype.name == "float32"
+    dtype: torch.dtype = torch.bfloat16 if is_bfloat16 else getattr(torch, array.dtype.name)
+    return dtype
+
+
+def device_of(given: Any) -> torch.device:
+    """Return the device of an argument. A NumPy array stands for a tensor on the CPU."""
+    return given.device if isinstance(given, torch.Tensor) else torch.device("cpu")
+
+
+def copy_to_numpy(tensor: torch.Tensor) -> lk.Array:
+    """Return a copy. A view would forbid the layer to resize its own tensor."""
+    return as_array(tensor.detach().to_dense().clone())
+
+
+def laid_out(array: lk.Array, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
+    """Copy ``array`` into a tensor with the same strides, gaps and broadcast axes included."""
+    if min(array.strides, default=0) < 0 or not array.size:  # PyTorch has no negative strides
+        return torch.from_numpy(array.copy()).to(device, dtype).clone()
+    strides = [stride // array.itemsize for stride in array.strides]
+    span = 1 + sum((n - 1) * stride for n, stride in zip(array.shape, strides, strict=True))
+    memory = torch.tensor(as_strided(array, (span,), (array.itemsize,))).to(device, dtype)
+    return memory.new_empty(0).set_(memory.untyped_storage(), 0, array.shape, strides)

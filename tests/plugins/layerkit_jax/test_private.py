@@ -1,0 +1,55 @@
+"""Each test fails if JAX drops, or changes, a private name that the bridge uses."""
+
+from functools import partial
+
+import pytest
+
+jax = pytest.importorskip("jax")
+
+from layerkit_jax import _private  # noqa: E402
+
+
+@partial(jax.custom_vjp, nondiff_argnums=(0,))
+def scale(factor, x):
+    return factor * x
+
+
+def scale_backward(factor, saved, gy):
+    return factor, saved, gy
+
+
+scale.defvjp(lambda factor, x: (factor * x, "saved"), scale_backward)
+
+
+@jax.custom_jvp
+def double(x):
+    return 2 * x
+
+
+@double.defjvp
+def double_jvp(primals, tangents):
+    return 2 * primals[0], 2 * tangents[0]
+
+
+def test_a_function_tells_its_rule_and_its_static_arguments():
+    assert _private.backward_of(scale) is scale_backward
+    assert _private.backward_of(double) is double_jvp
+    assert (_private.static_positions(scale), _private.static_positions(double)) == ((0,), ())
+
+
+def test_the_two_halves_can_be_called_directly():
+    assert _private.raw_gradients(scale, (3.0, 1.0), "upstream") == (3.0, "saved", "upstream")
+
+
+def test_calls_are_intercepted_for_a_block():
+    def on_call(function, call, args, kwargs):
+        return 10 * call(*args, **kwargs)
+
+    with _private.intercepting(on_call):
+        assert (scale(3.0, 1.0), double(x=1.0)) == (30, 20)
+    assert (scale(3.0, 1.0), double(1.0)) == (3, 2)
+
+
+def test_a_stopped_or_unused_input_is_not_differentiated():
+    function = jax.jit(lambda a, b, c: a * jax.lax.stop_gradient(b))
+    assert _private.differentiated_inputs(function, [1.0, 2.0, 3.0]) == [True, False, False]

@@ -1,0 +1,78 @@
+"""The weights of a module that is a pytree are parameters."""
+
+from functools import partial
+
+import numpy as np
+import pytest
+
+import layerkit as lk
+from tests.plugins.layerkit_jax.test_backend import averaging, point, product_with, right
+
+jax = pytest.importorskip("jax")
+eqx = pytest.importorskip("equinox")
+nnx = pytest.importorskip("flax.nnx")
+jnp = jax.numpy
+
+pytestmark = pytest.mark.slow
+X, GAIN = point()
+
+
+class EquinoxGain(eqx.Module):
+    gain: jax.Array
+    shift: jax.Array
+    function: object = eqx.field(static=True)
+
+    def __call__(self, x):
+        return self.function(x, self.gain) + jax.lax.stop_gradient(self.shift)
+
+
+class FlaxGain(nnx.Module):
+    def __init__(self, function):
+        self.function, self.gain = function, nnx.Param(GAIN)
+        self.norm = nnx.BatchNorm(4, rngs=nnx.Rngs(0))
+        self.dropout = nnx.Dropout(0.3, rngs=nnx.Rngs(1))
+
+    def __call__(self, x):
+        return self.function(self.dropout(self.norm(x)), self.gain[...])
+
+
+MODULES = {"equinox": lambda f: EquinoxGain(GAIN, GAIN, f), "flax": FlaxGain}
+USES = {
+    "itself": (lambda model: model, "gain"),
+    "method": (lambda model: model.__call__, "gain"),
+    "closure": (lambda model: lambda x: jnp.sin(model(x)), "model.gain"),
+    "partial": (lambda model: partial(lambda net, x: net(x), model), "gain"),
+}
+
+
+@pytest.mark.parametrize("use", USES)
+@pytest.mark.parametrize("module", MODULES)
+def test_a_wrong_weight_gradient_fails(module, use):
+    wrap, name = USES[use]
+    lk.check_gradients(wrap(MODULES[module](right)), X)
+    (wrong,) = lk.check_gradients(wrap(MODULES[module](averaging)), X, raises=False).wrong
+    assert wrong.endswith(name)
+
+
+def test_a_weight_gradient_that_the_rule_leaves_out_fails():
+    forgetful = product_with(lambda saved, gy: (gy * saved[1], None))
+    report = lk.check_gradients(MODULES["equinox"](forgetful), X, raises=False)
+    assert [(f.wrong, f.cause) for f in report.findings] == [("gain", "missing")]
+
+
+def test_a_mapped_module_has_its_weights_checked():
+    model = eqx.nn.Linear(4, 2, key=jax.random.key(0))
+    assert "weight" in str(lk.check_gradients(jax.vmap(model), X))
+
+
+def test_batch_norm_passes_and_keeps_its_statistics():
+    norm = nnx.BatchNorm(4, rngs=nnx.Rngs(0))
+    text = str(lk.check_gradients(norm, X))
+    assert [line.split()[0] for line in text.splitlines()[1:]] == ["x", "bias", "scale"]
+    lk.check_layer(norm, X)
+    np.testing.assert_array_equal(norm.mean[...], 0)
+    assert norm.scale[...].dtype == jnp.float32
+
+
+def test_a_module_may_be_given_numpy_arrays():
+    assert lk.check_gradients(MODULES["equinox"](averaging), np.asarray(X), raises=False).wrong
