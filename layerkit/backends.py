@@ -6,6 +6,7 @@ from .checks.layer.protocol import BackwardError, Differentiable, Leaf, Misshape
 from .checks.layer.replay import Replay, replaying
 from .checks.layer.slots import Slot
 from .checks.layer.snapshots import Found, Snapshot
+from .checks.layer.transforms import pull
 
 __all__ = [
     "Advice",
@@ -26,5 +27,6 @@ __all__ = [
     "Rule",
     "Slot",
     "Snapshot",
+    "pull",
     "replaying",
 ]

@@ -46,6 +46,7 @@ def check_gradients(
     Raises:
         CheckFailed: The verdict is not a pass.
         InputError: There is nothing to differentiate, or an input is complex.
+        Exception: Whatever forward raises at these inputs.
     """
     __tracebackhide__ = True
     seed = valid_seed(seed)
@@ -139,7 +140,7 @@ def _require_callable(layer: Any) -> None:
     if not callable(layer):
         raise TypeError(
             f"The first argument is the layer, not a {type(layer).__name__}: "
-            "a Function, a Link, a callable of Variables, or a registered name."
+            "a Function, a Link, a module, a function, or a registered name."
         )
 
 

@@ -65,10 +65,11 @@ class JaxLayer(OpenLayer):
             inputs = list(map(as_jax, self.point, self.leaves))
             weights = [weight.value for weight in self._state.weights]
             functions = _rules.functions_called(lambda: self._outputs([*inputs, *weights]))
-            # Equinox marks a buffer by stop_gradient, so that no tangent of it is ever read.
-            is_read = weights and _private.differentiated_inputs(
-                lambda *others: self._outputs([*inputs, *others]), weights
-            )
+
+            def of_weights(*others: Any) -> list[Any]:
+                return self._outputs([*inputs, *others])
+
+            is_read = _rules.differentiated_weights(of_weights, weights) if weights else []
         pairs = zip(self._state.weights, is_read, strict=True)
         return Traits(functions, [w.is_trainable and bool(read) for w, read in pairs], Bounds())
 
@@ -189,15 +190,23 @@ class JaxLayer(OpenLayer):
             return [Call(_rules.rule_of(layer), lambda: nullcontext(self), is_layer=True)]
         if not self.traits.functions:
             return []
-        with self._running(self.point):
-            needs_grad = [leaf.requires_grad for leaf in self.leaves]
-            run = partial(self._differentiate, self._values(self.point), needs_grad)
-            recorded = _rules.record_calls(run)
+
+        # A recording of one leaf alone tells which functions its gradient passes through.
+        trainable = [leaf for leaf in self.leaves if leaf.requires_grad]
+        met = {leaf: [call.function for call in self._record([leaf])] for leaf in trainable}
         calls = []
-        for function, args, kwargs in recorded:
+        for function, args, kwargs in self._record(trainable):
             alone = partial(self._open_call, lk.Example(function, *args, kwargs=kwargs), self.seed)
-            calls.append(Call(_rules.rule_of(function), alone))
+            leaves = [leaf for leaf in trainable if function in met[leaf]]
+            calls.append(Call(_rules.rule_of(function), alone, leaves))
         return calls
+
+    def _record(self, leaves: Sequence[Leaf]) -> list[_rules.RecordedCall]:
+        """List the calls that the gradients of these leaves pass through."""
+        with self._running(self.point):
+            needs_grad = [leaf in leaves for leaf in self.leaves]
+            values = self._values(self.point)
+            return _rules.record_calls(lambda: self._differentiate(values, needs_grad))
 
 
 @contextmanager

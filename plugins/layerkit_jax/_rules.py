@@ -56,6 +56,24 @@ def functions_called(run: Callable[[], Any]) -> list[Any]:
     return found
 
 
+def differentiated_weights(run: Callable[..., Any], weights: Sequence[Any]) -> list[bool]:
+    """Say for each argument of ``run`` whether a gradient is meant to reach it.
+
+    None is meant to reach one that is unused, or used only under ``stop_gradient``, which is how
+    Equinox marks a buffer. A rule may forget an argument, so each counts as reading all of them.
+    """
+
+    def reading_all(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
+        if not _is_users(function):
+            return call(*args, **kwargs)
+        total = sum(jnp.sum(leaf) for leaf in jax.tree.leaves((args, kwargs)) if is_float(leaf))
+        result = call(*args, **kwargs)
+        return jax.tree.map(lambda y: y + jnp.asarray(total, y.dtype) if is_float(y) else y, result)
+
+    with _cache_key("reading all"), _private.intercepting(reading_all):
+        return _private.differentiated_inputs(run, weights)
+
+
 @contextmanager
 def surrogates() -> Iterator[None]:
     """Have each function that has a ``surrogate_forward`` answer with that, for a block."""
@@ -89,7 +107,7 @@ def with_values(result: Any, values: Any) -> Any:
     return jax.tree.unflatten(structure, [replace(*pair) for pair in pairs])
 
 
-class RuleCall(NamedTuple):
+class RecordedCall(NamedTuple):
     """One call of a function with a rule. Its constant float arguments are marked as Variables."""
 
     function: Any
@@ -98,10 +116,10 @@ class RuleCall(NamedTuple):
 
 
 #: The calls of the recording that is under way. A traced callback may outlast its recording.
-_recorded: list[RuleCall] = []
+_recorded: list[RecordedCall] = []
 
 
-def record_calls(differentiate: Callable[[], Any]) -> list[RuleCall]:
+def record_calls(differentiate: Callable[[], Any]) -> list[RecordedCall]:
     """List the calls of the user's rules that ``differentiate`` sends a tangent through."""
     _recorded.clear()
     # Without jit, only the arguments that are differentiated or mapped are tracers.
@@ -120,7 +138,7 @@ def _record(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> 
     def keep(*values: Any) -> None:
         known = dict(zip(traced, values, strict=True))
         concrete = [known[i] if i in known else _constant(leaf) for i, leaf in enumerate(leaves)]
-        _recorded.append(RuleCall(function, *jax.tree.unflatten(structure, concrete)))
+        _recorded.append(RecordedCall(function, *jax.tree.unflatten(structure, concrete)))
 
     if _is_users(function) and any(is_float(leaves[i]) for i in traced):
         jax.debug.callback(keep, *(leaves[i] for i in traced))  # it sees through grad and vmap

@@ -6,6 +6,7 @@ from ...errors import WriteError
 from ..layer.opening import NothingToCheckError
 from ..report.data import Outcome
 from ..report.tracebacks import unwrapped
+from .check import SkipCheck
 from .subject import Subject
 
 
@@ -14,7 +15,7 @@ def runs(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     if subject.error is None or _wrote(subject):
         return None
     if isinstance(subject.error, NothingToCheckError):
-        subject.require_running()
+        raise SkipCheck("nothing to differentiate")
     return subject.gradients
 
 

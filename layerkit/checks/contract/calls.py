@@ -14,7 +14,7 @@ from ..report import failures
 from ..report.data import Outcome
 from ..report.failures import Difference
 from .check import SkipCheck
-from .runs import Run, located, upstream_for
+from .runs import Run, blame_difference, upstream_for
 from .search import first_failure
 from .shapes import mixed, unused_length, with_batch
 from .subject import Subject, refusals
@@ -39,7 +39,9 @@ def second_backward(subject: Subject, rng: np.random.Generator) -> Outcome | Non
             return failures.second_backward(error, subject.advice)
         if difference is None:
             return None
-        return located(failures.second_backward(difference, subject.advice), layer, difference)
+        return blame_difference(
+            failures.second_backward(difference, subject.advice), layer, difference
+        )
 
 
 def other_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[list[Array]]:
@@ -66,7 +68,7 @@ def reuse(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             difference = _interleave(layer, arrays, rng)
             if difference is None:
                 return None
-            return located(failures.reuse(difference, subject.advice), layer, difference)
+            return blame_difference(failures.reuse(difference, subject.advice), layer, difference)
 
         return first_failure(attempt, candidates)
 
@@ -114,7 +116,7 @@ def needs_grad(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             got = got._replace(gradients={leaf: got.gradients[leaf] for leaf in asked})
             if difference := got.against(wanted, thresholds.SAME_RESULT):
                 failure = failures.needs_grad(difference, asked, subject.advice)
-                return located(failure, layer, difference)
+                return blame_difference(failure, layer, difference)
     return None
 
 

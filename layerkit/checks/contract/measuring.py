@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from ..gradients.all_gradients import check_all_gradients
-from ..gradients.results import Measurement, ValueDiffers, Verdict
+from ..gradients.results import Measurement, Verdict
 from ..gradients.value_test import check_value
 from ..layer.backend import Advice, Call, OpenLayer
 from ..layer.protocol import Differentiable, Leaf
@@ -13,8 +13,10 @@ from ..report import gradients as wording
 from ..report.data import Outcome
 from ..report.failures import Blame
 
-#: How many calls of a composite are checked alone, and how many of each one's outputs.
-_CALLS_TRIED, _OUTPUTS_TRIED = 12, 8
+#: How many calls of a composite are checked alone.
+_CALLS_TRIED = 12
+#: How many outputs of one layer or call are each used alone.
+OUTPUTS_TRIED = 8
 
 
 def measure(
@@ -44,20 +46,21 @@ def differentiated(layer: OpenLayer, only_output: int | None = None) -> Differen
 
 def describe(layer: OpenLayer, found: Measurement, advice: Advice) -> Outcome:
     """Turn a measurement into an outcome that blames a rule for each failure."""
-    wrong: list[Leaf | None] = [None] if isinstance(found.obstacle, ValueDiffers) else []
-    pairs = zip(found.leaves, found.results, strict=False)
-    wrong += [leaf for leaf, result in pairs if result.verdict == "fail"]
-    calls = layer.with_surrogates().calls() if wrong else None
-    if calls is None:
-        return wording.outcome(found, {}, advice)
+    calls = layer.with_surrogates().calls() if found.verdict == "fail" else None
+    if found.obstacle is not None:
+        return wording.without_gradients(found, _blame(calls, {}) if calls else None, advice)
+
+    blames = {}
     verdicts: dict[int, Verdict] = {}
-    blames = {leaf: _blame(on_the_way(calls, leaf), verdicts) for leaf in wrong}
+    for leaf, result in zip(found.leaves, found.results, strict=True):
+        if result.verdict == "fail" and calls is not None:
+            blames[leaf] = _blame(_on_the_way(calls, leaf), verdicts)
     return wording.outcome(found, blames, advice)
 
 
-def on_the_way(calls: Sequence[Call], leaf: Leaf | None) -> list[Call]:
-    """Return the calls that the gradient of ``leaf`` may pass through; with None, all."""
-    return [call for call in calls if leaf is None or call.leaves is None or leaf in call.leaves]
+def _on_the_way(calls: Sequence[Call], leaf: Leaf) -> list[Call]:
+    """Return the calls that the gradient of ``leaf`` may pass through."""
+    return [call for call in calls if call.leaves is None or leaf in call.leaves]
 
 
 def _blame(calls: Sequence[Call], verdicts: dict[int, Verdict]) -> Blame:
@@ -75,9 +78,11 @@ def _blame(calls: Sequence[Call], verdicts: dict[int, Verdict]) -> Blame:
         if verdicts[id(call)] == "fail":
             return Blame(call.rule, on_the_way=rules)
 
-    if all(verdicts.get(id(call)) == "pass" for call in calls):
+    found = [verdicts.get(id(call)) for call in calls]
+    if all(verdict == "pass" for verdict in found):
         return Blame(None, on_the_way=rules, are_all_right=True)
-    return Blame(rules[0] if len(set(names)) == 1 else None, on_the_way=rules)
+    is_only_suspect = len(set(names)) == 1 and "pass" not in found
+    return Blame(rules[0] if is_only_suspect else None, on_the_way=rules)
 
 
 def verdict_alone(call: Call) -> Verdict:
@@ -85,7 +90,7 @@ def verdict_alone(call: Call) -> Verdict:
     try:
         with call.alone() as layer:
             count = len(layer.forward(layer.point))
-            outputs = [None, *range(min(count, _OUTPUTS_TRIED))] if count > 1 else [None]
+            outputs = [None, *range(min(count, OUTPUTS_TRIED))] if count > 1 else [None]
             found = {measure(layer, only_output=i, with_diagnosis=False).verdict for i in outputs}
     except Exception:  # it may need more of the layer around it
         return "inconclusive"
@@ -96,7 +101,7 @@ def verdict_alone(call: Call) -> Verdict:
 
 def sole_rule(layer: OpenLayer, leaf: Leaf) -> Blame | None:
     """Blame the rule that the gradient of ``leaf`` passes through, if there is just one."""
-    calls = on_the_way(layer.calls() or (), leaf)
+    calls = _on_the_way(layer.calls() or (), leaf)
     if len({call.rule.name for call in calls}) != 1:
         return None
     return Blame(calls[0].rule, calls[0].is_layer)

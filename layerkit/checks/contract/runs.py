@@ -9,8 +9,8 @@ import numpy as np
 
 from ...core.arrays import Array
 from ..gradients import thresholds
-from ..gradients.comparison import compare
-from ..gradients.results import ShapeGap
+from ..gradients.closeness import discrepancy
+from ..gradients.results import CountsDiffer
 from ..layer.backend import OpenLayer
 from ..layer.protocol import Gradient, Leaf, Misshapen, PullBack
 from ..layer.transforms import pull
@@ -44,11 +44,11 @@ class Run(NamedTuple):
         """
         count = len(wanted.outputs)
         if len(self.outputs) != count:
-            return Difference(None, ShapeGap((len(self.outputs),), (count,)))
+            return Difference(0, CountsDiffer(len(self.outputs), count), is_only_output=True)
         nearby = nearby or wanted
         for i in range(count):
-            if gap := compare(self.outputs[i], wanted.outputs[i], tolerance, nearby.outputs[i]):
-                return Difference(i, gap, is_only_output=count == 1)
+            if how := discrepancy(self.outputs[i], wanted.outputs[i], tolerance, nearby.outputs[i]):
+                return Difference(i, how, is_only_output=count == 1)
 
         for leaf in self.gradients:
             arrays = [_array(run.gradients[leaf]) for run in (self, wanted, nearby)]
@@ -56,8 +56,8 @@ class Run(NamedTuple):
             if like is None:
                 continue
             got, right, near = (np.zeros_like(like) if a is None else a for a in arrays)
-            if gap := compare(got, right, tolerance, near):
-                return Difference(leaf, gap)
+            if how := discrepancy(got, right, tolerance, near):
+                return Difference(leaf, how)
         return None
 
 
@@ -70,7 +70,7 @@ def upstream_for(outputs: Sequence[Array], rng: np.random.Generator) -> list[Arr
     return [np.asarray(rng.standard_normal(y.shape)).astype(y.dtype) for y in outputs]
 
 
-def located(failure: Outcome, layer: OpenLayer, difference: object) -> Outcome:
+def blame_difference(failure: Outcome, layer: OpenLayer, difference: object) -> Outcome:
     """Point a failure at the rule behind it, if the difference lies in a gradient."""
     if isinstance(difference, Difference) and isinstance(difference.where, Leaf):
         return failures.blamed(failure, sole_rule(layer, difference.where))

@@ -75,14 +75,14 @@ def _fault_at(subject: Subject, variant: Variant) -> _Fault | None:
         try:
             found = measure(layer, only_output=variant.only_output, with_diagnosis=False)
         except (BackwardError, WriteError) as error:
-            skips.outside_domain(subject, layer, variant)
+            skips.skip_if_outside_domain(subject, layer, variant)
             return _Fault(type(unwrapped(error)).__name__)
         except Exception:
             raise SkipCheck(f"forward refuses the points around {variant.description}") from None
         if found.verdict == "pass":
             return None
 
-        skips.outside_domain(subject, layer, variant)
+        skips.skip_if_outside_domain(subject, layer, variant)
         if found.verdict == "inconclusive":
             raise SkipCheck(f"cannot judge {variant.description}: {doubt(found, subject.advice)}")
         if isinstance(found.obstacle, ValueDiffers):
@@ -91,10 +91,10 @@ def _fault_at(subject: Subject, variant: Variant) -> _Fault | None:
         if any(isinstance(result, WrongShape) for result in found.results):
             return _Fault("shape", first_wrong)
 
-        skips.statistics_of_nothing(layer, variant)
-        skips.negligible(subject, layer, variant)
+        skips.skip_if_statistics_of_nothing(layer, variant)
+        skips.skip_if_negligible(subject, layer, variant)
         if variant.seeks_kinks:
-            skips.kink_between_calls(layer, variant)
+            skips.skip_if_kink_between_calls(layer, variant)
         return _Fault("gradient", first_wrong)
 
 

@@ -16,7 +16,7 @@ from .runs import upstream_for
 from .subject import Subject, Variant
 
 
-def outside_domain(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
+def skip_if_outside_domain(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
     """Skip an input at which forward is not finite, or is so only thanks to rounding."""
     outputs = layer.with_surrogates().forward(layer.point)
     if not all(np.isfinite(output).all() for output in outputs):
@@ -28,7 +28,7 @@ def outside_domain(subject: Subject, layer: OpenLayer, variant: Variant) -> None
         raise SkipCheck(f"forward is all but infinite on {variant.description}")
 
 
-def negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
+def skip_if_negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
     """Skip errors that are next to nothing beside the usual gradient, as in a saturated tail."""
     with subject.open() as usual:
         usual_sizes = {leaf: largest(gradient) for leaf, gradient in _gradients(usual).items()}
@@ -41,7 +41,7 @@ def negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
         raise SkipCheck(f"on {variant.description} the gradient is lost in rounding")
 
 
-def kink_between_calls(layer: OpenLayer, variant: Variant) -> None:
+def skip_if_kink_between_calls(layer: OpenLayer, variant: Variant) -> None:
     """Skip a kink inside a composite of right calls: ``relu(x) - relu(-x)`` has slope 0 at 0."""
     is_finite = all(np.isfinite(gradient).all() for gradient in _gradients(layer).values())
     if is_finite and _is_composite_of_right_calls(layer):
@@ -50,7 +50,7 @@ def kink_between_calls(layer: OpenLayer, variant: Variant) -> None:
         )
 
 
-def statistics_of_nothing(layer: OpenLayer, variant: Variant) -> None:
+def skip_if_statistics_of_nothing(layer: OpenLayer, variant: Variant) -> None:
     """Skip an empty output that hides a NaN inside a composite, such as the mean of no samples."""
     is_empty = not any(output.size for output in layer.forward(layer.point))
     if is_empty and _is_composite_of_right_calls(layer):

@@ -7,7 +7,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ..gradients import thresholds
-from ..gradients.comparison import nudged
+from ..gradients.closeness import nudged
 from ..layer.backend import OpenLayer
 from ..layer.protocol import BackwardError
 from ..layer.transforms import cast_floats, pull
@@ -15,7 +15,7 @@ from ..report import failures
 from ..report.data import Outcome
 from ..report.failures import Difference
 from .check import SkipCheck
-from .runs import Run, located, upstream_for
+from .runs import Run, blame_difference, upstream_for
 from .search import first_failure
 from .subject import Subject, refusals
 
@@ -72,7 +72,7 @@ def layout(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             if difference is None:
                 return None
             failure = failures.layout(difference, other.description, subject.advice)
-            return located(failure, layer, difference)
+            return blame_difference(failure, layer, difference)
 
         return first_failure(attempt, _LAYOUTS)
 

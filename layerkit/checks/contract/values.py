@@ -11,12 +11,13 @@ from ..gradients import thresholds
 from ..layer.backend import OpenLayer
 from ..layer.transforms import pull
 from .check import SkipCheck
+from .measuring import OUTPUTS_TRIED
 from .search import Derive, at_each
 from .shapes import spec_of
 from .subject import Subject, Variant
 
-#: Of a layer with more outputs than this, a sample is tried alone.
-_OUTPUTS_TRIED = 8
+#: Small inputs meet an epsilon of 1e-5 in their squares, and large ones overflow an exponential.
+_SMALL, _LARGE = 1e-3, 1e3
 #: Positive parameters are drawn from this range, which suits a rate, a gate and a variance.
 _POSITIVE = (0.2, 0.9)
 
@@ -107,13 +108,13 @@ def _is_uniform(array: Array) -> bool:
 @at_each
 def small_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Scale the inputs down to where an epsilon matters."""
-    return _both_ways(subject, "× 1e-3", lambda array: array * 1e-3)
+    return _both_ways(subject, "× 1e-3", lambda array: array * _SMALL)
 
 
 @at_each
 def large_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Scale the inputs up to where exponentials overflow and clips take hold."""
-    for variant in _both_ways(subject, "× 1e3", lambda array: array * 1e3):
+    for variant in _both_ways(subject, "× 1e3", lambda array: array * _LARGE):
         yield variant._replace(negligible=thresholds.NEGLIGIBLE_AT_LARGE_INPUTS)
 
 
@@ -201,7 +202,7 @@ def each_output(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]
         count = len(layer.forward(layer.point))
     if count < 2:
         raise SkipCheck("one output")
-    for index in sorted(rng.permutation(count)[:_OUTPUTS_TRIED].tolist()):
+    for index in sorted(rng.permutation(count)[:OUTPUTS_TRIED].tolist()):
         yield Variant(f"a gradient into float output {index} alone", only_output=index)
 
 

@@ -20,43 +20,69 @@ The error terms
 D(h) is not J v. The method estimates each part of the difference, for each output, and so needs
 no tolerance from the user::
 
-    D(h) = J v  +  c h²  +  ε / h  +  k
+    D(h) = J v  +  c h²  +  ε / h  ±  k
 
 ``c h²``, truncation
-    Forward is curved. Richardson extrapolation from two steps removes this term, and the size of
-    the correction bounds what is left.
+    Forward is curved. Richardson extrapolation from two steps h and r h removes this term, and
+    |D(h) − D(r h)| bounds what is left.
 ``ε / h``, noise
     Each output is rounded by about ε. That is at least its dtype's spacing. It is far more where
-    forward cancels terms or computes in a short float; then forward moves in stairs of height ε.
+    forward cancels terms, or computes in low precision.
 ``k``, a kink
     If the slopes on the two sides of x differ, D(h) is their mean, and every subgradient between
-    them is right. Half of their gap bounds k.
+    them is right. Each lies within k = |right slope − left slope| / 2 of D(h).
 
 Truncation wants a small step and noise a large one, so each output gets its own step, and an
-uncertainty σ. The test then chooses |u| ≈ 1/σ, so that all outputs count alike, and allows::
+uncertainty σ. No slope is trusted beyond float32's precision p = 2⁻²³, so σ ≥ p |J v|. That floor
+is what limits a smooth layer. The test then chooses |u| ≈ 1/σ, so that all outputs count alike::
 
-    |⟨Jᵀu, v⟩ − ⟨u, D⟩|  ≤  6 ‖u ⊙ σ‖
+    |⟨Jᵀu, v⟩ − ⟨u, D⟩|  ≤  max(6 ‖u ⊙ σ‖,  6 p ‖Jᵀu ⊙ v‖,  1.5 Σ|u σ|)
 
+The first bound is forward's error and the second backward's. The third applies only where the
+signs of u follow the slopes, so that errors which the outputs share add up.
+
+The verdict
+-----------
 That bound over |⟨u, D⟩| is the *resolution*: the smallest relative error that would have shown.
-A gradient passes if every test holds and its resolution is below ½. It fails if a test breaks and
-neither rounding, a kink nor chance explains that. Otherwise it is inconclusive.
+
+- A gradient passes if every test holds and its resolution is below ½. One that is zero on both
+  sides passes if a slope of ⅛ would have shown.
+- It fails if a test breaks and neither rounding, a kink nor chance explains that; or if it has the
+  wrong shape, or is NaN where the slope is finite.
+- Otherwise it is inconclusive.
+
+The words
+---------
+leaf
+    One input or parameter array. Each is tested on its own.
+claim
+    Backward's side of the identity, ⟨Jᵀu, v⟩.
+quick steps, scan
+    Differences at two steps, which can pass a layer; and at all 19, which alone can fail one.
+jitter
+    A point about 4e-12 away, which lies off any kink at x.
+short float, stairs
+    Float32 or less; and the quantisation steps in which a forward that uses one moves.
+power
+    A test has it if a gross mistake would have broken it.
 
 The order of reading
 --------------------
-To follow one smooth gradient from the call to its verdict, read the first function of each:
+A smooth, right gradient gets its verdict in five steps, and a wrong one takes two more:
 
-1. ``all_gradients``: go to float64, check each leaf, and collect the verdicts.
-2. ``one_gradient``: which directions a leaf needs.
-3. ``one_direction``: difference, test, and resolution along one of them.
-4. ``differences``: central differences and Richardson extrapolation give J v ± σ.
-5. ``vjp_test``: choose u, call backward, and compare.
-6. ``disagreement``: what must be ruled out before a broken test counts.
+1. ``all_gradients.check_all_gradients``: go to float64, check each leaf, and collect the results.
+2. ``one_gradient.check_leaf``: which directions a leaf needs. Each gives an ``Assessment``.
+3. ``one_direction.check_direction``: difference, test, and resolution along one of them.
+4. ``differences.Differences.slopes_from_pair``: Richardson extrapolation gives J v ± σ.
+5. ``vjp_test.VjpTest.compare``: call backward, and compare. ``run`` beside it chooses each u.
+6. ``one_direction._check_by_scan``: measure again at all steps, and look for ``stairs``.
+7. ``disagreement.explain``: what must be ruled out before a broken test counts.
 
 They rest on ``point`` (f and Jᵀu on flat vectors), ``directions`` (v), and ``neighborhood`` (what
-the leaves share). The hard cases are ``stairs`` and ``float_formats`` for a noisy forward, and
-``kinks`` and ``subgradients`` for one that is not smooth. A failure goes on to ``diagnosis``, which
-uses ``locate`` for the wrong elements and ``causes`` for the mistake. Beside all this,
-``value_test`` sees that forward and the vjp give the same outputs, with ``comparison``.
+the leaves share, called ``around``). ``float_formats`` serves a noisy forward, and ``kinks`` and
+``subgradients`` one that is not smooth. A failure goes on to ``diagnosis``, which uses ``locate``
+for the wrong elements and ``causes`` for the mistake. Beside all this, ``value_test`` sees that
+forward and the vjp give the same outputs, by ``closeness``.
 
 Every number that decides something is in ``thresholds``, with its reason. The package sees a layer
 only as a ``Differentiable``, and returns the data in ``results``; ``report`` puts that into words.

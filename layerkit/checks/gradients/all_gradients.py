@@ -14,7 +14,7 @@ from .diagnosis import diagnose
 from .directions import hash_key, share_a_value
 from .neighborhood import Neighborhood
 from .one_direction import LeafAtPoint, check_tied_direction
-from .one_gradient import check_basic_directions, check_gradient
+from .one_gradient import check_basic_directions, check_leaf
 from .point import Point
 from .results import Measurement, Result
 
@@ -37,29 +37,27 @@ def check_all_gradients(
         with_diagnosis: False gives the verdicts alone, which is quicker for a failure.
         negligible: For each of those leaves, an absolute error that is too small to matter.
     """
+    # From here on, a leaf's position counts only those that have a gradient.
     function = Trainable(FreshGraphs(layer))
     shapes = [array.shape for array in function.point]
     with np.errstate(all="ignore"):
-        dtypes = [array.dtype for array in function.point]
-        is_double = all(dtype == np.float64 for dtype in dtypes)
-        as_given = Point(function, function.point, None if is_double else dtypes)
+        as_given = _in_given_dtypes(function)
         if obstacle := _find_obstacle(as_given, rng):
             return Measurement(function.leaves, shapes, obstacle=obstacle)
 
-        # Differences are sharpest in float64. A layer that refuses it is measured as a noisy one.
-        in_double = None if is_double else _in_float64(as_given)
-        around = Neighborhood(in_double or as_given, rng, negligible=negligible)
+        measured_at = _in_float64(as_given)
+        around = Neighborhood(measured_at, rng, negligible=negligible)
         returned = around.point.raw_vjp(around.upstream)
         well_shaped = [i for i, grad in enumerate(returned) if not isinstance(grad, Misshapen)]
         found = _check_leaves(around, well_shaped)
-        if in_double is not None:
+        if measured_at is not as_given:
             found |= _check_given_dtype(around, as_given, found)
 
-        verdicts = [
+        by_leaf = [
             _result(around, position, found, returned, with_diagnosis=with_diagnosis)
             for position in range(len(shapes))
         ]
-    return Measurement(function.leaves, shapes, verdicts)
+    return Measurement(function.leaves, shapes, by_leaf)
 
 
 def _check_leaves(around: Neighborhood, positions: Sequence[int]) -> Assessments:
@@ -71,12 +69,12 @@ def _check_leaves(around: Neighborhood, positions: Sequence[int]) -> Assessments
     for i in positions:
         precisions[i] = around.precision
         leaves[i] = LeafAtPoint(around, i)
-        found[i] = check_gradient(leaves[i])
+        found[i] = check_leaf(leaves[i])
     for i in positions:
         # A later leaf showed that the layer computes in a short float; so may this one's backward.
         if found[i].counterexample and precisions[i] < around.precision:
             leaves[i] = LeafAtPoint(around, i)
-            found[i] = check_gradient(leaves[i])
+            found[i] = check_leaf(leaves[i])
 
     found |= _check_nearby(around, found)
     found |= _check_ties_across_leaves(leaves, found)
@@ -137,6 +135,12 @@ def _without_slopes(around: Neighborhood, position: int) -> Result:
 # Before measuring
 
 
+def _in_given_dtypes(function: Trainable) -> Point:
+    dtypes = [array.dtype for array in function.point]
+    is_double = all(dtype == np.float64 for dtype in dtypes)
+    return Point(function, function.point, None if is_double else dtypes)
+
+
 def _find_obstacle(
     point: Point, rng: np.random.Generator
 ) -> results.NotFiniteAtPoint | results.NotRepeatable | None:
@@ -158,14 +162,19 @@ def _is_masked(point: Point, rng: np.random.Generator) -> bool:
     return bool(stays and all(np.isfinite(gradient).all() for gradient in gradients))
 
 
-def _in_float64(as_given: Point) -> Point | None:
-    """Return the same point in float64, or None if forward or backward does not take that."""
+def _in_float64(as_given: Point) -> Point:
+    """Return the same point in float64, where differences are sharpest.
+
+    A layer that refuses float64 keeps the point as given, and is measured as a noisy one.
+    """
+    if as_given.dtypes is None:  # it is in float64 already
+        return as_given
     try:
         point = Point(as_given.function, as_given.arrays)
         point.vjp(np.where(point.is_finite, 1.0, 0.0))
     except Exception:
-        return None
-    return point if np.array_equal(point.is_finite, as_given.is_finite) else None
+        return as_given
+    return point if np.array_equal(point.is_finite, as_given.is_finite) else as_given
 
 
 # After each leaf on its own. Each function returns the assessments that it changes.

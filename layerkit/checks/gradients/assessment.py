@@ -45,7 +45,7 @@ Counterexample = BrokenIdentity | NotFinite | NoSubgradient
 
 @dataclass(frozen=True)
 class Assessment:
-    """The result of one test, or the sum of several."""
+    """The result of one test, or of several that ``+`` has merged."""
 
     counterexample: Counterexample | None = None
     #: The smallest relative error of the whole gradient that would have shown.
@@ -71,6 +71,7 @@ class Assessment:
         return self.resolution <= thresholds.WEAKEST_PASS or self.zero_within is not None
 
     def __add__(self, later: Assessment) -> Assessment:
+        """Merge two results: the first counterexample, the finest resolution, and every flag."""
         sharper = later if later.resolution < self.resolution else self
         return Assessment(
             counterexample=self.counterexample or later.counterexample,

@@ -16,7 +16,7 @@ from ...core.arrays import Array
 from . import thresholds
 from .assessment import BrokenIdentity, Counterexample, NoSubgradient, NotFinite
 from .differences import Differences
-from .locate import Located
+from .locate import WrongRegion
 from .neighborhood import Neighborhood
 from .one_direction import are_two_steps_enough
 from .point import Point
@@ -31,7 +31,7 @@ Axes = tuple[int, int]
 
 
 def find_cause(
-    counterexample: Counterexample, position: int, located: Located, also_wrong: Sequence[int]
+    counterexample: Counterexample, position: int, located: WrongRegion, also_wrong: Sequence[int]
 ) -> Cause | None:
     """Return the most specific mistake whose pattern fits the gradient of one leaf."""
     if isinstance(counterexample, NotFinite):
@@ -74,7 +74,7 @@ class _Retests:
 
     def _fresh_test(self, around: Neighborhood) -> VjpTest:
         directions = around.directions[self.position]
-        movement = directions.uniform() if directions.has_zeros else directions.relative()
+        movement = directions.absolute() if directions.has_zeros else directions.relative()
         direction = {self.position: movement}
         quick = Differences(around.point, direction, thresholds.QUICK_STEPS)
         test = around.test(direction, quick.slopes_from_pair())
@@ -114,12 +114,13 @@ class _Retests:
 def _is_wrong_only_at_kink(broken: BrokenIdentity) -> bool:
     """Say whether backward is right all around the point, and forward has a kink at it."""
     around, test, failed = broken.around, broken.test, broken.comparison
-    jitters = around.jitters(size=2 * test.slopes.stair_width or thresholds.JITTER)
+    size = thresholds.STAIR_JITTER * test.slopes.stair_width or thresholds.JITTER
+    jitters = around.jitters(size=size)
     claims = np.array([inner(jitter.vjp(failed.upstream), test.direction) for jitter in jitters])
     allowed = thresholds.RIGHT_AROUND_KINK * failed.error
     if not jitters or np.abs(claims - failed.measured).max() > allowed:
         return False
-    parting = {i: around.directions[i].uniform() for i in test.direction}
+    parting = {i: around.directions[i].absolute() for i in test.direction}
     slopes = Differences(around.point, parting, thresholds.QUICK_STEPS).slopes_from_pair()
     return bool(slopes.is_kinked[failed.upstream != 0].any())
 
@@ -226,7 +227,7 @@ def _with_transposed_upstream(position: int, axes: Axes, point: Point, upstream:
 # An assignment where a sum is needed
 
 
-def _overwrites(point: Point, position: int, located: Located) -> bool:
+def _overwrites(point: Point, position: int, located: WrongRegion) -> bool:
     """Say whether elements that are used several times keep the share of just one use.
 
     The Jacobian's column for an element lists the outputs that use it. An element that is used

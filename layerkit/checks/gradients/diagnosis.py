@@ -7,7 +7,7 @@ import numpy as np
 from . import thresholds
 from .assessment import BrokenIdentity, Counterexample, NoSubgradient
 from .causes import find_cause
-from .locate import Located, locate
+from .locate import WrongRegion, locate
 from .neighborhood import Neighborhood
 from .results import Diagnosis, Mismatch, Overshoot
 
@@ -42,7 +42,9 @@ def diagnose(
     )
 
 
-def _worst(counterexample: Counterexample, position: int, located: Located) -> Mismatch | Overshoot:
+def _worst(
+    counterexample: Counterexample, position: int, located: WrongRegion
+) -> Mismatch | Overshoot:
     if isinstance(counterexample, NoSubgradient):
         return counterexample.overshoot
     if isinstance(counterexample, BrokenIdentity) and not located.wrong.indices:

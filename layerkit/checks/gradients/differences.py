@@ -5,7 +5,7 @@ Forward runs on both sides of x at several steps h, which gives two one-sided sl
     right(h) = (f(x + h v) − f(x)) / h
     left(h)  = (f(x) − f(x − h v)) / h
 
-Their mean is the central difference, and half their difference is the gap. By Taylor's theorem::
+Their mean is the central difference, and half their difference shows a kink. By Taylor's theorem::
 
     D(h) = (right + left) / 2 = J v + c h² + O(h⁴)
     G(h) = (right − left) / 2 = k + b h + O(h³)
@@ -13,8 +13,10 @@ Their mean is the central difference, and half their difference is the gap. By T
 where k is zero unless there is a kink at x. Richardson extrapolation takes each two neighbouring
 steps h and r h to h = 0, which gives one estimate of J v and one of k for each pair of steps.
 
-Fine pairs are noisy and coarse ones are bent, and where that changes differs from one output to the
-next. So each output keeps its least uncertain estimate among those that agree with its finer ones.
+Fine pairs suffer from noise and coarse ones from truncation, and where that changes differs from
+one output to the next. So each output keeps its least uncertain estimate among those that agree
+with its finer ones.
+
 Nothing here looks at backward, which therefore cannot influence what it is compared with.
 """
 
@@ -42,7 +44,7 @@ class Slopes:
     #: σ: about one deviation of the slope's error; infinite where there is no slope.
     uncertainty: Array
     #: k: half the difference between the slopes on the two sides.
-    gap: Array
+    kink: Array
     #: The step at which the slope was taken.
     step: Array
     #: The relative width of the stairs that were taken for noise; 0 if there were none.
@@ -56,9 +58,11 @@ class Slopes:
     @property
     def is_kinked(self) -> Array:
         """Which outputs have a kink, a jump or an infinite slope at the point."""
-        gap = np.abs(self.gap)
-        has_gap = (gap >= self.uncertainty) & (gap > thresholds.SMALLEST_KINK * np.abs(self.slope))
-        return np.asarray(has_gap | np.isinf(self.uncertainty))
+        kink = np.abs(self.kink)
+        is_clear = (kink >= self.uncertainty) & (
+            kink > thresholds.SMALLEST_KINK * np.abs(self.slope)
+        )
+        return np.asarray(is_clear | np.isinf(self.uncertainty))
 
     def merged(self, other: Slopes) -> Slopes:
         """Average two measurements, and trust neither further than they agree."""
@@ -71,23 +75,23 @@ class Extrapolation(NamedTuple):
     """Estimates at step zero, by pair of neighbouring steps and by output."""
 
     slope: Array
-    gap: Array
-    #: D(h) − D(r h), which measures the truncation error.
-    bend: Array
+    kink: Array
+    #: D(h) − D(r h) = c (h² − r²h²), which bounds the truncation error that is left.
+    step_effect: Array
 
 
 def richardson(one_sided: Array, steps: Array) -> Extrapolation:
     """Extrapolate one-sided slopes, given by side, step and output, to step zero."""
     right, left = one_sided
-    central = (right + left) / 2
-    gap = (right - left) / 2
-    ratio = (steps[1:] / steps[:-1])[:, None]
-    bend = central[:-1] - central[1:]
-    return Extrapolation(
-        slope=central[:-1] + bend / (ratio**2 - 1),  # J v = D(h) + (D(h) − D(r h)) / (r² − 1)
-        gap=gap[:-1] + (gap[:-1] - gap[1:]) / (ratio - 1),  # k = G(h) + (G(h) − G(r h)) / (r − 1)
-        bend=bend,
-    )
+    central = (right + left) / 2  # D(h)
+    half_jump = (right - left) / 2  # G(h)
+    ratio = (steps[1:] / steps[:-1])[:, None]  # r
+    step_effect = central[:-1] - central[1:]
+    # J v = D(h) + (D(h) − D(r h)) / (r² − 1)
+    slope = central[:-1] + step_effect / (ratio**2 - 1)
+    # k = G(h) + (G(h) − G(r h)) / (r − 1)
+    kink = half_jump[:-1] + (half_jump[:-1] - half_jump[1:]) / (ratio - 1)
+    return Extrapolation(slope, kink, step_effect)
 
 
 def all_steps(rng: np.random.Generator) -> Array:
@@ -118,17 +122,19 @@ class Differences:
         self.is_flat = ~self.rises.any(axis=(0, 1))
 
     def slopes_from_pair(self, noise: Array | float = 0.0) -> Slopes:
-        """Estimate J v from just two steps, with σ = max(|bend|, |k|, ε / h)."""
+        """Estimate J v from just two steps, with σ = max(|D(h) − D(r h)|, |k|, ε / h)."""
         one_sided = self.rises / self.steps[:, None]
-        slope, gap, bend = (by_pair[0] for by_pair in richardson(one_sided, self.steps))
+        slope, kink, step_effect = (by_pair[0] for by_pair in richardson(one_sided, self.steps))
         rounding = self.point.spacing + noise
         # An output that did not move may have lost its change beside a larger term.
         rounding[self.is_flat] += thresholds.EPSILON * self.point.sizes.max()
-        uncertainty = np.maximum(np.maximum(np.abs(bend), np.abs(gap)), rounding / self.steps[0])
+        uncertainty = np.maximum(
+            np.maximum(np.abs(step_effect), np.abs(kink)), rounding / self.steps[0]
+        )
         is_unknown = ~np.isfinite(uncertainty)
-        slope[is_unknown] = gap[is_unknown] = 0.0
+        slope[is_unknown] = kink[is_unknown] = 0.0
         uncertainty[is_unknown] = np.inf
-        return Slopes(slope, uncertainty, gap, np.broadcast_to(self.steps[0], slope.shape))
+        return Slopes(slope, uncertainty, kink, np.broadcast_to(self.steps[0], slope.shape))
 
     def slopes_from_scan(self, noise: Array, first_pair: Array | None = None) -> Slopes:
         """Estimate J v from all steps, with the best pair of them for each output.
@@ -143,7 +149,7 @@ class Differences:
             best = self._scan_block(self.rises[:, :, block], noise[block], first)
             found.slope[block] = best.slope
             found.uncertainty[block] = best.uncertainty
-            found.gap[block] = best.gap
+            found.kink[block] = best.kink
             found.step[block] = best.step
         return found
 
@@ -171,11 +177,12 @@ class Differences:
         self, estimates: Extrapolation, rises: Array, least_noise: Array, is_central: Array
     ) -> Array:
         """Return σ by pair of steps and output: the largest of truncation, noise and kink."""
-        steps, bend = self.steps, estimates.bend
+        steps = self.steps
 
-        # Truncation. Between close steps extrapolation removes most of the bend, if it is central.
+        # Truncation. Between close steps, extrapolating central differences removes most of it.
         is_close = (steps[1:] < thresholds.CLOSE_STEP_RATIO * steps[:-1])[:, None] & is_central
-        truncation = np.abs(np.where(is_close, bend / 2, bend))
+        share = np.where(is_close, thresholds.CLOSE_STEP_TRUNCATION, 1.0)
+        truncation = np.abs(share * estimates.step_effect)
 
         # Noise, ε / h. Rounding that shows at one fine step is there at the finer ones too.
         seen_noise = self._measured_noise(rises)
@@ -185,20 +192,29 @@ class Differences:
         rounding = rounding + thresholds.EPSILON * np.abs(estimates.slope)  # x + h v is rounded too
         noise = np.maximum(seen_noise, rounding) / steps[:-1, None]
 
-        errors = np.maximum(np.maximum(truncation, noise), np.abs(estimates.gap))
+        errors = np.maximum(np.maximum(truncation, noise), np.abs(estimates.kink))
 
-        # A smooth bend is c (h² − r²h²), so each pair predicts the next. Over many small kinks it
-        # is not, and extrapolation does not help. What the prediction misses counts for both pairs.
-        growth = np.diff(steps**2)[:, None]
-        predicted = bend[1:] * growth[:-1] / growth[1:]
-        missed = np.abs(bend[:-1] - predicted) - 2 * rounding[:-1] / steps[:-2, None]
-        missed = np.nan_to_num(np.where(is_close[:-1], 2 * missed, 0.0))
+        # What the prediction from the next pair misses counts for both pairs.
+        missed = np.nan_to_num(np.where(is_close[:-1], self._unpredicted(estimates, rounding), 0.0))
         errors[:-1] = np.maximum(errors[:-1], missed)
         errors[1:] = np.maximum(errors[1:], missed)
 
+        # An output that oscillates over much of its range has no slope that could be measured.
         output_range = np.fmax(self.point.sizes.max(), np.fmax(*np.abs(rises[:, 1:])))
         errors[seen_noise > thresholds.LARGEST_NOISE * output_range] = np.inf
         return np.asarray(errors)
+
+    def _unpredicted(self, estimates: Extrapolation, rounding: Array) -> Array:
+        """Return the truncation error that extrapolation cannot remove, by pair of steps.
+
+        Where f is smooth, D(h) − D(r h) = c (h² − r²h²), so each pair predicts the one before it.
+        Over many small kinks it does not.
+        """
+        growth = np.diff(self.steps**2)[:, None]
+        predicted = estimates.step_effect[1:] * growth[:-1] / growth[1:]
+        noise = 2 * rounding[:-1] / self.steps[:-2, None]  # ε / h, in each of two differences
+        missed = np.abs(estimates.step_effect[:-1] - predicted) - noise
+        return np.asarray(thresholds.UNPREDICTED_MARGIN * missed)
 
     def _measured_noise(self, rises: Array) -> Array:
         """Return ε by pair of steps: the most that an output has strayed from a parabola so far.
@@ -212,6 +228,7 @@ class Differences:
             weights[:, i, None] * rises[:, i : i + count] for i in range(_POINTS_PER_WINDOW)
         )
         worst_so_far = np.fmax.accumulate(np.fmax(*np.abs(strays)), axis=0)
+        # Window i spans the steps i to i + 3, and pair p the steps p and p + 1.
         window_ending_at_pair = np.maximum(np.arange(len(self.steps) - 1) - 2, 0)
         return np.asarray(np.nan_to_num(worst_so_far[window_ending_at_pair], nan=0.0))
 
@@ -240,7 +257,7 @@ def _best_pair(estimates: Extrapolation, errors: Array, steps: Array) -> Slopes:
         is_better = agrees & (error < best.uncertainty)
         np.copyto(best.slope, estimates.slope[pair], where=is_better)
         np.copyto(best.uncertainty, error, where=is_better)
-        np.copyto(best.gap, estimates.gap[pair], where=is_better)
+        np.copyto(best.kink, estimates.kink[pair], where=is_better)
         np.copyto(best.step, steps[pair], where=is_better)
     return best
 

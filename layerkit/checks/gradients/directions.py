@@ -44,7 +44,7 @@ class Directions:
 
     @cached_property
     def reach(self) -> Array:
-        """How far each element moves in a uniform direction: max(|x|, scale, 1).
+        """How far each element moves in an absolute direction: max(|x|, scale, 1).
 
         Small inputs move by 1, since they are often added to larger numbers. Tiny ones do not.
         """
@@ -61,7 +61,7 @@ class Directions:
         shares = _hashed(np.abs(self.x), hash_key(self.rng))
         return np.asarray(self.x * shares * self.is_free)
 
-    def uniform(self) -> Array:
+    def absolute(self) -> Array:
         """Move every element on its own, which parts ties and moves zeros."""
         return np.asarray(self.reach * random_signed(self.rng, self.x.shape) * self.is_free)
 
@@ -80,9 +80,9 @@ class Directions:
         movement.flat[index] = abs(self.x.flat[index]) or self.reach.flat[index]
         return movement
 
-    def anywhere(self, *, uniform: bool = False) -> Array:
+    def anywhere(self, *, absolute: bool = False) -> Array:
         """Move every element at random but inside the domain, to reach a point close by."""
-        reach = self.reach if uniform else np.where(self.x == 0, self.scale, np.abs(self.x))
+        reach = self.reach if absolute else np.where(self.x == 0, self.scale, np.abs(self.x))
         movement = reach * self.rng.uniform(-1, 1, self.x.shape)
         if self.inward_signs is None:
             return np.asarray(movement * np.isfinite(self.point.arrays[self.position]))

@@ -8,7 +8,8 @@ counts, the other explanations are ruled out, from the cheapest to the dearest:
 3. Kinks within the step, over which the central difference has averaged.
 4. Chance: a second measurement, at other steps, must disagree with backward too.
 
-A backward that is not linear in u needs none of this. It contradicts itself, whatever forward does.
+A backward that is not linear in u contradicts itself, whatever forward does, and fails at once.
+Scaling is exact, so it is tested before 1. Addition rounds, so it is tested after 1.
 """
 
 from dataclasses import replace
@@ -31,13 +32,13 @@ def explain(
     test: VjpTest,
     comparisons: list[Comparison],
     *,
-    uniform: bool,
+    absolute: bool,
 ) -> tuple[Assessment, list[Comparison]]:
     """Look for an explanation of each comparison that fails.
 
     Returns:
-        A counterexample or a kink, if one was found. Otherwise the comparisons, with ``allowed``
-        widened by what explains them, so that the resolution is not overstated.
+        What was found, and the comparisons with ``allowed`` widened by what explains them, so that
+        the resolution is not overstated. There are none beside a kink or a counterexample.
     """
 
     @cache
@@ -55,21 +56,21 @@ def explain(
         rounding = _backward_rounding(test, comparison)
         widened = replace(comparison, allowed=max(comparison.allowed, rounding))
         if _breaks_scaling(test, comparison):
-            return found + Assessment(BrokenIdentity(around, test, comparison, False)), []
+            return found + Assessment(BrokenIdentity(around, test, comparison, is_linear=False)), []
         if not widened.fails:
             explained.append(widened)
             continue
         if _breaks_addition(test, widened, around.rng):
-            return found + Assessment(BrokenIdentity(around, test, widened, False)), []
+            return found + Assessment(BrokenIdentity(around, test, widened, is_linear=False)), []
 
-        is_at_kink = kinks.is_subgradient(around, test, widened, uniform=uniform)
+        is_at_kink = kinks.is_subgradient(around, test, widened, absolute=absolute)
         if is_at_kink or kinks.is_within_step(test, widened):
             found = Assessment(is_kinked=True)
             continue
 
         second = second_test()
-        is_confirmed = second.uncertainty <= thresholds.LESS_CERTAIN * test.uncertainty
-        again = second.compare(widened.upstream * is_confirmed, is_aligned=widened.is_aligned)
+        sharp_outputs = second.uncertainty <= thresholds.LESS_CERTAIN * test.uncertainty
+        again = second.compare(widened.upstream * sharp_outputs, is_aligned=widened.is_aligned)
         if again.error > max(again.allowed, rounding):
             return found + Assessment(BrokenIdentity(around, second, again)), []
         explained.append(replace(widened, allowed=max(again.allowed, widened.error)))
@@ -97,8 +98,8 @@ def _backward_rounding(test: VjpTest, comparison: Comparison) -> float:
 
     # A gate such as 1 + tanh(x) may be stuck on its last digit while the output moves on.
     last_digit = point.epsilon * min(1.0, point.sizes.max())
-    reach = min(longest_move(test.direction), thresholds.SATURATING_INPUT)
-    stuck = min(last_digit * reach, thresholds.LARGEST_STUCK_ERROR)
+    move = min(longest_move(test.direction), thresholds.SATURATING_INPUT)
+    stuck = min(last_digit * move, thresholds.LARGEST_STUCK_ERROR)
     return thresholds.DEVIATIONS * max(stuck * norm(comparison.upstream), rounding)
 
 

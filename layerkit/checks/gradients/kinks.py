@@ -18,7 +18,7 @@ from .vjp_test import Comparison, VjpTest
 
 
 def is_subgradient(
-    around: Neighborhood, test: VjpTest, failed: Comparison, *, uniform: bool
+    around: Neighborhood, test: VjpTest, failed: Comparison, *, absolute: bool
 ) -> bool:
     """Say whether the claim and the measurement are both mixtures of the gradients all around."""
     stair_width = test.slopes.stair_width
@@ -30,7 +30,7 @@ def is_subgradient(
             return False
 
     if stair_width:
-        size, margin = 2 * stair_width, thresholds.STAIR_MARGIN
+        size, margin = thresholds.STAIR_JITTER * stair_width, thresholds.STAIR_MARGIN
     else:
         size, margin = thresholds.JITTER, thresholds.JITTER_MARGIN
     # Where many sides meet, a few jitters may miss the one that backward took.
@@ -40,7 +40,7 @@ def is_subgradient(
     if around.has_ties and is_cheap:
         attempts.append(thresholds.MOST_PAIRS)
     return any(
-        _spans(around.jitters(pairs, size, uniform=uniform), failed, test.direction, margin)
+        _spans(around.jitters(pairs, size, absolute=absolute), failed, test.direction, margin)
         for pairs in attempts
     )
 
@@ -53,7 +53,7 @@ def _spans(
     claims = claims[np.isfinite(claims)]
     if not claims.size:
         return False
-    slack = margin * np.ptp(claims) + failed.allowed / 2
+    slack = margin * np.ptp(claims) + thresholds.JITTER_SLACK * failed.allowed
     low, high = sorted((failed.claimed, failed.measured))
     return bool(claims.min() - slack <= low and high <= claims.max() + slack)
 
@@ -67,13 +67,13 @@ def is_within_step(test: VjpTest, failed: Comparison) -> bool:
     failed = test.narrowed(failed)
     step = float(np.median(test.slopes.step[failed.upstream != 0]))
 
-    def mean_claim(reach: float) -> float:
-        ends = [test.point.moved(test.direction, side * reach) for side in (1, -1)]
+    def mean_claim(distance: float) -> float:
+        ends = [test.point.moved(test.direction, side * distance) for side in (1, -1)]
         claims = [inner(end.vjp(failed.upstream), test.direction) for end in ends if end]
         return sum(claims) / 2 if len(claims) == 2 else np.nan
 
     at_point = mean_claim(thresholds.JITTER)  # a kink at x itself is not the matter here
-    shifts = [mean_claim(reach) - at_point for reach in (step / 2, step, 2 * step)]
+    shifts = [mean_claim(distance) - at_point for distance in (step / 2, step, 2 * step)]
     # Curvature alone gives a shift s(h) = c h², which Richardson extrapolation takes out here as it
     # did from the measurement: s(h) + (s(h) − s(2h)) / (2² − 1).
     remainders = [near + (near - far) / (2**2 - 1) for near, far in pairwise(shifts)]

@@ -31,7 +31,7 @@ class Element(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Located:
+class WrongRegion:
     """Where a gradient is wrong, for one upstream gradient."""
 
     upstream: Array
@@ -43,18 +43,18 @@ class Located:
     evidence: Evidence | None = None
 
 
-def locate(counterexample: Counterexample, position: int) -> Located:
+def locate(counterexample: Counterexample, position: int) -> WrongRegion:
     """Find the wrong elements of a leaf's gradient; none, if they are wrong only together."""
     around = counterexample.around
     if isinstance(counterexample, NoSubgradient):
         wrong = WrongElements([counterexample.overshoot.index], count=1)
-        return Located(around.upstream, around.gradients[position], wrong)
+        return WrongRegion(around.upstream, around.gradients[position], wrong)
     if isinstance(counterexample, NotFinite):
         return _locate_not_finite(counterexample, position)
     return _locate_error(counterexample, position)
 
 
-def _locate_not_finite(counterexample: NotFinite, position: int) -> Located:
+def _locate_not_finite(counterexample: NotFinite, position: int) -> WrongRegion:
     upstream = counterexample.around.upstream
     claimed = counterexample.around.gradients[position]
     elements = _Elements(counterexample, position)
@@ -65,10 +65,12 @@ def _locate_not_finite(counterexample: NotFinite, position: int) -> Located:
     not_finite = np.flatnonzero(~np.isfinite(claimed)).tolist()
     indices = list(dict.fromkeys([counterexample.index, *not_finite]))
     evidence = elements.evidence(upstream, claimed, measured, counterexample.index)
-    return Located(upstream, claimed, WrongElements(indices, len(not_finite)), measured, evidence)
+    return WrongRegion(
+        upstream, claimed, WrongElements(indices, len(not_finite)), measured, evidence
+    )
 
 
-def _locate_error(broken: BrokenIdentity, position: int) -> Located:
+def _locate_error(broken: BrokenIdentity, position: int) -> WrongRegion:
     around = broken.around
     narrowest = broken.test.narrowed(broken.comparison)
     elements = _Elements(broken, position, narrowest)
@@ -90,8 +92,8 @@ def _locate_error(broken: BrokenIdentity, position: int) -> Located:
             measured, wrong = _sample_box(elements, upstream, claimed, box, first)
         if wrong.indices:
             evidence = elements.evidence(upstream, claimed, measured, wrong.indices[0])
-            return Located(upstream, claimed, wrong, measured, evidence)
-    return Located(upstream, claimed, wrong, measured)
+            return WrongRegion(upstream, claimed, wrong, measured, evidence)
+    return WrongRegion(upstream, claimed, wrong, measured)
 
 
 class _Elements:
@@ -191,7 +193,7 @@ def _sample_box(
     """Measure all of a small box, or a sample of a large one, and the element ``first``."""
     lengths = [len(axis) for axis in box]
     total = int(np.prod(lengths))
-    is_estimate = total > 2 * thresholds.ELEMENTS_SAMPLED
+    is_estimate = total > thresholds.REGION_MEASURED
     places: Array
     if is_estimate:
         places = elements.around.rng.choice(total, thresholds.ELEMENTS_SAMPLED, replace=False)

@@ -81,14 +81,17 @@ class Neighborhood:
         pairs: int = thresholds.FEW_PAIRS,
         size: float = thresholds.JITTER,
         *,
-        uniform: bool = False,
+        absolute: bool = False,
     ) -> list[Point]:
-        """Return random points x ± size × v, in opposite pairs. They are drawn once."""
-        key = size, uniform, pairs
+        """Return random points x ± size × v, in opposite pairs. They are drawn once.
+
+        In the largest sample, of MOST_PAIRS, the elements of each v have uneven sizes too.
+        """
+        key = size, absolute, pairs
         if key not in self._jitters:
             self._jitters[key] = []
             for _ in range(pairs):
-                direction = self.random_direction(uniform=uniform)
+                direction = self.random_direction(absolute=absolute)
                 if pairs == thresholds.MOST_PAIRS:
                     direction = {
                         position: move * self.rng.choice(thresholds.UNEVEN_JITTERS, move.shape)
@@ -97,9 +100,9 @@ class Neighborhood:
                 self._jitters[key] += _points_at(self.point, direction, (size, -size))
         return self._jitters[key]
 
-    def random_direction(self, *, uniform: bool = False) -> Direction:
+    def random_direction(self, *, absolute: bool = False) -> Direction:
         """Move all leaves at once, inside the domain."""
-        return {leaf.position: leaf.anywhere(uniform=uniform) for leaf in self.directions}
+        return {leaf.position: leaf.anywhere(absolute=absolute) for leaf in self.directions}
 
     @cached_property
     def has_ties(self) -> bool:
@@ -116,7 +119,7 @@ class Neighborhood:
         tied median has equal slopes on both sides, and only this sum reveals its kink.
         """
         count = thresholds.SMOOTHNESS_DIRECTIONS
-        parts = [self.random_direction(uniform=True) for _ in range(count)]
+        parts = [self.random_direction(absolute=True) for _ in range(count)]
         closing = {i: -np.asarray(sum(part[i] for part in parts)) for i in parts[0]}
         measured = [
             Differences(self.point, direction, thresholds.KINK_STEPS).slopes_from_pair()

@@ -1,19 +1,20 @@
 """The test of one gradient along one direction: measure J v, call backward, and compare.
 
-Two steps are enough to clear a smooth layer, but never to fail one. Anything else gets a scan over
-all steps, which finds each output's noise, kinks and stairs.
+Two steps may pass a layer, but only a scan may fail one. A scan takes all steps, and so finds each
+output's noise, kinks and stairs.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 
 import numpy as np
 
 from ...core.arrays import Array
 from . import disagreement, thresholds
 from .assessment import Assessment
-from .differences import Differences
+from .differences import Differences, Slopes
 from .directions import Directions
 from .neighborhood import Neighborhood
 from .point import Direction
@@ -42,14 +43,14 @@ class LeafAtPoint:
 
 
 def check_direction(
-    leaf: LeafAtPoint, direction: Direction, *, uniform: bool, try_quick: bool = True
+    leaf: LeafAtPoint, direction: Direction, *, absolute: bool, try_quick: bool = True
 ) -> Assessment:
     """Test the identity along ``direction``.
 
     Args:
         leaf: Whose gradient is tested.
         direction: The direction v.
-        uniform: Whether v moves small elements as far as large ones. Jitters then do too.
+        absolute: Whether v moves small elements as far as large ones. Jitters then do too.
         try_quick: False goes straight to the scan.
     """
     around = leaf.around
@@ -61,7 +62,7 @@ def check_direction(
             if _all_hold(comparisons):
                 kinks = Assessment(is_kinked=bool(test.slopes.is_kinked.any()))
                 return kinks + _resolution(leaf, test, comparisons)
-    return _check_by_scan(leaf, direction, uniform=uniform)
+    return _check_by_scan(leaf, direction, absolute=absolute)
 
 
 def check_tied_direction(leaf: LeafAtPoint, direction: Direction) -> Assessment:
@@ -71,7 +72,7 @@ def check_tied_direction(leaf: LeafAtPoint, direction: Direction) -> Assessment:
     test = around.test(direction, quick.slopes_from_pair())
     if _all_hold(list(test.run(around.rng))):
         return Assessment(is_kinked=bool(test.slopes.is_kinked.any()))
-    return _check_by_scan(leaf, direction, uniform=True)
+    return _check_by_scan(leaf, direction, absolute=True)
 
 
 def are_two_steps_enough(quick: Differences, test: VjpTest) -> bool:
@@ -86,23 +87,20 @@ def are_two_steps_enough(quick: Differences, test: VjpTest) -> bool:
     )
 
 
-def _check_by_scan(leaf: LeafAtPoint, direction: Direction, *, uniform: bool) -> Assessment:
+def _check_by_scan(leaf: LeafAtPoint, direction: Direction, *, absolute: bool) -> Assessment:
     around = leaf.around
     scan = _scan_inside_domain(leaf, direction)
     admissible = leaf.stairs.admissible_slopes(scan)
     found = Assessment(has_stairs=bool(admissible[-1].stair_width), scans=1)
 
-    for slopes in admissible:
-        test = around.test(scan.direction, slopes)
-        comparisons = list(test.run(around.rng))
-        if _all_hold(comparisons):
-            break
-    else:
+    test, comparisons = _first_that_holds(around, scan.direction, admissible)
+    if not _all_hold(comparisons):
         explanation, comparisons = disagreement.explain(
-            around, leaf.stairs, test, comparisons, uniform=uniform
+            around, leaf.stairs, test, comparisons, absolute=absolute
         )
         found += explanation
 
+    slopes = test.slopes
     if slopes.stair_width:
         around.precision = max(around.precision, test.precision)
         found = replace(found, is_over_stairs=True)
@@ -110,7 +108,7 @@ def _check_by_scan(leaf: LeafAtPoint, direction: Direction, *, uniform: bool) ->
         return found
 
     if slopes.stair_width:  # stairs hide kinks, so a zero that moved is taken for one
-        is_kinked = uniform and leaf.directions.has_zeros
+        is_kinked = absolute and leaf.directions.has_zeros
     else:
         is_kinked = bool((slopes.is_kinked & around.point.is_finite).any())
     found += Assessment(is_kinked=is_kinked)
@@ -118,6 +116,18 @@ def _check_by_scan(leaf: LeafAtPoint, direction: Direction, *, uniform: bool) ->
         found += _resolution(leaf, test, comparisons)
         found += Assessment(zero_within=_zero_within(leaf, scan, test, comparisons))
     return found
+
+
+def _first_that_holds(
+    around: Neighborhood, direction: Direction, admissible: list[Slopes]
+) -> tuple[VjpTest, list[Comparison]]:
+    """Return the test against the first slopes that backward agrees with; else against the last."""
+    for slopes in admissible:
+        test = around.test(direction, slopes)
+        comparisons = list(test.run(around.rng))
+        if _all_hold(comparisons):
+            break
+    return test, comparisons
 
 
 def _scan_inside_domain(leaf: LeafAtPoint, direction: Direction) -> Differences:
@@ -136,13 +146,14 @@ def _all_hold(comparisons: list[Comparison]) -> bool:
 
 def _resolution(leaf: LeafAtPoint, test: VjpTest, comparisons: list[Comparison]) -> Assessment:
     """Work out how small an error these comparisons, which all hold, would have shown."""
-    aligned = [c for c in comparisons if c.is_aligned and c.measured]
-    if not aligned:
+    # VjpTest.run follows each aligned comparison with one of random signs, on the same outputs.
+    pairs = [pair for pair in pairwise(comparisons) if pair[0].is_aligned and pair[0].measured]
+    if not pairs:
         return Assessment()
-    best = min(aligned, key=lambda comparison: comparison.resolution)
+    best, random_signs = min(pairs, key=lambda pair: pair[0].resolution)
 
-    # With random signs, each of the n elements that move adds about terms / √n to the claim.
-    random_signs = comparisons[comparisons.index(best) + 1]
+    # With random signs, each of the n elements that move adds about ‖Jᵀu ⊙ v‖ / √n to the claim.
+    # So the element resolution is allowed / (‖Jᵀu ⊙ v‖ / √n).
     moving = np.count_nonzero(test.direction[leaf.position])
     element_resolution = np.inf
     if random_signs.terms:
@@ -162,11 +173,11 @@ def _zero_within(
     Return None if there is a slope, or if one that matters could hide in the noise.
     """
     point = scan.point
-    reach = typical(test.direction[leaf.position])
+    typical_move = typical(test.direction[leaf.position])
     largest_output = point.sizes.max()
     slopes = np.abs(test.slopes.slope)
     seen = slopes[slopes > thresholds.DEVIATIONS * np.maximum(test.uncertainty, test.underflow)]
-    if not reach or (seen > thresholds.PRECISION * min(reach, largest_output)).any():
+    if not typical_move or (seen > thresholds.PRECISION * min(typical_move, largest_output)).any():
         return None
 
     is_level = not test.slopes.stair_width and not scan.rises[:, 0].any()
@@ -175,11 +186,11 @@ def _zero_within(
 
     bound = thresholds.DEVIATIONS * float(np.median(test.uncertainty[point.is_finite]))
     bound = max(bound, seen.max(initial=0.0))
-    # To matter, a slope is a fair share of 1, or else moves the output by that share of itself.
+    # A missed slope matters if it exceeds 1/8, or if it moves a small output by 1/8 of itself.
     is_still = (
         scan.is_flat.mean() >= thresholds.STILL_OUTPUTS
         or not largest_output
-        or bound < thresholds.PRECISION * reach
+        or bound < thresholds.PRECISION * typical_move
     )
-    unit = reach if is_still else min(reach, largest_output)
-    return bound / reach if bound <= thresholds.LARGEST_UNSEEN_SLOPE * unit else None
+    unit = typical_move if is_still else min(typical_move, largest_output)
+    return bound / typical_move if bound <= thresholds.LARGEST_UNSEEN_SLOPE * unit else None

@@ -15,7 +15,7 @@ from .directions import hash_key
 from .one_direction import LeafAtPoint, check_direction, check_tied_direction
 
 
-def check_gradient(leaf: LeafAtPoint) -> Assessment:
+def check_leaf(leaf: LeafAtPoint) -> Assessment:
     """Test one gradient along every direction that it needs."""
     found = check_basic_directions(leaf)
     reserved_scans = thresholds.SCANS_PER_KINK if found.is_kinked else 0
@@ -50,11 +50,11 @@ def check_basic_directions(leaf: LeafAtPoint, *, one_is_enough: bool = False) ->
     is_dear = found.has_stairs and directions.x.size > thresholds.SMALL_ARRAY
     may_stop = one_is_enough or (is_dear and not directions.has_zeros)
     if not (may_stop and found.resolution <= thresholds.WEAKEST_PASS):
-        found += _along(leaf, directions.uniform(), found, uniform=True)
+        found += _along(leaf, directions.absolute(), found, absolute=True)
 
     if directions.inward is not None:  # some elements lie on the edge of the domain
         found += Assessment(is_kinked=True)
-        found += _along(leaf, directions.inward, found, uniform=True)
+        found += _along(leaf, directions.inward, found, absolute=True)
 
     # Kinks that are too crowded to be told apart show only as a coarse resolution.
     is_crowded = thresholds.SHARP_RESOLUTION < found.resolution < np.inf and leaf.around.has_ties
@@ -63,13 +63,13 @@ def check_basic_directions(leaf: LeafAtPoint, *, one_is_enough: bool = False) ->
 
 
 def _along(
-    leaf: LeafAtPoint, movement: Array, so_far: Assessment, *, uniform: bool = False
+    leaf: LeafAtPoint, movement: Array, so_far: Assessment, *, absolute: bool = False
 ) -> Assessment:
     """Test along one movement, unless the gradient has failed already or nothing would move."""
     if so_far.counterexample or not movement.any():
         return Assessment()
     direction = {leaf.position: movement}
-    return check_direction(leaf, direction, uniform=uniform, try_quick=not so_far.has_stairs)
+    return check_direction(leaf, direction, absolute=absolute, try_quick=not so_far.has_stairs)
 
 
 def _can_afford(leaf: LeafAtPoint, so_far: Assessment, scans: int) -> bool:

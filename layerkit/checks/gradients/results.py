@@ -54,16 +54,16 @@ class NotRepeatable:
 class ValueDiffers:
     """An output is another one when a gradient is asked for. That is a failure in itself."""
 
-    #: Which float output; None if their number differs.
-    output: int | None
-    gap: Gap | ShapeGap
+    #: Which float output; 0 if their number differs.
+    output: int
+    how: ElementsDiffer | ShapesDiffer | CountsDiffer
 
 
-# How two arrays differ
+# How two results differ
 
 
 @dataclass(frozen=True)
-class Gap:
+class ElementsDiffer:
     """``count`` of the ``size`` elements differ, and the one at ``index`` most."""
 
     count: int
@@ -74,11 +74,19 @@ class Gap:
 
 
 @dataclass(frozen=True)
-class ShapeGap:
+class ShapesDiffer:
     """The shapes differ."""
 
     got: Shape
     wanted: Shape
+
+
+@dataclass(frozen=True)
+class CountsDiffer:
+    """The number of float outputs differs."""
+
+    got: int
+    wanted: int
 
 
 # The result for one leaf

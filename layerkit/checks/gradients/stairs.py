@@ -90,12 +90,15 @@ class Stairs:
         steps, sizes = scan.steps, scan.point.sizes
         onset = onsets.step.max(axis=0)  # by this step, both sides have jumped
         height = onsets.height.max(axis=0)
-        has_stairs = onset < np.searchsorted(steps, 2 * thresholds.WIDEST_STAIR)
+        has_stairs = onset < np.searchsorted(
+            steps, thresholds.STAIR_OVERSHOOT * thresholds.WIDEST_STAIR
+        )
         if not has_stairs.any() and not is_nested:
             # An output that barely responds stays on one stair of a short float for long.
             spacing = float_formats.short_spacing(scan.point)
             onset = onsets.step.min(axis=0)
-            has_stairs = (onset < len(steps)) & (height <= 2 * spacing) & spacing.any()
+            is_one_spacing = height <= thresholds.STAIR_OVERSHOOT * spacing
+            has_stairs = (onset < len(steps)) & is_one_spacing & spacing.any()
         float64_noise = thresholds.SPACINGS_PER_SUM * thresholds.EPSILON * sizes.max()
         if not (height[has_stairs] > float64_noise).any():
             return None
@@ -136,7 +139,7 @@ def _find_onsets(scan: Differences, noise: Array) -> _Onsets:
     height = np.empty((2, noise.size))
     for block in scan.blocks():
         rises = scan.rises[:, :, block]
-        # bend = |Δf(r h) − r Δf(h)|, which is zero on a straight line
+        # The bend is the second difference |Δf(r h) − r Δf(h)|, which is zero on a straight line
         bend = np.nan_to_num(np.abs(rises[:, 1:] - ratio * rises[:, :-1]), posinf=0.0)
         earlier_bend = np.maximum.accumulate(bend, axis=1)[:, :-1]
         noise_bend = thresholds.NOISE_PER_BEND * ratio * noise[block]
@@ -174,6 +177,5 @@ def _bisect_jump(scan: Differences, output: int, side: int, index: int) -> float
         heights.append(abs(at_high - at_low))
         if not heights[-1] > thresholds.LOWEST_JUMP * heights[0]:
             return 0.0
-    # In two halvings a kink's height falls to a quarter, and a jump's stays.
     *_, two_halvings_ago, _, last = heights
-    return float(last) if last > two_halvings_ago / 2 else 0.0
+    return float(last) if last > thresholds.LASTING_JUMP * two_halvings_ago else 0.0

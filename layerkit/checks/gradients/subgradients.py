@@ -46,7 +46,7 @@ def _confirm_element(around: Neighborhood, position: int, index: int) -> Oversho
     slopes = _one_sided(point, {position: movement})
     for output in _kinked_outputs(slopes)[: thresholds.PLACES_TRIED].tolist():
         upstream = point.unit_upstream(output)
-        slope, gap = slopes.slope[output] / unit, slopes.gap[output] / unit
+        slope, gap = slopes.slope[output] / unit, slopes.kink[output] / unit
         sides = np.array([slope - gap, slope + gap])
         claimed = point.vjp(upstream)[position].flat[index]
         if not _excess(claimed, sides) > 0:
@@ -63,7 +63,7 @@ def _confirm_element(around: Neighborhood, position: int, index: int) -> Oversho
 def find_at_convex_kink(around: Neighborhood) -> dict[int, Overshoot]:
     """Look for claims, by leaf, that together lie outside a convex kink's subgradients."""
     jitters = around.jitters()
-    parting = {leaf.position: leaf.uniform() for leaf in around.directions}
+    parting = {leaf.position: leaf.absolute() for leaf in around.directions}
     kinked = _kinked_outputs(_one_sided(around.point, parting))
     if not jitters:
         return {}
@@ -93,15 +93,15 @@ def _confirm_output(around: Neighborhood, output: int) -> dict[int, Overshoot]:
     direction = {i: reach * part.reshape(point.arrays[i].shape) for i, part in enumerate(parts)}
 
     slopes = _one_sided(point, direction)
-    slope, gap = slopes.slope.item(output) / reach, slopes.gap.item(output) / reach
+    slope, gap = slopes.slope.item(output) / reach, slopes.kink.item(output) / reach
     claimed = float(claim[varies] @ movement[varies])
     slack = thresholds.DEVIATIONS * thresholds.SAME_SLOPE * (abs(slope) + distance)
     if abs(claimed - slope) <= abs(gap) + slack:  # left ≤ ⟨g, v⟩ ≤ right
         return {}
 
     wider = Differences(point, direction, thresholds.WIDER_KINK_STEPS).slopes_from_pair()
-    drift = abs(wider.slope - slopes.slope)[output] + abs(wider.gap - slopes.gap)[output]
-    is_kink = drift < thresholds.SAME_SLOPE * abs(slopes.gap[output])
+    drift = abs(wider.slope - slopes.slope)[output] + abs(wider.kink - slopes.kink)[output]
+    is_kink = drift < thresholds.SAME_SLOPE * abs(slopes.kink[output])
     if not (is_kink and _is_convex(point, around.jitters(thresholds.MANY_PAIRS), upstream)):
         return {}
     noise = point.spacing.item(output) / (reach * slopes.step.item(output))

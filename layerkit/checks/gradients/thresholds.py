@@ -93,6 +93,10 @@ STEP_VARIATION = (0.85, 1.15)
 LAST_FINE_PAIR = 5
 #: Steps whose ratio is below this are close: extrapolation removes most of their difference.
 CLOSE_STEP_RATIO = 3
+#: At most this share of that difference is then left as truncation error.
+CLOSE_STEP_TRUNCATION = 1 / 2
+#: One departure from a smooth course is a small sample, so this many times its size is allowed.
+UNPREDICTED_MARGIN = 2
 #: A coarser estimate must lie within this many summed uncertainties of the finer one.
 STEP_AGREEMENT = 4.0
 #: Noise above this share of the outputs' range is a fast oscillation, and cannot be averaged.
@@ -114,6 +118,8 @@ WIDEST_STAIR = 2.0**-5
 FINEST_MEANT_STAIR = 2.0**-21
 #: if they are also this low beside the outputs, unlike those of a count.
 LOWEST_MEANT_STAIR = 8 * FINEST_MEANT_STAIR
+#: Steps double, so a stair may be first seen at this many times its width or height.
+STAIR_OVERSHOOT = 2
 #: Float16 stairs may stand on float32 ones. No layer rounds to more formats than that.
 NESTED_STAIRS = 2
 #: A smooth bend grows with the square of the step, or at an inflection with this power.
@@ -129,6 +135,8 @@ STRAIGHT_BEND = 1 / 8
 JUMP_HALVINGS = 15
 #: A jump is at least this share of the bend: more stairs than that would have shown earlier.
 LOWEST_JUMP = 1 / 256
+#: In two halvings a kink's height falls to a quarter, and a jump's stays; this lies between.
+LASTING_JUMP = 1 / 2
 #: If more than this share of the stepped outputs has no slope, the jumps are a sawtooth.
 SAWTOOTH_OUTPUTS = 1 / 2
 
@@ -221,6 +229,10 @@ UNEVEN_JITTERS = (2.0**5, 2.0**10)
 JITTER_MARGIN = 2.0
 #: Over a stair's width the gradient changes smoothly too, so a wide margin would hide much.
 STAIR_MARGIN = 0.5
+#: The jitters' range need only come within this share of what a comparison allows.
+JITTER_SLACK = 1 / 2
+#: On stairs, a jitter goes this many of their widths, to be sure of reaching the next one.
+STAIR_JITTER = 2
 #: Steps for one-sided slopes: fine enough to cross only the kink at the point itself.
 KINK_STEPS = QUICK_STEPS / 16
 #: A kink has the same two slopes at these wider steps, which noise has not.
@@ -238,6 +250,8 @@ PLACES_TRIED = 3
 ELEMENTS_MEASURED = 256
 #: Of a larger region, this many are sampled; that gives the wrong share to within a tenth.
 ELEMENTS_SAMPLED = 32
+#: A region of up to twice that many costs little more, and is measured whole.
+REGION_MEASURED = 2 * ELEMENTS_SAMPLED
 #: The rows and columns around the worst element of a large array that are measured for drawing.
 WINDOW = (3, 5)
 #: Far enough that a ratio which fits by chance at one point no longer does.

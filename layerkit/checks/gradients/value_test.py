@@ -14,8 +14,8 @@ from ...core.arrays import Array
 from ..layer.protocol import Differentiable
 from ..layer.transforms import Trainable, cast_floats
 from . import thresholds
-from .comparison import compare, nudged
-from .results import ShapeGap, ValueDiffers
+from .closeness import discrepancy, nudged
+from .results import CountsDiffer, ValueDiffers
 
 
 def check_value(layer: Differentiable, rng: np.random.Generator) -> ValueDiffers | None:
@@ -46,10 +46,10 @@ def _difference(
     plain = function.forward(point)
     recorded, _ = function.vjp(point)
     if len(recorded) != len(plain):
-        return ValueDiffers(None, ShapeGap((len(recorded),), (len(plain),)))
+        return ValueDiffers(0, CountsDiffer(len(recorded), len(plain)))
     for index, (got, wanted) in enumerate(zip(recorded, plain, strict=True)):
         noise = None if nearby is None else nearby[index]
         # A sum such as 1 + erf(x) rounds at the size of its terms, however small the result.
-        if gap := compare(got, wanted, thresholds.SAME_RESULT, noise, floor=1.0):
-            return ValueDiffers(index, gap)
+        if how := discrepancy(got, wanted, thresholds.SAME_RESULT, noise, floor=1.0):
+            return ValueDiffers(index, how)
     return None

@@ -151,6 +151,7 @@ class VjpTest:
         remaining = np.where(is_usable, self.uncertainty, np.inf)
         least = float(remaining.min())
         most = float(self.uncertainty[is_usable].max())
+        # The ratio of σ within a band at which MOST_BANDS of them cover least to most, with room.
         even_width = np.exp((np.log(most) - np.log(least) + 1) / thresholds.MOST_BANDS)
         width = max(scale, thresholds.NARROWEST_BAND, even_width)
         while least < np.inf:

@@ -122,7 +122,7 @@ class Modules(ABC):
     """How a framework's modules are handled: the layers that register parameters and buffers.
 
     A module itself needs ``training``, ``train``, ``named_parameters``, ``state_dict`` and
-    ``load_state_dict``, as a Link has them.
+    ``load_state_dict``, as a Link has them; and each parameter needs ``requires_grad``.
     """
 
     @abstractmethod

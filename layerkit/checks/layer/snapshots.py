@@ -175,7 +175,9 @@ class Snapshot:
 
         last_arguments = reversed(code.co_varnames[: code.co_argcount])
         self.follow(found, zip(last_arguments, reversed(function.__defaults__ or ()), strict=False))
-        self.follow(found, (function.__kwdefaults__ or {}).items())
+        self._places.append(_Place(function, "__defaults__", function.__defaults__))
+        keywords = function.__kwdefaults__ or {}
+        self.follow(found, keywords.items(), holder=keywords)
 
         scope = function.__globals__
         if str(scope.get("__name__")).partition(".")[0] not in self.libraries:
@@ -221,7 +223,7 @@ class Snapshot:
 
 
 class _Place(NamedTuple):
-    """Where a value was found: under a key of a dict or list, or in a closure's cell."""
+    """Where a value was found: in a dict or a list, a closure's cell, or a function's defaults."""
 
     holder: Any
     key: Any
@@ -230,6 +232,8 @@ class _Place(NamedTuple):
     def put(self, value: Any) -> None:
         if isinstance(self.holder, CellType):
             self.holder.cell_contents = value
+        elif isinstance(self.holder, FunctionType):
+            self.holder.__defaults__ = value
         else:
             self.holder[self.key] = value
 

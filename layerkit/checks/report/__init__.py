@@ -1,4 +1,4 @@
-"""What the checks found, as data, and as text and HTML. All of a report's prose is made here.
+"""What the checks found, as data, and as text and HTML.
 
 - ``data``: Report, Outcome and Finding.
 - ``gradients`` and ``diagnoses``: the gradient checker's results, in words.

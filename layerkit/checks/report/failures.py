@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...errors import LayerkitError
-from ..gradients.results import Gap, ShapeGap
+from ..gradients.results import CountsDiffer, ElementsDiffer, ShapesDiffer
 from ..layer.backend import Advice, Cast
 from ..layer.inputs import FlatExample
 from ..layer.protocol import BackwardError, Leaf, Rule
@@ -36,13 +36,13 @@ class Blame(NamedTuple):
 class Difference(NamedTuple):
     """Where two runs of a layer part."""
 
-    #: A leaf's gradient, a float output by its index, or with None the number of outputs.
-    where: Leaf | int | None
-    gap: Gap | ShapeGap
+    #: A leaf's gradient, or a float output by its index.
+    where: Leaf | int
+    how: ElementsDiffer | ShapesDiffer | CountsDiffer
     is_only_output: bool = False
 
 
-def located(finding: Finding, blame: Blame | None) -> Finding:
+def with_blame(finding: Finding, blame: Blame | None) -> Finding:
     """Point a finding at the rule that is to blame, if one is."""
     if blame is None or blame.rule is None:
         return finding
@@ -52,12 +52,14 @@ def located(finding: Finding, blame: Blame | None) -> Finding:
 
 def blamed(outcome: Outcome, blame: Blame | None) -> Outcome:
     """Do the same for each finding of an outcome."""
-    return replace(outcome, findings=[located(finding, blame) for finding in outcome.findings])
+    return replace(outcome, findings=[with_blame(finding, blame) for finding in outcome.findings])
 
 
-def gap(found: Gap | ShapeGap) -> str:
-    """Say how two arrays differ."""
-    if isinstance(found, ShapeGap):
+def describe_difference(found: ElementsDiffer | ShapesDiffer | CountsDiffer) -> str:
+    """Say how two results differ."""
+    if isinstance(found, CountsDiffer):
+        return f"It has {found.got} float arrays, not {found.wanted}."
+    if isinstance(found, ShapesDiffer):
         return f"Its shape is {found.got}, not {found.wanted}."
     return (
         f"{found.count} of {found.size} elements differ; "
@@ -73,14 +75,10 @@ def _changes(difference: Difference | BaseException, when: str, *advice: str) ->
     """Word a run that gave another result than it should have, or raised instead."""
     if isinstance(difference, BaseException):
         return raised(difference, f"This happens {when}.", *advice)
-    where, detail = difference.where, gap(difference.gap)
+    where, detail = difference.where, describe_difference(difference.how)
     if isinstance(where, Leaf):
         failure = _failure(f"the gradient for {where} changes {when}", detail, *advice)
         return replace(failure, findings=[replace(failure.findings[0], wrong=where.key)])
-    if where is None:
-        assert isinstance(difference.gap, ShapeGap)
-        counts = f"{difference.gap.got[0]}, not {difference.gap.wanted[0]}."
-        return _failure(f"the number of outputs changes {when}", counts, *advice)
     what = "the output" if difference.is_only_output else f"output {where}"
     return _failure(f"{what} changes {when}", detail, *advice)
 

@@ -32,13 +32,16 @@ class Worded(NamedTuple):
     evidence: Evidence | None = None
 
 
-def outcome(found: Measurement, blames: Mapping[Leaf | None, Blame], advice: Advice) -> Outcome:
-    """Word a measurement. ``blames`` has an entry for each wrong gradient, or None for a value."""
-    if found.obstacle is not None:
-        cause = "value" if isinstance(found.obstacle, results.ValueDiffers) else None
-        blocked = Outcome.of("", found.verdict, obstacle(found.obstacle, advice), cause)
-        return failures.blamed(blocked, blames.get(None))
+def without_gradients(found: Measurement, blame: Blame | None, advice: Advice) -> Outcome:
+    """Word a measurement that met an obstacle."""
+    assert found.obstacle is not None
+    cause = "value" if isinstance(found.obstacle, results.ValueDiffers) else None
+    blocked = Outcome.of("", found.verdict, obstacle(found.obstacle, advice), cause)
+    return failures.blamed(blocked, blame)
 
+
+def outcome(found: Measurement, blames: Mapping[Leaf, Blame], advice: Advice) -> Outcome:
+    """Word the result for each leaf. ``blames`` says which rule is behind a wrong gradient."""
     right = sum(result.verdict == "pass" for result in found.results)
     hides_right = found.verdict != "pass" and right > _RIGHT_SHOWN
     width = max(len(leaf.name) for leaf in found.leaves)
@@ -58,7 +61,7 @@ def outcome(found: Measurement, blames: Mapping[Leaf | None, Blame], advice: Adv
         key = leaf.key if result.verdict == "fail" else None
         finding = Finding("", message, words.cause, result.verdict, key)
         finding = replace(finding, _evidence=words.evidence)
-        findings.append(failures.located(finding, blames.get(leaf)))
+        findings.append(failures.with_blame(finding, blames.get(leaf)))
     if hides_right:
         lines.append(f"The other {right} gradients are ok.")
 
@@ -82,9 +85,9 @@ def obstacle(
             "are NaN or infinite. Check with inputs inside the layer's domain, or mend the "
             "overflow."
         )
-    what = "the number of outputs" if found.output is None else f"output {found.output}"
     return (
-        f"{what} changes when a gradient is asked for\n{failures.gap(found.gap)}\n"
+        f"output {found.output} changes when a gradient is asked for\n"
+        f"{failures.describe_difference(found.how)}\n"
         "Training would see another function than evaluation does.\n"
         f"Likely cause: {advice.value}"
     )

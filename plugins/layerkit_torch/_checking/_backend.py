@@ -17,7 +17,7 @@ from .._tensors import as_array
 from ._layer import TorchLayer
 from ._modules import TorchModules
 from ._recording import Recording, Setting
-from ._rules import Watcher, forward_signature, function_of
+from ._rules import Watcher, argument_names, function_of
 from ._state import TorchSnapshot
 from ._tensors import device_of, dtype_for, dtype_name, laid_out
 
@@ -38,7 +38,7 @@ class TorchBackend(Backend):
         "which the checker replays. On a GPU, call torch.use_deterministic_algorithms(True).",
         accumulate="`gx[index] = gy`, or += with repeated indices; use index_add_ or scatter_add_.",
         cut_graph=".detach(), .data, torch.no_grad() or a hook",
-        value="forward changes its result from call to call.",
+        value="forward takes another route if ctx.needs_input_grad or requires_grad says so.",
         layout=".view() or raw strides on a tensor that is not contiguous, or a write through "
         ".reshape();\ncall .contiguous() first.",
         dtype="torch.zeros, torch.ones or a random draw without dtype=, or a fixed .float() or "
@@ -86,8 +86,7 @@ class TorchBackend(Backend):
     def argument_names(self, layer: Any) -> Sequence[str]:
         """Name the arguments after those of ``forward``."""
         if function := function_of(layer):
-            parameters = forward_signature(function).parameters.values()
-            return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+            return argument_names(function)
         if _private.is_operator(layer):
             return _private.operator_arguments(layer)
         return super().argument_names(layer.forward if isinstance(layer, nn.Module) else layer)

@@ -24,6 +24,7 @@ from layerkit.backends import (
     Leaf,
     OpenLayer,
     PullBack,
+    pull,
     replaying,
 )
 
@@ -87,6 +88,13 @@ class TorchLayer(OpenLayer):
         for name, tensor in (tensors | hidden).items():
             self._hold(name, tensor, is_used=id(tensor) in reached or id(tensor) in self._own)
 
+        # A layer that differentiates inside its forward, as a gradient penalty does, needs a graph.
+        self._needs_graph = False
+        try:
+            self.forward(self.point)
+        except RuntimeError:
+            self._needs_graph = True
+
     def _first_call(self) -> Recording:
         needs_grad = [leaf.requires_grad for leaf in self.example.leaves]
         return Recording(self.example.layer, self.example, needs_grad, self._setting, Watcher())
@@ -124,8 +132,9 @@ class TorchLayer(OpenLayer):
     # Calling
 
     def forward(self, arrays: Sequence[lk.Array]) -> list[lk.Array]:
-        """Return the float outputs. It records a graph too: without, PyTorch takes other routes."""
-        return self._values(self._record(arrays))
+        """Return the float outputs with no gradient asked for, if the layer can run so."""
+        needs_grad = None if self._needs_graph else [False] * len(self.leaves)
+        return self._values(self._record(arrays, needs_grad))
 
     def vjp(
         self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
@@ -190,12 +199,7 @@ class TorchLayer(OpenLayer):
     def _backward_once(self, recording: Recording) -> None:
         rng = np.random.default_rng(self.seed)
         upstream = [np.asarray(rng.standard_normal(y.shape)) for y in self._values(recording)]
-        try:
-            self._backward(recording, upstream)
-        except BackwardError:
-            raise
-        except Exception as error:
-            raise BackwardError from error
+        pull(partial(self._backward, recording), upstream)
 
     def forbid_writes(self) -> None:
         """Run one forward and one backward, and raise if either changes what it is handed."""

@@ -1,4 +1,4 @@
-"""Making float32 mean float32."""
+"""Turning off the shortcuts by which PyTorch changes a result."""
 
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -36,3 +36,17 @@ def full_float32() -> Iterator[None]:
         except RuntimeError:
             switch(backends.cuda.matmul, "fp32_precision", "ieee")
         yield
+
+
+@contextmanager
+def no_attention_fast_path() -> Iterator[None]:
+    """Keep PyTorch's transformer layers on their usual route where no gradient is asked for.
+
+    The fast one gives other outputs at padded positions, which is no fault of the user's layer.
+    """
+    before = torch.backends.mha.get_fastpath_enabled()
+    torch.backends.mha.set_fastpath_enabled(False)
+    try:
+        yield
+    finally:
+        torch.backends.mha.set_fastpath_enabled(before)

@@ -11,7 +11,7 @@ from layerkit.backends import FlatExample
 
 from .. import _private
 from ._graph import leaves_behind, node_of
-from ._precision import full_float32
+from ._precision import full_float32, no_attention_fast_path
 from ._randomness import random_state, seeded
 from ._rules import Watcher, WithValue, function_of
 from ._tensors import device_of, dtype_for, laid_out, tensors_in
@@ -80,7 +80,7 @@ class Recording:
     @contextmanager
     def _global_state(self, seed: int) -> Iterator[None]:
         default_dtype = torch.get_default_dtype()
-        with seeded(seed), full_float32(), self.watcher.watching():
+        with seeded(seed), full_float32(), no_attention_fast_path(), self.watcher.watching():
             torch.set_default_dtype(torch.float64 if self._setting.is_widened else default_dtype)
             try:
                 yield

@@ -18,6 +18,7 @@ import layerkit as lk
 from layerkit.backends import BackwardError, Cast, Misshapen, Rule
 
 from .. import _private
+from .._export._call import LayerkitFunction
 from ._graph import leaves_behind
 from ._tensors import copy_to_numpy, dtype_name, tensors_in
 from ._writes import Guard
@@ -32,7 +33,7 @@ def function_of(layer: Any) -> Any:
     return cls if issubclass(cls, torch.autograd.Function) else None
 
 
-def forward_signature(function: Any) -> inspect.Signature:
+def _forward_signature(function: Any) -> inspect.Signature:
     """Return the signature of a Function's ``forward``, without ``ctx``."""
     signature = inspect.signature(function.forward)
     parameters = list(signature.parameters.values())
@@ -42,10 +43,20 @@ def forward_signature(function: Any) -> inspect.Signature:
     return signature.replace(parameters=parameters)
 
 
-def _rule_of(function: Any) -> Rule | None:
+def argument_names(function: Any) -> list[str]:
+    """Name the positional arguments of a Function's ``apply``."""
+    parameters = _forward_signature(function).parameters.values()
+    return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+
+
+def _rule_of(function: Any, args: Sequence[Any]) -> Rule | None:
     """Describe a Function's backward, unless it is PyTorch's own or this package's."""
     if custom_op := _private.custom_op_of(function):
         return Rule(_private.operator_name(custom_op.operator), custom_op.backward)
+    if function is LayerkitFunction:  # a layer that to_torch wraps; a link has no one backward
+        owner = getattr(args[0].layer, "__self__", args[0].layer)
+        name = getattr(owner, "__name__", type(owner).__name__)
+        return Rule(name, getattr(owner, "backward", None))
     if function.__module__.startswith(("torch.", __package__)):
         return None
     has_vjp = function.vjp is not torch.autograd.Function.vjp  # another name for backward
@@ -68,8 +79,7 @@ class RuleCall:
 
     def input_name(self, position: int) -> str:
         """Name an argument, as in ``input 1 (gain)``."""
-        parameters = forward_signature(self.function).parameters.values()
-        names = [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
+        names = argument_names(self.function)
         return (
             f"input {position} ({names[position]})"
             if position < len(names)
@@ -115,10 +125,10 @@ class Watcher:
     def _apply(
         self, function: Any, apply: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
-        rule = _rule_of(function)
+        rule = _rule_of(function, args)
         if rule is None:
             return apply(*args, **kwargs)
-        given = forward_signature(function).bind(*args, **kwargs).args if kwargs else args
+        given = _forward_signature(function).bind(*args, **kwargs).args if kwargs else args
         tensors = {i: arg for i, arg in enumerate(given) if isinstance(arg, torch.Tensor)}
         call = RuleCall(function, rule, given, {i: t.shape for i, t in tensors.items()})
         has_surrogate = self.uses_surrogates and hasattr(function, "surrogate_forward")

@@ -1,5 +1,6 @@
 """Making tensors of the checker's arrays, and arrays of a layer's tensors."""
 
+from dataclasses import fields, is_dataclass
 from typing import Any
 
 import torch
@@ -13,8 +14,14 @@ from .._tensors import as_array
 
 
 def tensors_in(tree: Any) -> list[torch.Tensor]:
-    """List the tensors in nested containers."""
-    return [value for _, value in _private.flatten(tree)[0] if isinstance(value, torch.Tensor)]
+    """List the tensors in nested containers and dataclasses."""
+    found = []
+    for _, value in _private.flatten(tree)[0]:
+        if isinstance(value, torch.Tensor):
+            found.append(value)
+        elif is_dataclass(value) and not isinstance(value, type):
+            found += tensors_in([getattr(value, field.name, None) for field in fields(value)])
+    return found
 
 
 def dtype_name(dtype: torch.dtype) -> str:

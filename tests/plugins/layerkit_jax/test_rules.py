@@ -99,3 +99,16 @@ def test_a_finding_has_jaxs_arrays_and_jaxs_advice():
     assert not lk.check_gradients(take, *finding.inputs, kwargs=finding.kwargs, raises=False)
     assert ".at[index].add" in finding.message
     assert "np.add.at" not in finding.message
+
+
+def test_each_gradient_blames_the_rule_on_its_own_way():
+    def negated(name):
+        function = jax.custom_vjp(lambda x: x)
+        function.defvjp(lambda x: (x, None), lambda _, gy: (-gy,))
+        function.__name__ = name
+        return function
+
+    first, second = negated("first"), negated("second")
+    report = lk.check_gradients(lambda a, b: first(a) + second(b), GAIN, GAIN, raises=False)
+    assert "first.backward at" in str(report)
+    assert "second.backward at" in str(report)

@@ -41,6 +41,7 @@ USES = {
     "itself": (lambda model: model, "gain"),
     "method": (lambda model: model.__call__, "gain"),
     "closure": (lambda model: lambda x: jnp.sin(model(x)), "model.gain"),
+    "default": (lambda model: lambda x, net=model: net(x), "net.gain"),
     "partial": (lambda model: partial(lambda net, x: net(x), model), "gain"),
 }
 
@@ -54,8 +55,16 @@ def test_a_wrong_weight_gradient_fails(module, use):
     assert wrong.endswith(name)
 
 
-def test_a_weight_gradient_that_the_rule_leaves_out_fails():
-    forgetful = product_with(lambda saved, gy: (gy * saved[1], None))
+def forgetful_by_jvp():
+    product = jax.custom_jvp(lambda x, gain: x * gain)
+    product.defjvp(lambda primals, tangents: (product(*primals), tangents[0] * primals[1]))
+    return product
+
+
+@pytest.mark.parametrize(
+    "forgetful", [product_with(lambda saved, gy: (gy * saved[1], None)), forgetful_by_jvp()]
+)
+def test_a_weight_gradient_that_the_rule_leaves_out_fails(forgetful):
     report = lk.check_gradients(MODULES["equinox"](forgetful), X, raises=False)
     assert [(f.wrong, f.cause) for f in report.findings] == [("gain", "missing")]
 

@@ -203,3 +203,19 @@ def test_a_function_of_a_module_is_checked_in_both_modes_but_not_as_a_module():
     module = Careless()
     assert failed_checks(lambda x: module(x), X) == {"eval-mode"}
     assert module.training
+
+
+def test_a_layer_may_differentiate_its_input_inside_forward():
+    def slope(x):
+        return torch.autograd.grad(x.sin().sum(), x, create_graph=True)[0]
+
+    lk.check_gradients(slope, X)
+
+
+@pytest.mark.slow
+def test_a_transformer_keeps_its_route_where_no_gradient_is_asked_for():
+    layer = nn.TransformerEncoderLayer(4, 2, 4, activation="gelu", batch_first=True)
+    padding = torch.tensor([[False, False, True]])
+    encoder = nn.TransformerEncoder(layer, 1).eval()
+    lk.check_gradients(encoder, X[None], kwargs={"src_key_padding_mask": padding})
+    assert torch.backends.mha.get_fastpath_enabled()

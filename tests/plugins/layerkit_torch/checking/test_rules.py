@@ -1,5 +1,7 @@
 """A hand-written Function is seen as PyTorch runs it, and blamed by name and line."""
 
+import dataclasses
+
 import pytest
 
 import layerkit as lk
@@ -231,3 +233,39 @@ def test_pytorch_is_left_unpatched():
         lk.check_gradients(Right, X, torch.ones(7))
     assert torch.autograd.function.BackwardCFunction.apply is before
     assert all("apply" not in vars(cls) for cls in torch.autograd.Function.__bases__)
+
+
+def test_a_value_that_changes_when_a_gradient_is_needed_fails():
+    class Shifty(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: 2 * x + ctx.needs_input_grad[0])
+        backward = staticmethod(lambda ctx, gy: 2 * gy)
+
+    assert summary(lk.check_gradients(Shifty, X, raises=False)) == ("fail", set(), {"value"})
+
+
+def test_a_right_rule_is_not_blamed_for_having_more_calls_than_are_tried():
+    def layer(x):
+        return sum(Sine.apply(k * x) for k in range(1, 20)) * x.detach()
+
+    assert lk.check_gradients(layer, X, raises=False).findings[0].location is None
+
+
+def test_a_layer_that_to_torch_wraps_is_blamed_itself():
+    from layerkit_torch import to_torch
+
+    class Halving(lk.Function):
+        def forward(self, inputs):
+            return inputs[0] / 2
+
+        def backward(self, inputs, grad_outputs):
+            return grad_outputs[0]
+
+    wrapped = to_torch(Halving())
+    head = first_line(lambda x: Sine.apply(wrapped(x)), X)
+    assert "Halving.backward at" in head
+    assert head.endswith(line_of(Halving.backward))
+
+
+def test_outputs_in_a_dataclass_are_checked():
+    boxed = dataclasses.make_dataclass("Boxed", ["y"])
+    assert not lk.check_gradients(lambda x: (x, boxed(WrongSine.apply(x))), X, raises=False)

@@ -4,13 +4,13 @@ import numpy as np
 
 from ...core.arrays import Array
 from . import thresholds
-from .results import Gap, ShapeGap
+from .results import ElementsDiffer, ShapesDiffer
 from .vectors import largest
 
 
-def compare(
+def discrepancy(
     got: Array, wanted: Array, tolerance: float, nearby: Array | None = None, floor: float = 0.0
-) -> Gap | ShapeGap | None:
+) -> ElementsDiffer | ShapesDiffer | None:
     """Return where ``got`` differs from ``wanted``, or None if it does not.
 
     An element may differ by ``tolerance × max |wanted| + NUDGE_MARGIN × noise``.
@@ -23,7 +23,7 @@ def compare(
         floor: The size of the terms that the elements may be small differences of.
     """
     if got.shape != wanted.shape:
-        return ShapeGap(got.shape, wanted.shape)
+        return ShapesDiffer(got.shape, wanted.shape)
     epsilon = float(np.finfo(got.dtype).eps) if got.dtype.kind == "f" else 0.0
     rounding = thresholds.SPACINGS_PER_SUM * epsilon
     got, wanted = got.astype(float), wanted.astype(float)
@@ -37,7 +37,9 @@ def compare(
         return None
     worst = np.unravel_index(np.argmax(np.where(is_close, 0, abs(got - wanted))), got.shape)
     count = int(np.count_nonzero(~is_close))
-    return Gap(count, got.size, [int(i) for i in worst], float(got[worst]), float(wanted[worst]))
+    return ElementsDiffer(
+        count, got.size, [int(i) for i in worst], float(got[worst]), float(wanted[worst])
+    )
 
 
 def nudged(array: Array, rng: np.random.Generator) -> Array:
