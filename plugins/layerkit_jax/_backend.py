@@ -2,7 +2,7 @@
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import jax
@@ -15,7 +15,7 @@ from . import _private
 from ._arrays import as_array, as_jax, holds_numbers, is_float
 from ._layer import JaxLayer, Traits
 from ._rules import has_rule
-from ._weights import JaxSnapshot, is_module
+from ._weights import is_module
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -93,9 +93,8 @@ class JaxBackend(Backend):
     @contextmanager
     def open(self, example: FlatExample, seed: int) -> Iterator[JaxLayer]:
         """Give the layer as a pure function."""
-        with JaxSnapshot({"": example.layer}).undisturbed(seed):
-            state = JaxSnapshot({"": example.layer})  # with NumPy's generator as it is seeded
-            layer = JaxLayer(example, seed, state, self._traits, _open_call)
+        with ExitStack() as cleanup:
+            layer = JaxLayer(example, seed, self._traits, _open_call, cleanup)
             self._traits = layer.traits
             yield layer
 

@@ -1,7 +1,7 @@
 """A JAX function or module as a pure function of arrays."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -11,14 +11,30 @@ import jax.numpy as jnp
 import numpy as np
 
 import layerkit as lk
-from layerkit.backends import BackwardError, Call, FlatExample, Leaf, Misshapen, OpenLayer, PullBack
+from layerkit.backends import (
+    BackwardError,
+    Call,
+    FlatExample,
+    Leaf,
+    Misshapen,
+    OpenLayer,
+    PullBack,
+    Snapshot,
+    replaying,
+)
 
 from . import _private, _rules
 from ._arrays import as_array, as_jax, is_float
 from ._bounds import Bounds
-from ._weights import JaxSnapshot
+from ._weights import LIBRARIES, weights_of, with_weights
 
 __tracebackhide__ = True  # a report shows the layer's own lines
+
+
+class _NumpyState(Snapshot):
+    """JAX has no state of its own, but a layer may draw from NumPy's generators."""
+
+    libraries = LIBRARIES
 
 
 @dataclass
@@ -38,49 +54,56 @@ class JaxLayer(OpenLayer):
     Args:
         example: The layer and its arguments.
         seed: JAX has no global random state, so this matters only to NumPy's.
-        state: The modules that the layer is or holds.
         traits: What an earlier opening of the same layer found; None for the first.
         open_call: Opens a single call.
+        cleanup: Leaves the layer as it was found, when it closes.
     """
 
     def __init__(
         self,
         example: FlatExample,
         seed: int,
-        state: JaxSnapshot,
         traits: Traits | None,
         open_call: Callable[[lk.Example, int], AbstractContextManager[OpenLayer]],
+        cleanup: ExitStack,
     ) -> None:
         super().__init__(example, seed)
-        self._state = state
+        self._weights = weights_of(example.layer)
         self._open_call = open_call
-        self.traits = traits or self._first_call()
-        for weight, is_trainable in zip(state.weights, self.traits.trainable, strict=True):
+        snapshot = partial(_NumpyState, {"": example.layer, **example.settings})
+        self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, seed))
+        self.traits = traits or self._find_traits()
+        for weight, is_trainable in zip(self._weights, self.traits.trainable, strict=True):
             kind = "parameter" if is_trainable else "buffer"
             leaf = Leaf(weight.name, weight.name, weight.value.dtype.name, is_trainable, kind)  # type: ignore[arg-type]
             self.hold(leaf, as_array(weight.value))
 
-    def _first_call(self) -> Traits:
+    def _first_call(self) -> None:
+        with _precision(self.point):
+            inputs = map(as_jax, self.point, self.leaves)
+            self._outputs([*inputs, *(weight.value for weight in self._weights)])
+
+    def _find_traits(self) -> Traits:
         with _precision(self.point):
             inputs = list(map(as_jax, self.point, self.leaves))
-            weights = [weight.value for weight in self._state.weights]
+            weights = [weight.value for weight in self._weights]
             functions = _rules.functions_called(lambda: self._outputs([*inputs, *weights]))
 
             def of_weights(*others: Any) -> list[Any]:
                 return self._outputs([*inputs, *others])
 
             is_read = _rules.differentiated_weights(of_weights, weights) if weights else []
-        pairs = zip(self._state.weights, is_read, strict=True)
+        pairs = zip(self._weights, is_read, strict=True)
         return Traits(functions, [w.is_trainable and bool(read) for w, read in pairs], Bounds())
 
     def _result(self, values: Sequence[Any]) -> Any:
         count = len(self.example.leaves)
         args, kwargs = self.example.fill(values[:count])
-        with self._state.holding(values[count:]) as layer:
-            result = layer(*args, **kwargs)
-            if self.uses_surrogates and hasattr(layer, "surrogate_forward"):  # it needs no rule
-                return _rules.with_values(result, layer.surrogate_forward(*args, **kwargs))
-            return result
+        layer = with_weights(self.example.layer, values[count:])
+        result = layer(*args, **kwargs)
+        if self.uses_surrogates and hasattr(layer, "surrogate_forward"):  # it needs no rule
+            return _rules.with_values(result, layer.surrogate_forward(*args, **kwargs))
+        return result
 
     def _outputs(self, values: Sequence[Any]) -> list[Any]:
         outputs = jax.tree.leaves(self._result(values))
@@ -96,8 +119,11 @@ class JaxLayer(OpenLayer):
             yield
 
     def _values(self, arrays: Sequence[lk.Array]) -> list[jax.Array]:
+        """Prepare a call at ``arrays``, and return them as JAX's."""
         values = list(map(as_jax, arrays, self.leaves))
         self.traits.bounds.check(self._outputs, values, arrays)
+        if self.replays:
+            self._replay.rewind()
         return values
 
     def forward(self, arrays: Sequence[lk.Array]) -> list[lk.Array]:

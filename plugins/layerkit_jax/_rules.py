@@ -59,19 +59,45 @@ def functions_called(run: Callable[[], Any]) -> list[Any]:
 def differentiated_weights(run: Callable[..., Any], weights: Sequence[Any]) -> list[bool]:
     """Say for each argument of ``run`` whether a gradient is meant to reach it.
 
-    None is meant to reach one that is unused, or used only under ``stop_gradient``, which is how
-    Equinox marks a buffer. A rule may forget an argument, so each counts as reading all of them.
+    None is meant to reach a weight that is unused; or is used only under ``stop_gradient``, which
+    is how Equinox marks a buffer; or that JAX cannot differentiate, as in ``float(weight)``. The
+    user's rules are kept out of this, since they may be wrong: each counts as reading all its
+    arguments.
     """
 
     def reading_all(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
         if not _is_users(function):
             return call(*args, **kwargs)
         total = sum(jnp.sum(leaf) for leaf in jax.tree.leaves((args, kwargs)) if is_float(leaf))
+        args, kwargs = jax.tree.map(_stopped, (args, kwargs))
         result = call(*args, **kwargs)
         return jax.tree.map(lambda y: y + jnp.asarray(total, y.dtype) if is_float(y) else y, result)
 
+    def are_read(positions: Sequence[int]) -> list[bool]:
+        def of_chosen(*chosen: Any) -> Any:
+            others = dict(zip(positions, chosen, strict=True))
+            return run(*(others.get(i, weight) for i, weight in enumerate(weights)))
+
+        chosen = [jnp.asarray(weights[i]) for i in positions]
+        outputs, backward = jax.vjp(of_chosen, *chosen)
+        jax.eval_shape(backward, outputs)  # it raises for a while_loop
+        return _private.differentiated_inputs(of_chosen, chosen)
+
+    def is_read(position: int) -> bool:
+        try:
+            return are_read([position])[0]
+        except (TypeError, ValueError):
+            return False
+
     with _cache_key("reading all"), _private.intercepting(reading_all):
-        return _private.differentiated_inputs(run, weights)
+        try:
+            return are_read(range(len(weights)))
+        except (TypeError, ValueError):  # JAX refuses one of them, so each is tried alone
+            return [is_read(position) for position in range(len(weights))]
+
+
+def _stopped(value: Any) -> Any:
+    return jax.lax.stop_gradient(value) if isinstance(value, jax.core.Tracer) else value
 
 
 @contextmanager

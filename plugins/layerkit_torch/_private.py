@@ -48,7 +48,7 @@ class CustomizableModule(nn.Module):
 
 def flatten(tree: Any) -> tuple[list[tuple[str, Any]], Callable[[Sequence[Any]], Any]]:
     """Return the values in nested containers with their paths, and a way to put others there."""
-    found, structure = _pytree.tree_flatten_with_path(tree)
+    found, structure = _pytree.tree_flatten_with_path(tree, lambda value: type(value) is torch.Size)
     values = [(_pytree.keystr(path), value) for path, value in found]
     return values, lambda others: _pytree.tree_unflatten(others, structure)
 

@@ -102,6 +102,7 @@ def verdict_alone(call: Call) -> Verdict:
 def sole_rule(layer: OpenLayer, leaf: Leaf) -> Blame | None:
     """Blame the rule that the gradient of ``leaf`` passes through, if there is just one."""
     calls = _on_the_way(layer.calls() or (), leaf)
-    if len({call.rule.name for call in calls}) != 1:
+    is_path_known = all(call.is_layer or call.leaves is not None for call in calls)
+    if len({call.rule.name for call in calls}) != 1 or not is_path_known:
         return None
     return Blame(calls[0].rule, calls[0].is_layer)

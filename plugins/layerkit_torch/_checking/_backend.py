@@ -112,7 +112,11 @@ class TorchBackend(Backend):
             )
         try:
             roots = self._roots(example, seed)
-        except RuntimeError:
+        except (RuntimeError, ValueError) as error:
+            if "is not differentiable with respect to" in str(error):
+                raise lk.InputError(
+                    f"{error} To make it a constant, set requires_grad=True on the other inputs."
+                ) from error
             # Those used to gradcheck pass doubles, which a float32 module refuses.
             floats = {array.dtype.name for array in example.arrays if array.dtype.kind == "f"}
             if self._is_widened is not None or floats != {"float64"}:

@@ -64,6 +64,7 @@ class TorchLayer(OpenLayer):
         self._setting = setting
         self._open_call = open_call
         self._held: list[torch.Tensor] = []
+        originals = _own_parameters(example.layer)
         snapshot = partial(TorchSnapshot, roots, widens=setting.is_widened)
         self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, self.seed))
         first, state = self._replay.first, self._replay.start
@@ -79,14 +80,17 @@ class TorchLayer(OpenLayer):
         reached = self._reached(tensors)
         known = {id(tensor) for tensor in tensors.values()}
         unfound = [tensor for key, tensor in reached.items() if key not in known]
-        hidden = {f"parameter {number}": tensor for number, tensor in enumerate(unfound)}
-        cleanup.callback(TorchSnapshot(hidden).restore)
+        cleanup.callback(TorchSnapshot({"": unfound}).restore)
 
         # A module's own parameters count even if the graph misses them, which is then a failure.
-        own = example.layer.parameters() if isinstance(example.layer, nn.Module) else ()
-        self._own = {id(parameter) for parameter in own}
-        for name, tensor in (tensors | hidden).items():
-            self._hold(name, tensor, is_used=id(tensor) in reached or id(tensor) in self._own)
+        self._own = _own_parameters(example.layer) | originals
+        for name, tensor in tensors.items():
+            self._hold(name, name, tensor, is_used=id(tensor) in reached or id(tensor) in self._own)
+        for number, tensor in enumerate(unfound):
+            if key := originals.get(id(tensor)):  # a reference that no copy could be put in
+                self._hold(f"{key} (by another reference)", key, tensor, is_used=True)
+            else:
+                self._hold(f"parameter {number}", f"parameter {number}", tensor, is_used=True)
 
         # A layer that differentiates inside its forward, as a gradient penalty does, needs a graph.
         self._needs_graph = False
@@ -117,7 +121,7 @@ class TorchLayer(OpenLayer):
         lasting = {id(t) for t in (*self._replay.first.reached(), *others)}
         return {key: tensor for key, tensor in reached.items() if key in lasting}
 
-    def _hold(self, name: str, tensor: torch.Tensor, *, is_used: bool) -> None:
+    def _hold(self, name: str, key: str, tensor: torch.Tensor, *, is_used: bool) -> None:
         is_checked = tensor.requires_grad and is_used
         if is_checked and tensor.is_complex():
             raise lk.InputError(
@@ -125,7 +129,7 @@ class TorchLayer(OpenLayer):
             )
         if tensor.is_floating_point():
             kind = "parameter" if is_checked or isinstance(tensor, nn.Parameter) else "buffer"
-            leaf = Leaf(name, name, dtype_name(tensor.dtype), is_checked, kind)  # type: ignore[arg-type]
+            leaf = Leaf(name, key, dtype_name(tensor.dtype), is_checked, kind)  # type: ignore[arg-type]
             self.hold(leaf, copy_to_numpy(tensor))
             self._held.append(tensor)
 
@@ -249,6 +253,12 @@ class TorchLayer(OpenLayer):
         """Return the classes of the Functions that a call runs, and of the modules."""
         functions = {call.function for call in self._replay.first.watcher.calls.values()}
         return functions | {type(module) for module in self._replay.start.modules.values()}
+
+
+def _own_parameters(layer: Any) -> dict[int, str]:
+    """Return the name of each registered parameter by its id, if the layer is a module."""
+    named = layer.named_parameters() if isinstance(layer, nn.Module) else ()
+    return {id(parameter): name for name, parameter in named}
 
 
 def _first_attribute(name: str, modules: set[str]) -> str:

@@ -14,7 +14,7 @@ from layerkit.backends import FlatExample, Modules
 
 from ._recording import Recording, Setting
 from ._rules import Watcher
-from ._state import TorchSnapshot
+from ._state import TorchSnapshot, lazy_like
 from ._tensors import copy_to_numpy
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -62,6 +62,8 @@ class TorchModules(Modules):
         return found
 
     def copy(self, module: nn.Module) -> nn.Module:
-        """Return a deep copy. PyTorch refuses to copy a computed tensor, so those are detached."""
+        """Return a deep copy, also of the computed and lazy tensors that PyTorch refuses."""
         tensors = TorchSnapshot({"": module}).tensors.values()
-        return copy.deepcopy(module, {id(t): t.detach().clone() for t in tensors if not t.is_leaf})
+        copies = {id(t): t.detach().clone() for t in tensors if not t.is_leaf}
+        copies |= {id(t): lazy_like(t) for t in tensors if is_lazy(t)}
+        return copy.deepcopy(module, copies)

@@ -79,6 +79,7 @@ class Recording:
 
     @contextmanager
     def _global_state(self, seed: int) -> Iterator[None]:
+        torch.clear_autocast_cache()  # its casts of the weights may be of other values
         default_dtype = torch.get_default_dtype()
         with seeded(seed), full_float32(), no_attention_fast_path(), self.watcher.watching():
             torch.set_default_dtype(torch.float64 if self._setting.is_widened else default_dtype)
@@ -86,6 +87,7 @@ class Recording:
                 yield
             finally:
                 torch.set_default_dtype(default_dtype)
+                torch.clear_autocast_cache()
 
     def _tensor(self, array: lk.Array, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
         return laid_out(array if self._setting.keeps_layout else array.copy(), dtype, device)

@@ -40,6 +40,7 @@ class TorchSnapshot(Snapshot):
         self._widens = widens
         self.modules: dict[str, nn.Module] = {}
         self.tensors: dict[str, torch.Tensor] = {}
+        self._in_modules: set[int] = set()
         super().__init__(roots)
 
     def visit(self, found: Found) -> None:
@@ -72,6 +73,8 @@ class TorchSnapshot(Snapshot):
         if tensor.layout != torch.strided or tensor.is_meta or tensor.is_quantized:
             return
         self.tensors[self.unique_name(found.name, self.tensors)] = tensor
+        if found.is_state:
+            self._in_modules.add(id(tensor))
         if tensor.is_leaf and not is_lazy(tensor):
             self.slots += _tensor_slots(tensor)
 
@@ -98,16 +101,24 @@ class TorchSnapshot(Snapshot):
     def _copy(self, tensor: torch.Tensor) -> torch.Tensor:
         new: torch.Tensor
         if is_lazy(tensor):
-            kind: Any = type(tensor)
-            new = kind(tensor.requires_grad, tensor.device, tensor.dtype)
+            new = lazy_like(tensor)
         elif isinstance(tensor, nn.Parameter):
             new = nn.Parameter(tensor.detach().clone(), tensor.requires_grad)
         else:
-            new = tensor.detach().clone().requires_grad_(tensor.requires_grad and tensor.is_leaf)
+            # What a module has computed in an earlier call, as a hidden state, is a constant.
+            is_constant = not tensor.is_leaf and id(tensor) in self._in_modules
+            new = tensor.detach().clone().requires_grad_(tensor.requires_grad and not is_constant)
         new.__dict__ = copy.copy(tensor.__dict__)
         if self._widens and new.is_floating_point():
             new.data = new.data.double()
         return new
+
+
+def lazy_like(tensor: torch.Tensor) -> torch.Tensor:
+    """Return a new parameter or buffer that has no values yet, like this one."""
+    kind: Any = type(tensor)
+    new: torch.Tensor = kind(tensor.requires_grad, tensor.device, tensor.dtype)
+    return new
 
 
 def _tensor_slots(tensor: torch.Tensor) -> list[Slot]:

@@ -1,5 +1,6 @@
 """Making tensors of the checker's arrays, and arrays of a layer's tensors."""
 
+from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
 from typing import Any
 
@@ -19,6 +20,8 @@ def tensors_in(tree: Any) -> list[torch.Tensor]:
     for _, value in _private.flatten(tree)[0]:
         if isinstance(value, torch.Tensor):
             found.append(value)
+        elif isinstance(value, Mapping):
+            found += tensors_in(list(value.values()))
         elif is_dataclass(value) and not isinstance(value, type):
             found += tensors_in([getattr(value, field.name, None) for field in fields(value)])
     return found

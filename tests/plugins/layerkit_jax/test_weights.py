@@ -1,5 +1,6 @@
 """The weights of a module that is a pytree are parameters."""
 
+import types
 from functools import partial
 
 import numpy as np
@@ -67,6 +68,51 @@ def forgetful_by_jvp():
 def test_a_weight_gradient_that_the_rule_leaves_out_fails(forgetful):
     report = lk.check_gradients(MODULES["equinox"](forgetful), X, raises=False)
     assert [(f.wrong, f.cause) for f in report.findings] == [("gain", "missing")]
+
+
+def scanned(model):
+    def step(total, row):
+        return total + model(total + row), None
+
+    return lambda x: model(jax.lax.scan(step, jnp.zeros_like(x), x)[0])
+
+
+def checkpointed(model):
+    return jax.checkpoint(lambda x: model(x))
+
+
+def partly_jitted(model):
+    fast = jax.jit(lambda x: model(x))
+    return lambda x: model(fast(x))
+
+
+def on_an_object(model):
+    holder = types.SimpleNamespace(models=[model])
+    return lambda x: holder.models[0](x)
+
+
+@pytest.mark.parametrize("wrap", [scanned, checkpointed, partly_jitted, on_an_object])
+def test_a_module_in_a_traced_helper_is_checked_and_leaves_no_trace(wrap):
+    layer = wrap(MODULES["equinox"](right))
+    before = layer(X)
+    lk.check_gradients(layer, X)
+    np.testing.assert_array_equal(layer(X), before)
+    (wrong,) = lk.check_gradients(wrap(MODULES["equinox"](averaging)), X, raises=False).wrong
+    assert wrong.endswith("gain")
+
+
+def test_a_weight_that_jax_cannot_differentiate_is_a_constant():
+    class Tempered(eqx.Module):
+        gain: np.ndarray
+        temperature: jax.Array
+        start: jax.Array
+
+        def __call__(self, x):
+            start = jax.lax.while_loop(lambda s: s < 3, lambda s: 2 * s, self.start)
+            return x * self.gain * start / float(self.temperature)
+
+    text = str(lk.check_gradients(Tempered(np.asarray(GAIN), jnp.array(2.0), jnp.array(1.0)), X))
+    assert [line.split()[0] for line in text.splitlines()[1:]] == ["x", "gain"]
 
 
 def test_a_mapped_module_has_its_weights_checked():

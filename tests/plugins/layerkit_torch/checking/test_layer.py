@@ -123,11 +123,14 @@ def test_a_teacher_under_no_grad_has_no_gradient_to_check():
     assert "teacher" not in text
 
 
-def test_a_tensor_that_was_computed_before_the_check_is_a_constant():
+def test_a_tensor_that_was_computed_before_the_check_is_a_leaf_of_its_own():
     weight = nn.Parameter(torch.randn(4))
     doubled = 2 * weight
     for layer in (lambda x: x * doubled + weight, partial(lambda d, x: x * d, doubled)):
         lk.check_gradients(layer, X)
+    assert lk.check_gradients(lambda x: Averaging.apply(x, doubled), X, raises=False).wrong == [
+        "doubled"
+    ]
     doubled.sum().backward()
     assert weight.grad.tolist() == [2, 2, 2, 2]
 
@@ -219,3 +222,49 @@ def test_a_transformer_keeps_its_route_where_no_gradient_is_asked_for():
     encoder = nn.TransformerEncoder(layer, 1).eval()
     lk.check_gradients(encoder, X[None], kwargs={"src_key_padding_mask": padding})
     assert torch.backends.mha.get_fastpath_enabled()
+
+
+def test_a_recurrent_module_takes_doubles():
+    lk.check_gradients(nn.GRU(4, 2), X.double())
+
+
+def test_the_callers_autocast_does_not_keep_old_weights():
+    with torch.autocast("cpu"):
+        lk.check_gradients(nn.Linear(4, 2), X)
+
+
+def test_a_parameter_behind_a_reference_that_no_search_finds_is_still_registered():
+    class Reference:
+        __slots__ = ("target",)
+
+    class Aliased(GainModule):
+        def forward(self, x):
+            return self.function.apply(x, self.reference.target)
+
+    def aliased(function):
+        module = Aliased(function)
+        module.reference = Reference()
+        module.reference.target = module.gain
+        return module
+
+    assert failed_checks(aliased(Right), X) == set()
+    assert lk.check_gradients(aliased(Averaging), X, raises=False).wrong == ["gain"]
+
+
+def test_a_module_with_lazy_buffers_passes():
+    lk.check_layer(nn.LazyBatchNorm1d(), X)
+
+
+def test_a_size_stays_a_size():
+    lk.check_gradients(lambda x, size: x.reshape(size.numel()), X, X.shape)
+
+
+def test_an_argument_without_a_derivative_gets_the_way_to_make_it_a_constant():
+    loss, labels, kwargs = (
+        nn.functional.cross_entropy,
+        torch.tensor([0, 3, 1]),
+        {"weight": X[0].abs()},
+    )
+    with pytest.raises(lk.InputError, match="set requires_grad=True on the other inputs"):
+        lk.check_gradients(loss, X, labels, kwargs=kwargs)
+    lk.check_gradients(loss, X.clone().requires_grad_(), labels, kwargs=kwargs)
