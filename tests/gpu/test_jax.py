@@ -3,7 +3,7 @@
 import pytest
 
 import layerkit as lk
-from tests.plugins.layerkit_jax.test_backend import averaging, point, right, summary
+from tests.plugins.layerkit_jax.layers import averaging, point, right, summary
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy

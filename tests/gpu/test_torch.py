@@ -6,7 +6,7 @@ import layerkit as lk
 import layerkit_torch
 from layerkit import functions as F
 from layerkit import links as L
-from tests.plugins.layerkit_torch.checking.test_backend import Averaging, Right, Writing, summary
+from tests.plugins.layerkit_torch.checking.layers import Averaging, Right, Writing, summary
 
 torch = pytest.importorskip("torch")
 nn, assert_close, to_torch = torch.nn, torch.testing.assert_close, layerkit_torch.to_torch

@@ -4,39 +4,17 @@ import numpy as np
 import pytest
 
 import layerkit as lk
+from tests.plugins.layerkit_jax.layers import (
+    averaging,
+    averaging_backward,
+    point,
+    product_with,
+    right,
+    summary,
+)
 
 jax = pytest.importorskip("jax")
 jnp = jax.numpy
-
-
-def product_with(backward):
-    """Return ``y = x * gain`` as a custom_vjp with this backward."""
-
-    @jax.custom_vjp
-    def product(x, gain):
-        return x * gain
-
-    product.defvjp(lambda x, gain: (x * gain, (x, gain)), backward)
-    return product
-
-
-def averaging_backward(saved, gy):
-    x, gain = saved
-    return gy * gain, (gy * x).mean(0)
-
-
-right = product_with(lambda saved, gy: (gy * saved[1], (gy * saved[0]).sum(0)))
-averaging = product_with(averaging_backward)
-
-
-def point(dtype="float32"):
-    rng = np.random.default_rng(0)
-    return [jnp.asarray(rng.standard_normal(shape), dtype) for shape in [(3, 4), 4]]
-
-
-def summary(layer, *inputs):
-    report = lk.check_gradients(layer, *inputs, raises=False)
-    return report.verdict, set(report.wrong), {finding.cause for finding in report.findings}
 
 
 @pytest.mark.parametrize("dtype", ["float32", "float16", "bfloat16"])
@@ -54,7 +32,7 @@ def test_so_is_a_function_that_uses_one(wrap):
 def test_a_report_shows_the_users_names_and_line():
     text = str(lk.check_gradients(averaging, *map(np.asarray, point()), raises=False))
     assert "product: wrong gradient for input gain (4,)" in text
-    assert f"test_backend.py:{averaging_backward.__code__.co_firstlineno}" in text
+    assert f"layers.py:{averaging_backward.__code__.co_firstlineno}" in text
 
 
 def test_products_are_in_full_precision():

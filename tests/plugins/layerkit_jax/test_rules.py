@@ -3,7 +3,7 @@
 import pytest
 
 import layerkit as lk
-from tests.plugins.layerkit_jax.test_backend import (
+from tests.plugins.layerkit_jax.layers import (
     averaging,
     averaging_backward,
     point,

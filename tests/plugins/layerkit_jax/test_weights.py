@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from tests.plugins.layerkit_jax.test_backend import averaging, point, product_with, right
+from tests.plugins.layerkit_jax.layers import averaging, point, product_with, right
 
 jax = pytest.importorskip("jax")
 eqx = pytest.importorskip("equinox")

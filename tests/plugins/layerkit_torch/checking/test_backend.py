@@ -11,6 +11,16 @@ import pytest
 
 import layerkit as lk
 from tests.gradient_cases import CASES
+from tests.plugins.layerkit_torch.checking.layers import (
+    Averaging,
+    GainModule,
+    Right,
+    Writing,
+    failed_checks,
+    point,
+    product_with,
+    summary,
+)
 
 torch = pytest.importorskip("torch")
 checkpoint = pytest.importorskip("torch.utils.checkpoint").checkpoint
@@ -20,48 +30,6 @@ nn = torch.nn
 @pytest.fixture(autouse=True)
 def _seed_torch():
     torch.manual_seed(0)
-
-
-def product_with(backward):
-    """Return ``y = x * gain`` as an autograd.Function with this backward."""
-
-    class Gain(torch.autograd.Function):
-        @staticmethod
-        def forward(ctx, x, gain):
-            ctx.save_for_backward(x, gain)
-            return x * gain
-
-        @staticmethod
-        def backward(ctx, gy):
-            return backward(*ctx.saved_tensors, gy)
-
-    return Gain
-
-
-Right = product_with(lambda x, gain, gy: (gy * gain, (gy * x).sum(0)))
-Averaging = product_with(lambda x, gain, gy: (gy * gain, (gy * x).mean(0)))
-Writing = product_with(lambda x, gain, gy: ((gy * x).sum(0), gy.mul_(gain))[::-1])
-
-
-class GainModule(nn.Module):
-    def __init__(self, function):
-        super().__init__()
-        self.function, self.gain = function, nn.Parameter(torch.randn(4))
-
-    def forward(self, x):
-        return self.function.apply(x, self.gain)
-
-
-def point(dtype=torch.float32):
-    return torch.randn(3, 4).to(dtype), torch.randn(4).to(dtype)
-
-
-def summary(report):
-    return report.verdict, set(report.wrong), {finding.cause for finding in report.findings}
-
-
-def failed_checks(layer, *inputs):
-    return {finding.check for finding in lk.check_layer(layer, *inputs, raises=False).findings}
 
 
 @pytest.mark.parametrize("dtype", [torch.float64, torch.float32, torch.float16, torch.bfloat16])
@@ -85,7 +53,7 @@ def test_a_mistake_that_only_bfloat16_meets_is_found():
 def test_a_report_shows_the_users_names_and_line(layer):
     text = str(lk.check_gradients(layer, *point(), raises=False))
     assert "wrong gradient for input gain (4,)" in text
-    assert f"test_backend.py:{Averaging.backward.__code__.co_firstlineno}" in text
+    assert f"layers.py:{Averaging.backward.__code__.co_firstlineno}" in text
 
 
 def test_a_broadcast_gradient_is_left_to_the_engine_to_sum():
@@ -123,7 +91,7 @@ def test_a_write_into_the_upstream_gradient_is_found(deep):
     call = (nn.Sequential(GainModule(Writing), nn.Tanh()), x) if deep else (Writing, x, gain)
     text = str(lk.check_gradients(*call, raises=False))
     assert "Gain.backward wrote into grad_outputs[0]" in text
-    assert f"test_backend.py:{Writing.backward.__code__.co_firstlineno}" in text
+    assert f"layers.py:{Writing.backward.__code__.co_firstlineno}" in text
     assert "_checking" not in text
 
 
@@ -192,7 +160,7 @@ def test_a_modules_parameters_are_checked_by_name():
     model = nn.Sequential(nn.Linear(4, 4).requires_grad_(False), GainModule(Averaging))
     report = lk.check_gradients(model, torch.randn(3, 4), raises=False)
     assert summary(report) == ("fail", {"1.gain"}, {"scale"})
-    assert f"test_backend.py:{Averaging.backward.__code__.co_firstlineno}" in str(report)
+    assert f"layers.py:{Averaging.backward.__code__.co_firstlineno}" in str(report)
 
 
 def test_so_are_those_of_a_module_that_a_callable_refers_to():

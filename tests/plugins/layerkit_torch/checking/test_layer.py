@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 
 import layerkit as lk
-from tests.plugins.layerkit_torch.checking.test_backend import (
+from tests.plugins.layerkit_torch.checking.layers import (
     Averaging,
     GainModule,
     Right,

@@ -5,7 +5,7 @@ import dataclasses
 import pytest
 
 import layerkit as lk
-from tests.plugins.layerkit_torch.checking.test_backend import (
+from tests.plugins.layerkit_torch.checking.layers import (
     Averaging,
     Right,
     Writing,
