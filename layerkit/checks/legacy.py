@@ -18,16 +18,6 @@ from .layer.protocol import BackwardError, Gradient, Leaf, Misshapen, PullBack
 from .report import gradients as wording
 from .report.tracebacks import unwrapped
 
-__all__ = [
-    "Evaluation",
-    "Evidence",
-    "Examination",
-    "GradientResult",
-    "Misshapen",
-    "Target",
-    "examine",
-]
-
 
 class Evaluation(NamedTuple):
     """One recorded forward: its outputs, and a function from upstream gradients to gradients."""

@@ -19,22 +19,15 @@ from layerkit.backends import (
     Misshapen,
     OpenLayer,
     PullBack,
-    Snapshot,
     replaying,
 )
 
 from . import _private, _rules
 from ._arrays import as_array, as_jax, is_float
 from ._bounds import Bounds
-from ._weights import LIBRARIES, weights_of, with_weights
+from ._weights import JaxSnapshot, weights_of, with_weights
 
 __tracebackhide__ = True  # a report shows the layer's own lines
-
-
-class _NumpyState(Snapshot):
-    """JAX has no state of its own, but a layer may draw from NumPy's generators."""
-
-    libraries = LIBRARIES
 
 
 @dataclass
@@ -70,7 +63,7 @@ class JaxLayer(OpenLayer):
         super().__init__(example, seed)
         self._weights = weights_of(example.layer)
         self._open_call = open_call
-        snapshot = partial(_NumpyState, {"": example.layer, **example.settings})
+        snapshot = partial(JaxSnapshot, {"": example.layer, **example.settings})
         self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, seed))
         self.traits = traits or self._find_traits()
         for weight, is_trainable in zip(self._weights, self.traits.trainable, strict=True):

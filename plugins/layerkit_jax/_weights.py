@@ -12,17 +12,23 @@ import copy
 import sys
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, FunctionType, MethodType, ModuleType
 from typing import Any, NamedTuple
 
 import jax
 
+from layerkit.backends import Snapshot
+
 from ._arrays import holds_numbers, is_float
 
-#: The packages whose globals and objects hold nothing of a user's layer.
-LIBRARIES = sys.stdlib_module_names | {"equinox", "flax", "jax", "jaxlib", "layerkit", "numpy"}
 #: The search goes through this many functions and objects, and containers up to this length.
 _DEEPEST, _LONGEST = 6, 10_000
+
+
+class JaxSnapshot(Snapshot):
+    """JAX has no state of its own, but a layer may draw from NumPy's generators."""
+
+    libraries = Snapshot.libraries | {"equinox", "flax", "jax", "jaxlib"}
 
 
 def is_module(value: Any) -> bool:
@@ -130,8 +136,7 @@ class _Rebuilder:
         with_default = code.co_varnames[code.co_argcount - len(values) : code.co_argcount]
         defaults = dict(zip(with_default, values, strict=False))
         keywords = function.__kwdefaults__ or {}
-        is_library = str(scope.get("__name__")).partition(".")[0] in LIBRARIES
-        named = {} if is_library else {n: scope[n] for n in _names_in(code) if n in scope}
+        named = JaxSnapshot.named_globals(function)
         held = {key: cell.cell_contents for key, cell in cells.items() if cell != CellType()}
 
         changes = [self._changes(part, name, depth) for part in (held, defaults, keywords, named)]
@@ -151,11 +156,4 @@ def _is_plain_object(value: Any) -> bool:
     if isinstance(value, type | ModuleType) or not type(value).__dictoffset__:
         return False
     package = type(value).__module__.partition(".")[0]
-    return package == "types" or package not in LIBRARIES
-
-
-def _names_in(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield from _names_in(constant)
+    return package == "types" or package not in JaxSnapshot.libraries

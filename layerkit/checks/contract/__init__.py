@@ -1,8 +1,7 @@
 """The layer contract: small named checks, in the order in which they run.
 
 Each takes a Subject and an rng. It returns None to pass or an Outcome, and raises SkipCheck where
-it does not apply. A failure's words come from ``report.failures``; only the one-line reason for a
-skip, and the label of a derived input, stand beside their check.
+it does not apply. The words for either come from ``report.failures`` and ``report.reasons``.
 """
 
 from collections.abc import Mapping

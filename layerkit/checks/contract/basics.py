@@ -4,6 +4,7 @@ import numpy as np
 
 from ...errors import WriteError
 from ..layer.opening import NothingToCheckError
+from ..report import reasons
 from ..report.data import Outcome
 from ..report.tracebacks import unwrapped
 from .check import SkipCheck
@@ -15,7 +16,7 @@ def runs(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     if subject.error is None or _wrote(subject):
         return None
     if isinstance(subject.error, NothingToCheckError):
-        raise SkipCheck("nothing to differentiate")
+        raise SkipCheck(reasons.NOTHING_TO_DIFFERENTIATE)
     return subject.gradients
 
 

@@ -9,9 +9,8 @@ from ...core.arrays import Array
 from ..layer.backend import Modules
 from ..layer.seeds import all_seeded
 from ..layer.slots import same_bytes
-from ..report import failures
+from ..report import failures, reasons
 from ..report.data import Outcome
-from ..report.tracebacks import brief
 from .calls import other_inputs
 from .check import SkipCheck
 from .runs import Run, upstream_for
@@ -55,7 +54,7 @@ def state_dict(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             for step in range(_CALLS):
                 _call(subject, module, data, step)
         if dict(module.named_parameters()).keys() - modules.registered(module).keys():
-            raise SkipCheck("forward leaves a lazy parameter without values")
+            raise SkipCheck(reasons.STILL_LAZY)
         try:
             fresh.load_state_dict(module.state_dict())
         except Exception as error:
@@ -89,7 +88,7 @@ def _fresh(subject: Subject, modules: Modules) -> Any:
         is_new = fresh is not subject.layer and type(fresh) is type(subject.layer)
         return fresh if is_new else modules.copy(subject.layer)
     except Exception as error:
-        raise SkipCheck(f"no fresh instance can be made: {brief(error)}") from None
+        raise SkipCheck(reasons.no_fresh_instance(error)) from None
 
 
 def deepcopy(subject: Subject, rng: np.random.Generator) -> Outcome | None:
@@ -154,7 +153,7 @@ def eval_mode(subject: Subject, rng: np.random.Generator) -> Outcome | None:
 
 def _require_module(subject: Subject) -> Modules:
     if not any(module is subject.layer for module in subject.modules):
-        raise SkipCheck("a function may use only part of a module")
+        raise SkipCheck(reasons.NOT_A_MODULE)
     subject.require_running()
     return _modules(subject)
 

@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ...errors import WriteError
 from ..gradients.results import ValueDiffers, WrongShape
 from ..layer.protocol import BackwardError
-from ..report import failures
+from ..report import failures, reasons
 from ..report.data import Outcome
 from ..report.gradients import doubt
 from ..report.text import IN_PART
@@ -52,16 +52,16 @@ def first_failure(
     attempt: Callable[[_Case], Outcome | None], cases: Sequence[_Case]
 ) -> Outcome | None:
     """Try each case until one fails. Skip if all are skipped; if some are, the pass says so."""
-    reasons = []
+    skipped = []
     for case in cases:
         try:
             if failure := attempt(case):
                 return failure
         except SkipCheck as skip:
-            reasons.append(str(skip))
-    if len(reasons) == len(cases):
-        raise SkipCheck(reasons[0] if reasons else "no such input can be derived")
-    return Outcome("", "pass", IN_PART + reasons[0]) if reasons else None
+            skipped.append(str(skip))
+    if len(skipped) == len(cases):
+        raise SkipCheck(skipped[0] if skipped else reasons.NONE_DERIVED)
+    return Outcome("", "pass", IN_PART + skipped[0]) if skipped else None
 
 
 def _check_variant(subject: Subject, variant: Variant) -> Outcome | None:
@@ -78,13 +78,13 @@ def _fault_at(subject: Subject, variant: Variant) -> _Fault | None:
             skips.skip_if_outside_domain(subject, layer, variant)
             return _Fault(type(unwrapped(error)).__name__)
         except Exception:
-            raise SkipCheck(f"forward refuses the points around {variant.description}") from None
+            raise SkipCheck(reasons.refused_around(variant.description)) from None
         if found.verdict == "pass":
             return None
 
         skips.skip_if_outside_domain(subject, layer, variant)
         if found.verdict == "inconclusive":
-            raise SkipCheck(f"cannot judge {variant.description}: {doubt(found, subject.advice)}")
+            raise SkipCheck(reasons.cannot_judge(variant.description, doubt(found, subject.advice)))
         if isinstance(found.obstacle, ValueDiffers):
             return _Fault("value")
         first_wrong = [result.verdict for result in found.results].index("fail")

@@ -9,6 +9,7 @@ from ...core.arrays import Array
 from ...core.signature import Input, Sizes
 from ..layer.inputs import signature_of
 from ..layer.protocol import Leaf
+from ..report import reasons
 from .check import SkipCheck
 from .search import at_each
 from .subject import Subject, Variant
@@ -28,7 +29,7 @@ def resized(array: Array, shape: tuple[int, ...], mix: bool, rng: np.random.Gene
     if not array.size:
         return np.asarray(rng.random(shape)).astype(array.dtype)
     if np.prod(shape, dtype=float) > _GROWTH_FACTOR * array.size + _GROWTH:
-        raise SkipCheck(f"the shape {shape} would be too large")
+        raise SkipCheck(reasons.too_large(shape))
     new = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)
     is_longer = any(wanted > length for wanted, length in zip(shape, new.shape, strict=True))
     for axis, length in enumerate(shape):
@@ -69,14 +70,14 @@ def _batched(subject: Subject, rng: np.random.Generator) -> Sequence[int]:
     arrays = subject.arrays
     first = next((i for i, array in enumerate(arrays) if array.ndim), None)
     if first is None:
-        raise SkipCheck("no input has an axis")
+        raise SkipCheck(reasons.NO_AXIS)
     alike = [i for i, a in enumerate(arrays) if i > first and a.shape[:1] == (len(arrays[first]),)]
     sizes = range(len(alike), -1, -1)
     choices = itertools.chain.from_iterable(itertools.combinations(alike, n) for n in sizes)
     for others in (*itertools.islice(choices, _CHOICES_TRIED), ()):
         if subject.accepts(_rebatched(subject, (first, *others), (unused_length(subject),), rng)):
             return first, *others
-    raise SkipCheck("forward refuses another length of the first axis")
+    raise SkipCheck(reasons.FIXED_BATCH)
 
 
 def unused_length(subject: Subject) -> int:
@@ -177,7 +178,7 @@ def more_axes(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
         length = next((len(array) for array in subject.arrays if array.ndim), 0)
         yield Variant("more leading axes", with_batch(subject, rng, extra, length))
     else:
-        raise SkipCheck("no signature allows more axes")
+        raise SkipCheck(reasons.NO_MORE_AXES)
 
 
 def _all_calls_take_any_axes(subject: Subject) -> bool:
@@ -207,4 +208,4 @@ def equal_axes(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     elif last := next((array.shape[-1] for array in subject.arrays if array.ndim > 1), 0):
         yield Variant("a batch as long as the last axis", with_batch(subject, rng, last))
     else:
-        raise SkipCheck("no input has two axes")
+        raise SkipCheck(reasons.NO_TWO_AXES)

@@ -10,6 +10,7 @@ from ..gradients.vectors import largest
 from ..layer.backend import OpenLayer
 from ..layer.protocol import Leaf
 from ..layer.seeds import stream
+from ..report import reasons
 from .check import SkipCheck
 from .measuring import differentiated, measure, verdict_alone
 from .runs import upstream_for
@@ -20,12 +21,12 @@ def skip_if_outside_domain(subject: Subject, layer: OpenLayer, variant: Variant)
     """Skip an input at which forward is not finite, or is so only thanks to rounding."""
     outputs = layer.with_surrogates().forward(layer.point)
     if not all(np.isfinite(output).all() for output in outputs):
-        raise SkipCheck(f"forward is not finite on {variant.description}")
+        raise SkipCheck(reasons.not_finite(variant.description))
     with subject.open() as usual:
         growth = _size(outputs) / (_size(usual.with_surrogates().forward(usual.point)) or np.inf)
         inputs_have_grown = _input_size(layer) > thresholds.INPUT_GROWTH * _input_size(usual)
     if growth > thresholds.POLE_GROWTH and not inputs_have_grown:
-        raise SkipCheck(f"forward is all but infinite on {variant.description}")
+        raise SkipCheck(reasons.on_a_pole(variant.description))
 
 
 def skip_if_negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
@@ -38,23 +39,21 @@ def skip_if_negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> 
     ]
     found = measure(layer, only_output=variant.only_output, with_diagnosis=False, negligible=errors)
     if found.verdict != "fail":
-        raise SkipCheck(f"on {variant.description} the gradient is lost in rounding")
+        raise SkipCheck(reasons.negligible(variant.description))
 
 
 def skip_if_kink_between_calls(layer: OpenLayer, variant: Variant) -> None:
     """Skip a kink inside a composite of right calls: ``relu(x) - relu(-x)`` has slope 0 at 0."""
     is_finite = all(np.isfinite(gradient).all() for gradient in _gradients(layer).values())
     if is_finite and _is_composite_of_right_calls(layer):
-        raise SkipCheck(
-            f"on {variant.description} each call is right, but the chain rule fails at their kinks"
-        )
+        raise SkipCheck(reasons.kink_between_calls(variant.description))
 
 
 def skip_if_statistics_of_nothing(layer: OpenLayer, variant: Variant) -> None:
     """Skip an empty output that hides a NaN inside a composite, such as the mean of no samples."""
     is_empty = not any(output.size for output in layer.forward(layer.point))
     if is_empty and _is_composite_of_right_calls(layer):
-        raise SkipCheck(f"forward is not finite inside on {variant.description}")
+        raise SkipCheck(reasons.not_finite_inside(variant.description))
 
 
 def _is_composite_of_right_calls(layer: OpenLayer) -> bool:

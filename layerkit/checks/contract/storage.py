@@ -11,7 +11,7 @@ from ..gradients.closeness import nudged
 from ..layer.backend import OpenLayer
 from ..layer.protocol import BackwardError
 from ..layer.transforms import cast_floats, pull
-from ..report import failures
+from ..report import failures, reasons
 from ..report.data import Outcome
 from ..report.failures import Difference
 from .check import SkipCheck
@@ -90,7 +90,7 @@ def _compare_layouts(
         wanted = Run.of(layer, vjp, plain_upstream)
         vjp = layer.vjp(point)
     if other.inputs is _broadcast and not all(np.isfinite(y).all() for y in wanted.outputs):
-        raise SkipCheck(f"forward is not finite on {other.description}")
+        raise SkipCheck(reasons.not_finite(other.description))
     try:
         got = Run.of(layer, vjp, upstream)
     except BackwardError as error:

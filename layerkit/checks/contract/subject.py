@@ -18,9 +18,8 @@ from ..layer.backend import OpenLayer
 from ..layer.inputs import FlatExample, Key
 from ..layer.opening import NothingToCheckError, choose_backend, opened
 from ..layer.transforms import cast_floats
-from ..report import failures
+from ..report import failures, reasons
 from ..report.data import Outcome
-from ..report.tracebacks import brief
 from .check import SkipCheck
 from .measuring import describe, measure
 
@@ -114,9 +113,9 @@ class Subject:
         """Skip a check unless forward and backward run at the example."""
         found = self._first_check[1]
         if isinstance(found, NothingToCheckError):
-            raise SkipCheck("nothing to differentiate")
+            raise SkipCheck(reasons.NOTHING_TO_DIFFERENTIATE)
         if isinstance(found, BaseException):
-            raise SkipCheck("the example does not run")
+            raise SkipCheck(reasons.DOES_NOT_RUN)
         return found
 
     @property
@@ -128,16 +127,16 @@ class Subject:
         """Skip a check unless two runs of the example can be compared."""
         found = self.require_running()
         if not self.is_repeatable:
-            raise SkipCheck("forward is not repeatable")
+            raise SkipCheck(reasons.NOT_REPEATABLE)
         if isinstance(found.obstacle, ValueDiffers):
-            raise SkipCheck("the output changes when a gradient is asked for")
+            raise SkipCheck(reasons.VALUE_DIFFERS)
         if any(isinstance(result, WrongShape) for result in found.results):
-            raise SkipCheck("a gradient has the wrong shape")
+            raise SkipCheck(reasons.WRONG_SHAPE)
 
     def require_right(self) -> None:
         """Skip a check that would only find again what is wrong at the example."""
         if self.require_running().verdict == "fail":
-            raise SkipCheck("the gradients are wrong at the example itself")
+            raise SkipCheck(reasons.WRONG_AT_EXAMPLE)
         self.require_comparable()
 
     # Its variants
@@ -202,4 +201,4 @@ def refusals(description: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
-        raise SkipCheck(f"forward refuses {description}: {brief(error).splitlines()[0]}") from None
+        raise SkipCheck(reasons.refused(description, error)) from None

@@ -10,6 +10,7 @@ from ...core.arrays import Array
 from ..gradients import thresholds
 from ..layer.backend import OpenLayer
 from ..layer.transforms import pull
+from ..report import reasons
 from .check import SkipCheck
 from .measuring import OUTPUTS_TRIED
 from .search import Derive, at_each
@@ -56,7 +57,7 @@ def _both_ways(subject: Subject, what: str, change: Callable[[Array], Array]) ->
     """Change all float inputs, and then the first alone, since the others may be weights."""
     free = _free(subject)
     if not free:
-        raise SkipCheck("no float input")
+        raise SkipCheck(reasons.NO_FLOAT_INPUT)
     yield Variant(f"inputs {what}", changed(subject, change))
     if len(free) > 1:
         first = subject.inputs.leaves[free[0]]
@@ -81,7 +82,7 @@ def random_parameters(subject: Subject, rng: np.random.Generator) -> Iterator[Va
         }
     is_uniform = any(_is_uniform(subject.arrays[index]) for index in _free(subject))
     if not parameters and not is_uniform:
-        raise SkipCheck("no parameter")
+        raise SkipCheck(reasons.NO_PARAMETER)
 
     def signed(shape: tuple[int, ...]) -> Array:
         return np.asarray(rng.standard_normal(shape) / math.sqrt(math.prod(shape[1:]) or 1))
@@ -146,7 +147,7 @@ def ties(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Make neighbours equal along each axis, and inputs of one shape equal to each other."""
     free = _free(subject)
     if not free:
-        raise SkipCheck("no float input")
+        raise SkipCheck(reasons.NO_FLOAT_INPUT)
     arrays = subject.arrays
     first = arrays[free[0]]
     for axis in reversed(range(first.ndim)):
@@ -174,7 +175,7 @@ def repeated_indices(subject: Subject, rng: np.random.Generator) -> Iterator[Var
     arrays = subject.arrays
     chosen = [i for i, array in enumerate(arrays) if array.dtype.kind in "iu" and array.size > 1]
     if not chosen:
-        raise SkipCheck("no integer input")
+        raise SkipCheck(reasons.NO_INTEGER_INPUT)
     for words, repeat in (
         ("repeated indices", _in_pairs),
         ("indices that are all the same", lambda array: np.full_like(array, array.max())),
@@ -188,7 +189,7 @@ def absent_inputs(subject: Subject, rng: np.random.Generator) -> Iterator[Varian
     specs = {leaf.key: spec_of(subject, leaf) for leaf in subject.inputs.leaves}
     optional = {key: spec.name for key, spec in specs.items() if spec and spec.optional}
     if not optional:
-        raise SkipCheck("no optional input")
+        raise SkipCheck(reasons.NO_OPTIONAL_INPUT)
     for key, name in optional.items():
         yield Variant(f"a call without {name}", absent=[key])
     if len(optional) > 1:
@@ -201,7 +202,7 @@ def each_output(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]
     with subject.open() as layer:
         count = len(layer.forward(layer.point))
     if count < 2:
-        raise SkipCheck("one output")
+        raise SkipCheck(reasons.ONE_OUTPUT)
     for index in sorted(rng.permutation(count)[:OUTPUTS_TRIED].tolist()):
         yield Variant(f"a gradient into float output {index} alone", only_output=index)
 
@@ -213,7 +214,7 @@ def other_mode(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     variant = Variant(f"{'training' if training else 'evaluation'} mode", training=training)
     with subject.open(variant) as layer:
         if not layer.calls() and not _gives_a_gradient(layer):
-            raise SkipCheck(f"{variant.description} records no graph")
+            raise SkipCheck(reasons.no_graph(variant.description))
     yield variant
 
 

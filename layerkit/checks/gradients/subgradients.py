@@ -46,8 +46,8 @@ def _confirm_element(around: Neighborhood, position: int, index: int) -> Oversho
     slopes = _one_sided(point, {position: movement})
     for output in _kinked_outputs(slopes)[: thresholds.PLACES_TRIED].tolist():
         upstream = point.unit_upstream(output)
-        slope, gap = slopes.slope[output] / unit, slopes.kink[output] / unit
-        sides = np.array([slope - gap, slope + gap])
+        slope, kink = slopes.slope[output] / unit, slopes.kink[output] / unit
+        sides = np.array([slope - kink, slope + kink])
         claimed = point.vjp(upstream)[position].flat[index]
         if not _excess(claimed, sides) > 0:
             continue
@@ -93,10 +93,10 @@ def _confirm_output(around: Neighborhood, output: int) -> dict[int, Overshoot]:
     direction = {i: reach * part.reshape(point.arrays[i].shape) for i, part in enumerate(parts)}
 
     slopes = _one_sided(point, direction)
-    slope, gap = slopes.slope.item(output) / reach, slopes.kink.item(output) / reach
+    slope, kink = slopes.slope.item(output) / reach, slopes.kink.item(output) / reach
     claimed = float(claim[varies] @ movement[varies])
     slack = thresholds.DEVIATIONS * thresholds.SAME_SLOPE * (abs(slope) + distance)
-    if abs(claimed - slope) <= abs(gap) + slack:  # left ≤ ⟨g, v⟩ ≤ right
+    if abs(claimed - slope) <= abs(kink) + slack:  # left ≤ ⟨g, v⟩ ≤ right
         return {}
 
     wider = Differences(point, direction, thresholds.WIDER_KINK_STEPS).slopes_from_pair()
@@ -106,7 +106,9 @@ def _confirm_output(around: Neighborhood, output: int) -> dict[int, Overshoot]:
         return {}
     noise = point.spacing.item(output) / (reach * slopes.step.item(output))
     return {
-        i: Overshoot(int(np.abs(part).argmax()), claimed, slope - gap, slope + gap, noise, True)
+        i: Overshoot(
+            int(np.abs(part).argmax()), claimed, slope - kink, slope + kink, noise, is_joint=True
+        )
         for i, part in enumerate(parts)
         if part.any()
     }

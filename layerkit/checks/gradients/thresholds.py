@@ -237,7 +237,7 @@ STAIR_JITTER = 2
 KINK_STEPS = QUICK_STEPS / 16
 #: A kink has the same two slopes at these wider steps, which noise has not.
 WIDER_KINK_STEPS = QUICK_STEPS / 3
-#: Slopes that differ by less than this share of a kink's gap count as the same.
+#: Slopes that differ by less than this share of a kink's jump count as the same.
 SAME_SLOPE = 1e-3
 #: One of three tied elements is the median of this many directions once in 60,000 times.
 SMOOTHNESS_DIRECTIONS = 11

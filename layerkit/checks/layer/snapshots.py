@@ -56,7 +56,6 @@ class Snapshot:
         roots: Where the search starts, by name. The layer's own name is empty.
 
     Attributes:
-        roots: The same, with what :meth:`replacing` has put in their places.
         slots: Each piece of state.
         generators: Those slots that are a generator's position, by dotted name.
     """
@@ -71,13 +70,12 @@ class Snapshot:
     libraries: ClassVar[frozenset[str]] = sys.stdlib_module_names | {"layerkit", "numpy"}
 
     def __init__(self, roots: Mapping[str, Any]) -> None:
-        self.roots = dict(roots)
         self.slots: list[Slot] = [generator_slot(np.random)]
         self.generators: dict[str, Slot] = {}
         self._places: list[_Place] = []
         self._queue: deque[Found] = deque()
 
-        self.follow(Found("", None), self.roots.items(), holder=self.roots)
+        self.follow(Found("", None), roots.items())
         seen: dict[int, Any] = {}
         while self._queue:
             found = self._queue.popleft()
@@ -179,10 +177,15 @@ class Snapshot:
         keywords = function.__kwdefaults__ or {}
         self.follow(found, keywords.items(), holder=keywords)
 
+        self.follow(found, self.named_globals(function).items(), holder=function.__globals__)
+
+    @classmethod
+    def named_globals(cls, function: FunctionType) -> dict[str, Any]:
+        """Return the globals that a function's code names, unless it is one of a library's."""
         scope = function.__globals__
-        if str(scope.get("__name__")).partition(".")[0] not in self.libraries:
-            named = [(name, scope[name]) for name in _names_in(code) if name in scope]
-            self.follow(found, named, holder=scope)
+        if str(scope.get("__name__")).partition(".")[0] in cls.libraries:
+            return {}
+        return {name: scope[name] for name in _names_in(function.__code__) if name in scope}
 
     # What a check does with it
 
@@ -243,8 +246,6 @@ def _replaced(value: Any, others: Mapping[int, Any]) -> Any:
     kind = type(value)
     if id(value) in others:
         return others[id(value)]
-    if kind is MethodType and id(value.__self__) in others:
-        return MethodType(value.__func__, others[id(value.__self__)])
     if kind is partial:
         parts = (value.func, *value.args)
         new = _replaced(parts, others)

@@ -76,21 +76,8 @@ class TorchLayer(OpenLayer):
         draws = first.drew or any(slot in self._replay.dirty for slot in state.generators.values())
         self._setting = setting._replace(keeps_layout=not draws)
 
-        tensors = {name: t for name, t in state.tensors.items() if t.is_leaf and not is_lazy(t)}
-        reached = self._reached(tensors)
-        known = {id(tensor) for tensor in tensors.values()}
-        unfound = [tensor for key, tensor in reached.items() if key not in known]
-        cleanup.callback(TorchSnapshot({"": unfound}).restore)
-
-        # A module's own parameters count even if the graph misses them, which is then a failure.
         self._own = _own_parameters(example.layer) | originals
-        for name, tensor in tensors.items():
-            self._hold(name, name, tensor, is_used=id(tensor) in reached or id(tensor) in self._own)
-        for number, tensor in enumerate(unfound):
-            if key := originals.get(id(tensor)):  # a reference that no copy could be put in
-                self._hold(f"{key} (by another reference)", key, tensor, is_used=True)
-            else:
-                self._hold(f"parameter {number}", f"parameter {number}", tensor, is_used=True)
+        self._hold_tensors(originals, cleanup)
 
         # A layer that differentiates inside its forward, as a gradient penalty does, needs a graph.
         self._needs_graph = False
@@ -102,6 +89,27 @@ class TorchLayer(OpenLayer):
     def _first_call(self) -> Recording:
         needs_grad = [leaf.requires_grad for leaf in self.example.leaves]
         return Recording(self.example.layer, self.example, needs_grad, self._setting, Watcher())
+
+    def _hold_tensors(self, originals: Mapping[int, str], cleanup: ExitStack) -> None:
+        """Make a leaf of each tensor that the search finds, and of each that only the graph does.
+
+        ``originals`` names the module's parameters as they were before copies took their places.
+        """
+        found = self._replay.start.tensors
+        tensors = {name: t for name, t in found.items() if t.is_leaf and not is_lazy(t)}
+        reached = self._reached(tensors)
+        known = {id(tensor) for tensor in tensors.values()}
+        unfound = [tensor for key, tensor in reached.items() if key not in known]
+        cleanup.callback(TorchSnapshot({"": unfound}).restore)
+
+        # A module's own parameters count even if the graph misses them, which is then a failure.
+        for name, tensor in tensors.items():
+            self._hold(name, name, tensor, is_used=id(tensor) in reached or id(tensor) in self._own)
+        for number, tensor in enumerate(unfound):
+            if key := originals.get(id(tensor)):  # a reference that no copy could be put in
+                self._hold(f"{key} (by another reference)", key, tensor, is_used=True)
+            else:
+                self._hold(f"parameter {number}", f"parameter {number}", tensor, is_used=True)
 
     def _reached(self, tensors: Mapping[str, torch.Tensor]) -> dict[int, torch.Tensor]:
         """Return the tensors that get a gradient, by id, other than the inputs."""

@@ -1,0 +1,85 @@
+"""Why a check, or one of its derived inputs, is skipped. ``where`` describes that input."""
+
+from .tracebacks import brief
+
+# The example itself stands in the way
+
+NOTHING_TO_DIFFERENTIATE = "nothing to differentiate"
+DOES_NOT_RUN = "the example does not run"
+NOT_REPEATABLE = "forward is not repeatable"
+VALUE_DIFFERS = "the output changes when a gradient is asked for"
+WRONG_SHAPE = "a gradient has the wrong shape"
+WRONG_AT_EXAMPLE = "the gradients are wrong at the example itself"
+
+# The check does not apply
+
+NONE_DERIVED = "no such input can be derived"
+NO_FLOAT_INPUT = "no float input"
+NO_INTEGER_INPUT = "no integer input"
+NO_OPTIONAL_INPUT = "no optional input"
+NO_PARAMETER = "no parameter"
+ONE_OUTPUT = "one output"
+NO_AXIS = "no input has an axis"
+NO_TWO_AXES = "no input has two axes"
+NO_MORE_AXES = "no signature allows more axes"
+FIXED_BATCH = "forward refuses another length of the first axis"
+NOT_A_MODULE = "a function may use only part of a module"
+STILL_LAZY = "forward leaves a lazy parameter without values"
+
+
+def no_fresh_instance(error: BaseException) -> str:
+    """A module could be neither constructed again nor copied."""
+    return f"no fresh instance can be made: {brief(error)}"
+
+
+def too_large(shape: tuple[int, ...]) -> str:
+    """A derived shape has far more elements than the example's."""
+    return f"the shape {shape} would be too large"
+
+
+# A derived input cannot be judged
+
+
+def refused(where: str, error: BaseException) -> str:
+    """Forward raised there."""
+    return f"forward refuses {where}: {brief(error).splitlines()[0]}"
+
+
+def cannot_judge(where: str, doubt: str) -> str:
+    """The measurement there was inconclusive."""
+    return f"cannot judge {where}: {doubt}"
+
+
+def refused_around(where: str) -> str:
+    """Forward raised next to it."""
+    return f"forward refuses the points around {where}"
+
+
+def not_finite(where: str) -> str:
+    """An output is NaN or infinite there."""
+    return f"forward is not finite on {where}"
+
+
+def not_finite_inside(where: str) -> str:
+    """An empty output hides a NaN there."""
+    return f"forward is not finite inside on {where}"
+
+
+def on_a_pole(where: str) -> str:
+    """An output is finite there only thanks to rounding."""
+    return f"forward is all but infinite on {where}"
+
+
+def negligible(where: str) -> str:
+    """The error there is next to nothing beside the usual gradient."""
+    return f"on {where} the gradient is lost in rounding"
+
+
+def kink_between_calls(where: str) -> str:
+    """Each call gives a subgradient there, but their product is none."""
+    return f"on {where} each call is right, but the chain rule fails at their kinks"
+
+
+def no_graph(where: str) -> str:
+    """No gradient is recorded in that mode."""
+    return f"{where} records no graph"
