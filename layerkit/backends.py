@@ -1,15 +1,17 @@
 """What a plugin needs to have another framework's layers checked."""
 
-from .checks.layer.backend import Advice, Backend, Call, Cast, Modules, OpenLayer
+from .checks.layer.backend import Advice, Allocator, Backend, Call, Cast, Modules, OpenLayer
 from .checks.layer.inputs import FlatExample, Reading
 from .checks.layer.protocol import BackwardError, Differentiable, Leaf, Misshapen, PullBack, Rule
 from .checks.layer.replay import Replay, replaying
 from .checks.layer.slots import Slot
 from .checks.layer.snapshots import Found, Snapshot
+from .checks.layer.stops import Stops
 from .checks.layer.transforms import pull
 
 __all__ = [
     "Advice",
+    "Allocator",
     "Backend",
     "BackwardError",
     "Call",
@@ -27,6 +29,7 @@ __all__ = [
     "Rule",
     "Slot",
     "Snapshot",
+    "Stops",
     "pull",
     "replaying",
 ]

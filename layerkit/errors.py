@@ -5,6 +5,7 @@ from typing import Any
 __all__ = [
     "AmbiguousLayerError",
     "CheckFailed",
+    "CheckNote",
     "CheckpointError",
     "DeviceError",
     "FunctionError",
@@ -83,3 +84,7 @@ class CheckFailed(LayerkitError, AssertionError):
     def __init__(self, report: Any) -> None:
         super().__init__(report)
         self.report = report
+
+
+class CheckNote(UserWarning):
+    """A note from a check, as a test made by ``parametrize_layers`` shows it."""

@@ -11,7 +11,9 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
+from dataclasses import replace
 from typing import Any
 
 import pytest
@@ -20,27 +22,29 @@ from .checks.api import suite_for, valid_seed
 from .checks.report import text
 from .checks.report.data import Outcome
 from .checks.runner import Step, Suite
-from .errors import LayerkitError, UnknownLayerError
+from .errors import CheckNote, LayerkitError, UnknownLayerError
 from .registry import default_registry
 
 __all__ = ["parametrize_layers"]
 
 
-def parametrize_layers(*layers: Any, seed: int = 0) -> pytest.MarkDecorator:
+def parametrize_layers(*layers: Any, seed: int = 0, strict: bool = False) -> pytest.MarkDecorator:
     """Make one test per layer, example and check, of a function that calls ``layer_check()``.
 
     A check that does not apply, or is waived, skips with its reason. One that is inconclusive
-    fails, as does a name that is unknown, or a plugin that does not load or has no layer.
+    fails, as does a name that is unknown, or a plugin that does not load or has no layer. A note is a
+    ``layerkit.errors.CheckNote`` warning.
 
     Args:
         *layers: Function or Link classes, Examples, or the names of plugins or registered layers.
         seed: Decides the examples, the derived inputs and the directions of each test.
+        strict: Whether a note is a failure.
     """
     seed = valid_seed(seed)
     checks = []
     for layer in layers:
         try:
-            suites = _suites(layer)
+            suites = [replace(suite, strict=strict) for suite in _suites(layer)]
         except LayerkitError as error:
             checks.append(_refusal(str(layer), str(error)))
         else:
@@ -58,6 +62,8 @@ class _LayerCheck:
     def __call__(self) -> None:
         __tracebackhide__ = True
         outcome = self._step.run()
+        for note in text.note_blocks(self._layer, outcome):
+            warnings.warn(note, CheckNote, stacklevel=2)
         if outcome.status == "skipped":
             pytest.skip(outcome.summary)
         if outcome.status == "waived":

@@ -1,29 +1,37 @@
 """The two calls that check a layer."""
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
-from ..core.example import Example
+from ..core.example import Example, declared, with_options
 from ..core.function import Function
 from ..errors import CheckFailed, InputError, WriteError
 from ..model.link import Link
 from ..registry import default_registry
-from .contract.measuring import describe, measure
+from .contract.blame import describe
+from .contract.measuring import measure
 from .contract.subject import Subject
+from .contract.unchecked import notes_at_point
 from .examples import needs_arguments
 from .layer.inputs import is_function, layer_name
 from .layer.protocol import BackwardError
 from .report import failures
 from .report.data import Report
-from .runner import Suite, named
+from .report.notes import settled
+from .runner import Suite, named, written
 
 
 def check_gradients(
     layer: Any,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
+    surrogate: Callable[..., Any] | None = None,
+    accuracy: float | None = None,
+    clips_gradient: bool = False,
+    strict: bool = False,
     seed: int = 0,
     raises: bool = True,
 ) -> Report:
@@ -40,6 +48,12 @@ def check_gradients(
             name; or a layer of PyTorch, JAX or another framework that has a backend.
         *inputs: What to call it with. ``Variable(array, requires_grad=False)`` is a constant.
         kwargs: Its keyword arguments. Float arrays among them are checked too.
+        surrogate: Backward is the gradient of this function, and not of forward. It takes the same
+            arguments; for layerkit's own layers, as plain arrays.
+        accuracy: Backward is approximate, as a solver's is. A smaller relative error passes.
+        clips_gradient: The layer clips large gradients on purpose. It is checked with upstream
+            gradients so small that no clip takes hold.
+        strict: Whether a note is a failure.
         seed: Decides the directions of the test, and the layer's own random numbers.
         raises: False returns the Report whatever its verdict.
 
@@ -50,27 +64,40 @@ def check_gradients(
     """
     __tracebackhide__ = True
     seed = valid_seed(seed)
-    subject = Subject(_example(layer, inputs, kwargs), seed, default_registry)
+    options = _options(surrogate, accuracy, clips_gradient)
+    subject = Subject(
+        with_options(_example(layer, inputs, kwargs), options), seed, default_registry
+    )
     try:
         with subject.open_as_given() as function:
-            outcome = describe(function, measure(function), subject.advice)
+            found = measure(function)
+            outcome = describe(function, found, subject.advice, is_example=True)
+        outcome = replace(outcome, notes=notes_at_point(subject, found))
     except (BackwardError, WriteError) as error:
         outcome = failures.raised(error)
-    call = f"lk.check_gradients({_arguments(subject)}, seed={seed})"
-    report = Report(subject.name, seed, [named(outcome, "gradients", call)])
-    return _concluded(report, raises)
+    call = (
+        f"lk.check_gradients({_arguments(subject)}{written(options, strict=strict)}, seed={seed})"
+    )
+    outcome = settled(
+        named(outcome, "gradients", call), waived=subject.example.waive, strict=strict
+    )
+    return _concluded(Report(subject.name, seed, [outcome]), raises)
 
 
 def check_layer(
     layer: Any,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
+    surrogate: Callable[..., Any] | None = None,
+    accuracy: float | None = None,
+    clips_gradient: bool = False,
+    strict: bool = False,
     seed: int = 0,
     raises: bool = True,
 ) -> Report:
     """Run the whole layer contract, on inputs derived from these.
 
-    That is :func:`check_gradients` at zeros, ties, other scales and other shapes, and the checks
+    That is :func:`check_gradients` at zeros, ties, other values and other lengths, and the checks
     of memory layout, dtypes and state::
 
         lk.check_layer(L.LayerNorm(3), np.random.default_rng(0).standard_normal((4, 3)))
@@ -80,6 +107,10 @@ def check_layer(
             and no inputs, it takes the class's ``examples``, else inputs made from the signature.
         *inputs: What to call it with.
         kwargs: Its keyword arguments. Float arrays among them are checked too.
+        surrogate: As for :func:`check_gradients`. It overrides what an example declares.
+        accuracy: Likewise.
+        clips_gradient: Likewise.
+        strict: Whether a note is a failure.
         seed: Decides the examples, the derived inputs and the directions of each test.
         raises: False returns the Report whatever its verdict.
 
@@ -89,7 +120,8 @@ def check_layer(
     """
     __tracebackhide__ = True
     seed = valid_seed(seed)
-    suite = suite_for(layer, inputs, kwargs)
+    options = _options(surrogate, accuracy, clips_gradient)
+    suite = replace(suite_for(layer, inputs, kwargs), options=options, strict=strict)
     if (inputs or kwargs) and suite.given is not None:
         _refuse_wrong_call(Subject(suite.given, seed, default_registry))
     return _concluded(suite.report(seed), raises)
@@ -134,6 +166,13 @@ def _example(layer: Any, inputs: Sequence[Any], kwargs: Mapping[str, Any] | None
             )
         layer = layer()
     return Example(layer, *inputs, kwargs=kwargs)
+
+
+def _options(surrogate: Any, accuracy: Any, clips_gradient: Any) -> dict[str, Any]:
+    """Return the options that are set, once an Example has accepted them."""
+    return declared(
+        Example(abs, surrogate=surrogate, accuracy=accuracy, clips_gradient=clips_gradient)
+    )
 
 
 def _require_callable(layer: Any) -> None:

@@ -14,11 +14,12 @@ from ..core.arrays import Array
 from ..core.example import Example
 from ..core.signature import Input, Signature, Sizes
 from ..errors import FunctionError, InputError
-from .contract.shapes import shape_of
+from .contract.signatures import shape_of
 from .layer.inputs import FlatExample, layer_name, signature_of
 from .layer.native import NativeBackend
 from .layer.opening import NothingToCheckError, opened
 from .layer.seeds import all_seeded, stream
+from .layer.unwritten import filling
 from .report.tracebacks import brief, own_frames
 
 Examples = Callable[[np.random.Generator], Iterable[Example]]
@@ -90,7 +91,10 @@ def _from_signature(layer: Any, rng: np.random.Generator, seed: int) -> Example:
 
 def _is_finite(example: Example, seed: int) -> bool:
     backend = NativeBackend()
-    with opened(backend, FlatExample(example, backend), seed) as layer:
+    with (
+        opened(backend, FlatExample(example, backend), seed) as layer,
+        filling(layer.allocators(), lambda _: 0.0),
+    ):  # unwritten memory is for the checks
         outputs = layer.with_surrogates().forward(layer.point)
     return all(np.isfinite(output).all() for output in outputs)
 

@@ -4,24 +4,25 @@ from __future__ import annotations
 
 import difflib
 import shlex
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, NamedTuple
 
-from ..core.example import Example
+from ..core.example import Example, with_options
 from ..errors import InputError
 from ..registry import Entry, Registry, default_registry
 from ..registry.registry import LOCAL
-from .contract import CONTRACT, MODULE_CONTRACT
+from .contract import CONTRACT, GRADIENT_CHECKS, MODULE_CONTRACT, SEARCHES, YIELDING
 from .contract.check import SkipCheck
 from .contract.plugins import added_checks
 from .contract.search import ContractCheck
 from .contract.subject import Subject
 from .examples import Examples, NoExamplesError, build
 from .layer.seeds import frameworks_seeded, stream
-from .report import failures, text
+from .report import failures, notes, text
 from .report.data import Outcome, Report
+from .report.merging import merged
 
 _BUILT_IN = (*CONTRACT, *MODULE_CONTRACT)
 
@@ -49,6 +50,10 @@ class Suite:
     #: Else the arguments with which ``lk.check_layer`` does.
     call: str = "layer"
     registry: Registry = default_registry
+    #: What the caller declares about backward, in place of what each example does.
+    options: Mapping[str, Any] = field(default_factory=dict)
+    #: Whether a note is a failure.
+    strict: bool = False
 
     @classmethod
     def of(cls, entry: Entry, registry: Registry = default_registry) -> Suite:
@@ -68,11 +73,12 @@ class Suite:
 
     def steps(self, seed: int) -> list[Step]:
         """Build the examples, and return a step for each of them and each check."""
-        added = added_checks(self.registry, taken=[*_BUILT_IN, "examples"])
+        added = added_checks(self.registry, taken={*_BUILT_IN, "examples"} - YIELDING)
         try:
             subjects = dict(self._subjects(seed))
             for subject in subjects.values():
-                _refuse_unknown_waivers(subject.example, [*_BUILT_IN, *added])
+                _refuse_unknown_waivers(subject.example, [*_BUILT_IN, *_checks(subject, added)])
+                subject.siblings = list(subjects.values())
         except KeyboardInterrupt:
             raise
         except NoExamplesError as error:
@@ -88,7 +94,7 @@ class Suite:
                     partial(self._run, subject, label, name, check),
                 )
                 for label, subject in subjects.items()
-                for name, check in (_contract_of(subject) | added).items()
+                for name, check in _checks(subject, added).items()
             ]
         return [Step(f"{self.name}-examples", lambda: problem)]
 
@@ -103,15 +109,16 @@ class Suite:
 
     def report(self, seed: int, steps: Sequence[Step] | None = None) -> Report:
         """Run ``steps``, or all of them. A fault that several checks meet is reported once."""
-        outcomes: list[Outcome] = []
-        first_seen: dict[object, Outcome] = {}
-        for step in self.steps(seed) if steps is None else steps:
-            outcome = step.run()
-            first = first_seen.setdefault((outcome.summary, *outcome.lines), outcome)
-            if outcome.findings and first is not outcome and first.findings:
-                reason = f"reported already, under {text.label(first)}"
-                outcome = Outcome(outcome.check, "skipped", reason, example=outcome.example)
-            outcomes.append(outcome)
+        steps = self.steps(seed) if steps is None else steps
+        outcomes = merged((step.run() for step in steps), broad=SEARCHES)
+        if text.checks_no_gradient(outcomes):
+            for index, outcome in enumerate(outcomes):
+                if outcome.check == "unchecked" and outcome.status != "waived":
+                    noted = replace(
+                        outcome, status="pass", summary="", notes=[notes.no_gradient_checked()]
+                    )
+                    outcomes[index] = notes.settled(noted, strict=self.strict)
+                    break
         return Report(self.name, seed, outcomes)
 
     def classes_used(self, seed: int) -> set[type] | None:
@@ -129,9 +136,11 @@ class Suite:
 
     def reproduce(self, seed: int, check: str | None = None) -> str:
         """Return the command, or else the call, that runs a check again."""
-        if self.target is None:
-            return f"lk.check_layer({self.call}, seed={seed})"
+        if self.target is None or self.options:
+            options = written(self.options, strict=self.strict)
+            return f"lk.check_layer({self.call}{options}, seed={seed})"
         only = [] if check in (None, "gradients") else ["-k", str(check)]
+        only += ["--strict"] if self.strict else []
         return shlex.join(["layerkit", "check", self.target, "--seed", str(seed), *only])
 
     def _examples(self, seed: int, draws: int) -> list[Example]:
@@ -141,7 +150,10 @@ class Suite:
     def _subjects(self, seed: int) -> Iterator[tuple[str, Subject]]:
         """Yield each example with its label: its name, its number, or both if names repeat."""
         if self.given is not None:
-            yield self.given.name or "", Subject(self.given, seed, self.registry)
+            yield (
+                self.given.name or "",
+                Subject(with_options(self.given, self.options), seed, self.registry),
+            )
             return
         examples = self._examples(seed, seed)
         names = [example.name for example in examples]
@@ -153,23 +165,37 @@ class Suite:
             else:
                 label = str(example.name)
             rebuild = partial(self._rebuild, seed, index)
-            yield label, Subject(example, seed, self.registry, rebuild)
+            yield label, Subject(with_options(example, self.options), seed, self.registry, rebuild)
 
     def _rebuild(self, seed: int, index: int) -> Any:
         return self._examples(seed, seed + 1)[index].layer
 
     def _run(self, subject: Subject, label: str, name: str, check: ContractCheck) -> Outcome:
-        if name in subject.example.waive:
-            return Outcome(name, "waived", subject.example.waive[name], example=label)
-        try:
-            outcome = check(subject, stream(subject.seed, name)) or Outcome(name, "pass")
-        except KeyboardInterrupt:
-            raise
-        except SkipCheck as skip:
-            outcome = Outcome(name, "skipped", str(skip) or "it does not apply")
-        except BaseException as error:  # a layer may call sys.exit
-            outcome = failures.raised(error)
-        return replace(named(outcome, name, self.reproduce(subject.seed, name)), example=label)
+        waive = subject.example.waive
+        if name in waive:
+            outcome = Outcome(name, "waived", waive[name])
+        else:
+            outcome = named(
+                _outcome(check, subject, name), name, self.reproduce(subject.seed, name)
+            )
+        outcome = replace(
+            outcome,
+            example=label,
+            notes=[*outcome.notes, *subject.take_notes()],
+            _is_of_gradients=check in GRADIENT_CHECKS,
+        )
+        return notes.settled(outcome, waived=waive, strict=self.strict)
+
+
+def _outcome(check: ContractCheck, subject: Subject, name: str) -> Outcome:
+    try:
+        return check(subject, stream(subject.seed, name)) or Outcome(name, "pass")
+    except KeyboardInterrupt:
+        raise
+    except SkipCheck as skip:
+        return Outcome(name, "skipped", str(skip) or "it does not apply")
+    except BaseException as error:  # a layer may call sys.exit
+        return failures.raised(error)
 
 
 def named(outcome: Outcome, check: str, reproduce: str) -> Outcome:
@@ -178,8 +204,16 @@ def named(outcome: Outcome, check: str, reproduce: str) -> Outcome:
     return replace(outcome, check=check, findings=findings, reproduce=reproduce)
 
 
-def _contract_of(subject: Subject) -> dict[str, ContractCheck]:
-    return {**CONTRACT, **MODULE_CONTRACT} if subject.modules else dict(CONTRACT)
+def written(options: Mapping[str, Any], *, strict: bool) -> str:
+    """Write the options of the call that reproduces a check, each after a comma."""
+    given = {**options, "strict": True} if strict else options
+    return "".join(f", {name}={name if callable(v) else v}" for name, v in given.items())
+
+
+def _checks(subject: Subject, added: Mapping[str, ContractCheck]) -> dict[str, ContractCheck]:
+    """Return an example's checks. One of ours that yields its name to a plugin's gets a prefix."""
+    own = {**CONTRACT, **MODULE_CONTRACT} if subject.modules else CONTRACT
+    return {f"layerkit:{n}" if n in added else n: check for n, check in own.items()} | dict(added)
 
 
 def _refuse_unknown_waivers(example: Example, known: Sequence[str]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Sequence
 from contextlib import AbstractContextManager, ExitStack, nullcontext
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     from ..checks.runner import Suite
 
 _STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
-_COLORS = {"pass": "green", "fail": "red", "inconclusive": "yellow"}
+_COLORS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "note": "cyan"}
 
 
 def _page_path(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
@@ -40,6 +41,7 @@ def _page_path(ctx: click.Context, param: click.Parameter, path: Path | None) ->
     help="Run only the checks with TEXT in their layer's, example's or own name.",
 )
 @click.option("-v", "--verbose", is_flag=True, help="List every check, and why any is skipped.")
+@click.option("--strict", is_flag=True, help="Fail a layer that gets a note.")
 @output.json_option
 @click.option(
     "--html",
@@ -52,6 +54,7 @@ def check(
     seed: int,
     keywords: Sequence[str],
     verbose: bool,
+    strict: bool,
     as_json: bool,
     html: Path | None,
 ) -> None:
@@ -72,7 +75,7 @@ def check(
         width = max((len(suite.name) for suite in found.suites), default=0)
         for number, suite in enumerate(found.suites, 1):
             with _progress(f"{suite.name} ({number} of {len(found.suites)})"):
-                report = _run(suite, seed, keywords)
+                report = _run(replace(suite, strict=strict), seed, keywords)
             if report is not None:
                 reports.append(report)
                 if not as_json:
@@ -86,6 +89,8 @@ def check(
     verdict = "fail" if problems else min(verdicts, key=("fail", "inconclusive", "pass").index)
     counts = text.tally("skipped" if _is_all_skipped(r) else r.verdict for r in reports)
     summary = f"{text.counted(len(reports), 'layer')}: {counts or 'none checked'}"
+    if notes := sum(len(report.notes) for report in reports):
+        summary += f"; {text.counted(notes, 'note')}"
     if problems:
         summary += f"; {text.counted(len(problems), 'plugin')} failed to load"
     summary += f" (seed {seed})"
@@ -98,7 +103,7 @@ def check(
             failed_plugins=[{"name": p.name, "cause": p.cause, "fix": p.fix} for p in found.broken],
         )
     else:
-        blocks = [text.block(r.layer, o) for r in reports for o in r.outcomes if o.findings]
+        blocks = [block for report in reports for block in text.blocks(report)]
         for block in (*blocks, *(f"FAIL  {problem}" for problem in problems)):
             word, _, rest = block.partition(" ")
             output.echo(f"\n{click.style(word, fg=_COLORS[word.lower()], bold=True)} {rest}")

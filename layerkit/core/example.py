@@ -1,10 +1,14 @@
 """A layer together with inputs to check it on."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
+from numbers import Real
 from typing import Any
 
 from ..errors import InputError
 from .function import Function
+
+#: With a coarser accuracy, a lost factor of two could pass.
+_COARSEST = 0.2
 
 
 class Example:
@@ -18,6 +22,11 @@ class Example:
             takes them as its ``apply`` does: inputs by name, and settings.
         waive: The checks that do not apply to this example, each with its reason.
         name: A label for reports and test ids; without one, examples are numbered.
+        surrogate: Backward is the gradient of this function, and not of forward. It takes the same
+            arguments; for layerkit's own layers, as plain arrays.
+        accuracy: Backward is approximate, as a solver's is. A smaller relative error passes.
+        clips_gradient: The layer clips large gradients on purpose. It is checked with upstream
+            gradients so small that no clip takes hold.
     """
 
     def __init__(
@@ -27,6 +36,9 @@ class Example:
         kwargs: Mapping[str, Any] | None = None,
         waive: Mapping[str, str] | None = None,
         name: str | None = None,
+        surrogate: Callable[..., Any] | None = None,
+        accuracy: float | None = None,
+        clips_gradient: bool = False,
     ) -> None:
         if not callable(layer):
             raise TypeError(
@@ -49,16 +61,40 @@ class Example:
             isinstance(reason, str) and reason.strip() for reason in waive.values()
         ):
             raise TypeError('Each waiver needs a reason: write waive={"check-name": "reason"}.')
+        if surrogate is not None and not callable(surrogate):
+            raise TypeError("surrogate is a function of the layer's arguments, as lambda x: x is.")
+        if accuracy is not None and not (isinstance(accuracy, Real) and 0 < accuracy <= _COARSEST):
+            raise InputError(
+                f"accuracy is a relative error above 0 and up to {_COARSEST}, such as 1e-4; "
+                f"not {accuracy!r}."
+            )
         self.layer = layer
         self.inputs = inputs
         self.kwargs = dict(kwargs)
         self.waive = dict(waive)
         self.name = name
+        self.surrogate = surrogate
+        self.accuracy = None if accuracy is None else float(accuracy)
+        self.clips_gradient = bool(clips_gradient)
 
     def __repr__(self) -> str:
         parts = [type(self.layer).__name__, *map(_brief, self.inputs)]
         parts += [f"{key}={_brief(value)}" for key, value in self.kwargs.items()]
         return f"Example({', '.join(parts)})"
+
+
+def declared(example: Example) -> dict[str, Any]:
+    """Return what an example declares about its backward, as keyword arguments."""
+    options = {name: getattr(example, name) for name in ("surrogate", "accuracy", "clips_gradient")}
+    return {name: v for name, v in options.items() if v is not None and v is not False}
+
+
+def with_options(example: Example, options: Mapping[str, Any]) -> Example:
+    """Return the example with these declarations in place of its own."""
+    if not options:
+        return example
+    rest = {"kwargs": example.kwargs, "waive": example.waive, "name": example.name}
+    return Example(example.layer, *example.inputs, **{**rest, **declared(example), **options})
 
 
 def _brief(value: Any) -> str:

@@ -101,6 +101,8 @@ class Function:
 
     def __call__(self, *inputs: Any) -> Result:
         """Run ``forward`` on arrays or Variables, and record the call if a gradient is needed."""
+        if mode.stops is not None:
+            return mode.stops.call(self, inputs)
         signature = None if self.signature is None else parse(self.signature)
         inputs = _fit_optional_inputs(inputs, signature)
         values = [values_of(value) for value in inputs]

@@ -16,6 +16,9 @@ class _Mode(threading.local):
     #: The harness sets this to see, or replace, what each forward returns:
     #: ``watch(call, inputs, result) -> result``.
     watch: Any = None
+    #: The harness sets this to follow the values whose gradient is stopped. Its ``call`` then makes
+    #: each call of a Function, and its ``detached`` is told of each ``detach``.
+    stops: Any = None
 
 
 mode = _Mode()

@@ -10,6 +10,7 @@ import numpy as np
 from ..errors import DeviceError, GraphError, InputError
 from .arrays import Array
 from .devices import array_module, device_of, on_gpu, to_device
+from .grad_mode import mode
 from .graph import Node, propagate
 
 if TYPE_CHECKING:
@@ -126,7 +127,10 @@ class Variable:
 
     def detach(self) -> Variable:
         """Return a constant that shares this Variable's values."""
-        return Variable(self.data, requires_grad=False)
+        constant = Variable(self.data, requires_grad=False)
+        if mode.stops is not None:
+            mode.stops.detached(self, constant)
+        return constant
 
     def backward(self, grad: ArrayLike | None = None, *, retain_graph: bool = False) -> None:
         """Add the gradient of this Variable to the ``grad`` of every leaf that it came from.

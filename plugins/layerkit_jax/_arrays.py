@@ -31,9 +31,9 @@ def as_array(value: Any) -> lk.Array:
 def as_jax(array: lk.Array, leaf: Leaf) -> jax.Array:
     """Return the JAX array that ``array`` stands for."""
     given = jnp.dtype(leaf.dtype)
-    return jnp.array(
-        array.astype(given) if array.dtype == np.float32 and _is_exotic(given) else array
-    )
+    is_exotic = array.dtype == np.float32 and _is_exotic(given)
+    # Unlike jnp.array, this compiles nothing for a new shape.
+    return jax.device_put(array.astype(given if is_exotic else array.dtype))  # type: ignore[no-any-return]
 
 
 def _is_exotic(dtype: np.dtype[Any]) -> bool:

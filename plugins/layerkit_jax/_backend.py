@@ -60,14 +60,16 @@ class JaxBackend(Backend):
         upstream="the cotangents",
         replay="Pass the random key as an argument, and keep no state outside the pytrees.",
         accumulate="`.at[index].set(gy)` with repeated indices; use `.at[index].add(gy)`.",
-        cut_graph="stop_gradient",
+        cut_graph="a stop_gradient that leaves no gradient, or a detour through NumPy",
         value="the forward rule of a custom_vjp, or a custom_jvp's rule, returns another value "
         "than the function.",
         layout="a callback that takes its arrays to be in C order.",
         dtype="jnp.zeros or a constant without dtype=, or a fixed .astype().",
         saved="the residuals",
         needs_grad="the symbolic zeros",
+        surrogate="{name}.surrogate_forward = lambda x, *rest: {factor}x",
     )
+    half_dtype = "bfloat16"
 
     def __init__(self) -> None:
         self._traits: Traits | None = None

@@ -1,10 +1,17 @@
-"""A JAX function or module as a pure function of arrays."""
+"""A JAX function or module as a pure function of arrays.
 
+A layer runs eagerly, as the user's own first call would. But JAX then compiles each operation anew
+for each shape, and a ``scan`` for each call. So the whole layer is jitted where that is quicker: if
+its calls are slow, or are spread over many shapes. Code that cannot be traced stays eager.
+"""
+
+import copy
+import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import dataclass, field
 from functools import partial
-from typing import Any
+from typing import Any, Self
 
 import jax
 import jax.numpy as jnp
@@ -19,15 +26,20 @@ from layerkit.backends import (
     Misshapen,
     OpenLayer,
     PullBack,
+    Stops,
     replaying,
 )
 
 from . import _private, _rules
 from ._arrays import as_array, as_jax, is_float
 from ._bounds import Bounds
+from ._stops import Run, find_stops, with_stops_held
 from ._weights import JaxSnapshot, weights_of, with_weights
 
 __tracebackhide__ = True  # a report shows the layer's own lines
+
+#: A second call that takes this many seconds is compiling something again, or is large.
+_SLOW = 0.015
 
 
 @dataclass
@@ -39,6 +51,13 @@ class Traits:
     #: For each weight, whether its gradient is checked.
     trainable: Sequence[bool]
     bounds: Bounds
+    is_slow: bool
+    #: The number of its leaves, when no argument is left out or shared.
+    leaf_count: int
+    #: For each view of the layer, its two programs under jit.
+    jitted: dict[object, tuple[Any, Any]] = field(default_factory=dict)
+    #: The lines that call ``stop_gradient``, once they have been looked for.
+    stops: Stops | None = None
 
 
 class JaxLayer(OpenLayer):
@@ -63,13 +82,14 @@ class JaxLayer(OpenLayer):
         super().__init__(example, seed)
         self._weights = weights_of(example.layer)
         self._open_call = open_call
-        snapshot = partial(JaxSnapshot, {"": example.layer, **example.settings})
+        snapshot = partial(JaxSnapshot, example.roots)
         self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, seed))
         self.traits = traits or self._find_traits()
         for weight, is_trainable in zip(self._weights, self.traits.trainable, strict=True):
             kind = "parameter" if is_trainable else "buffer"
             leaf = Leaf(weight.name, weight.name, weight.value.dtype.name, is_trainable, kind)  # type: ignore[arg-type]
             self.hold(leaf, as_array(weight.value))
+        self._programs = self.traits.jitted if len(self.leaves) == self.traits.leaf_count else {}
 
     def _first_call(self) -> None:
         with _precision(self.point):
@@ -80,6 +100,9 @@ class JaxLayer(OpenLayer):
         with _precision(self.point):
             inputs = list(map(as_jax, self.point, self.leaves))
             weights = [weight.value for weight in self._weights]
+            start = time.perf_counter()
+            self._outputs([*inputs, *weights])
+            is_slow = time.perf_counter() - start > _SLOW
             functions = _rules.functions_called(lambda: self._outputs([*inputs, *weights]))
 
             def of_weights(*others: Any) -> list[Any]:
@@ -87,12 +110,16 @@ class JaxLayer(OpenLayer):
 
             is_read = _rules.differentiated_weights(of_weights, weights) if weights else []
         pairs = zip(self._weights, is_read, strict=True)
-        return Traits(functions, [w.is_trainable and bool(read) for w, read in pairs], Bounds())
+        trainable = [weight.is_trainable and bool(read) for weight, read in pairs]
+        return Traits(functions, trainable, Bounds(), is_slow, len(inputs) + len(weights))
 
     def _result(self, values: Sequence[Any]) -> Any:
         count = len(self.example.leaves)
         args, kwargs = self.example.fill(values[:count])
-        layer = with_weights(self.example.layer, values[count:])
+        # Rebuilt together, a stand-in that refers to the layer gets the same weights.
+        layer, stand_in = with_weights((self.example.layer, self.stand_in), values[count:])
+        if stand_in is not None:
+            return stand_in(*args, **kwargs)
         result = layer(*args, **kwargs)
         if self.uses_surrogates and hasattr(layer, "surrogate_forward"):  # it needs no rule
             return _rules.with_values(result, layer.surrogate_forward(*args, **kwargs))
@@ -122,24 +149,89 @@ class JaxLayer(OpenLayer):
     def forward(self, arrays: Sequence[lk.Array]) -> list[lk.Array]:
         """Return the float outputs of a plain call, which runs no rule."""
         with self._running(arrays):
-            return [as_array(output) for output in self._outputs(self._values(arrays))]
+            values = self._values(arrays)
+            if self._may_jit():
+                with self._or_else_eagerly():
+                    return list(map(as_array, self._jitted()[0](values, self._stops_point())))
+            return list(map(as_array, self._outputs(values)))
 
     def vjp(
         self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
     ) -> tuple[list[lk.Array], PullBack]:
         """Return the float outputs as the rules compute them, and the backward pass."""
+        if needs_grad is None and self._may_jit():
+            with self._or_else_eagerly():
+                return self._jitted_vjp(arrays)
+        return self._eager_vjp(arrays, needs_grad)
+
+    def holding_stops(self) -> Self | None:
+        """Return the layer with each stopped value as it is at the point; None if it stops none."""
+        if self.traits.stops is None:
+            self.traits.stops = Stops(self.point)
+            with self._running(self.point):
+                find_stops(self._outputs, self._values(self.point), self.traits.stops)
+        other = copy.copy(self)
+        other.stops = Stops(self.point)
+        other.stops.places = self.traits.stops.places
+        return other if other.stops.places else None
+
+    # Under jit
+
+    def _may_jit(self) -> bool:
+        is_quicker = (self.is_probe or self.traits.is_slow) and not self._replay.dirty
+        return bool(self.stops or (is_quicker and not jax.config.jax_disable_jit))  # type: ignore[attr-defined]
+
+    def _or_else_eagerly(self) -> AbstractContextManager[None]:
+        """Pass over an exception, which the eager call raises again if it is the layer's fault."""
+        return nullcontext() if self.stops else suppress(Exception)
+
+    def _stops_point(self) -> list[jax.Array] | None:
+        return list(map(as_jax, self.stops.point, self.leaves)) if self.stops else None
+
+    def _jitted(self) -> tuple[Any, Any]:
+        """Return forward; and the program that gives the outputs and the gradients together."""
+        needs_grad = [leaf.requires_grad for leaf in self.leaves]
+
+        def forward(values: Sequence[Any], point: Sequence[Any] | None) -> list[Any]:
+            if point is None:
+                return self._outputs(values)
+            return with_stops_held(self._outputs, values, point)
+
+        def both(values: Sequence[Any], point: Sequence[Any] | None, seeds: Sequence[Any]) -> Any:
+            outputs, backward = _differentiate(partial(forward, point=point), values, needs_grad)
+            return outputs, backward(seeds)[0]
+
+        view = self.uses_surrogates, id(self.stand_in)
+        return self._programs.setdefault(view, (jax.jit(forward), jax.jit(both)))
+
+    def _jitted_vjp(self, arrays: Sequence[lk.Array]) -> tuple[list[lk.Array], PullBack]:
+        forward, both = self._jitted()
+        with self._running(arrays):
+            values, point = self._values(arrays), self._stops_point()
+            plain = forward(values, point)
+            outputs, _ = both(values, point, _seeds(plain, [None] * len(plain)))
+
+        def pull_back(upstream: Sequence[lk.Array | None]) -> list[Any]:
+            with self._running(arrays):
+                _, gradients = both(values, point, _seeds(outputs, upstream))
+            return [as_array(gradients[i]) if i in gradients else None for i in range(len(values))]
+
+        return list(map(as_array, outputs)), pull_back
+
+    # Eagerly
+
+    def _eager_vjp(
+        self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None
+    ) -> tuple[list[lk.Array], PullBack]:
         if needs_grad is None:
             needs_grad = [leaf.requires_grad for leaf in self.leaves]
         with self._running(arrays):
             values = self._values(arrays)
-            outputs, backward = self._differentiate(values, needs_grad)
+            outputs, backward = _differentiate(self._outputs, values, needs_grad)
 
         def pull_back(upstream: Sequence[lk.Array | None]) -> list[Any]:
             with self._running(arrays):
-                pairs = zip(outputs, upstream, strict=True)
-                seeds = [
-                    jnp.zeros_like(y) if u is None else jnp.array(u, y.dtype) for y, u in pairs
-                ]
+                seeds = _seeds(outputs, upstream)
                 try:
                     (gradients,) = backward(seeds)
                 except Exception as error:
@@ -147,15 +239,6 @@ class JaxLayer(OpenLayer):
             return [as_array(gradients[i]) if i in gradients else None for i in range(len(values))]
 
         return [as_array(output) for output in outputs], pull_back
-
-    def _differentiate(self, values: Sequence[Any], needs_grad: Sequence[bool]) -> tuple[Any, Any]:
-        def of_needed(needed: dict[int, Any]) -> list[Any]:
-            return self._outputs([needed.get(i, value) for i, value in enumerate(values)])
-
-        outputs, backward = jax.vjp(
-            of_needed, {i: v for i, v in enumerate(values) if needs_grad[i]}
-        )
-        return outputs, backward
 
     def _after_refusal(
         self, error: Exception, values: Sequence[Any], seeds: Sequence[Any]
@@ -202,6 +285,12 @@ class JaxLayer(OpenLayer):
         jax.tree.map(note, tuple(returned), free, is_leaf=lambda gradient: gradient is None)
         return [found.get(id(value)) for value in values]
 
+    # Looking inside
+
+    def uncompiled(self) -> AbstractContextManager[object]:
+        """Turn jit off for a block."""
+        return jax.disable_jit()
+
     def calls(self) -> list[Call]:
         """List the calls of the user's ``custom_vjp`` and ``custom_jvp`` functions."""
         layer = self.example.layer
@@ -225,7 +314,25 @@ class JaxLayer(OpenLayer):
         with self._running(self.point):
             needs_grad = [leaf in leaves for leaf in self.leaves]
             values = self._values(self.point)
-            return _rules.record_calls(lambda: self._differentiate(values, needs_grad))
+            return _rules.record_calls(lambda: _differentiate(self._outputs, values, needs_grad))
+
+
+def _differentiate(run: Run, values: Sequence[Any], needs_grad: Sequence[bool]) -> tuple[Any, Any]:
+    """Return the outputs of ``run``, and the function that gives the needed gradients by position."""
+
+    def of_needed(needed: dict[int, Any]) -> list[Any]:
+        return run([needed.get(i, value) for i, value in enumerate(values)])
+
+    outputs, backward = jax.vjp(of_needed, {i: v for i, v in enumerate(values) if needs_grad[i]})
+    return outputs, backward
+
+
+def _seeds(outputs: Sequence[Any], upstream: Sequence[lk.Array | None]) -> list[Any]:
+    pairs = zip(outputs, upstream, strict=True)
+    return [
+        jax.device_put(np.zeros(y.shape, y.dtype) if u is None else np.array(u, y.dtype))
+        for y, u in pairs
+    ]
 
 
 @contextmanager

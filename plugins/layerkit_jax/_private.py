@@ -9,6 +9,7 @@ from contextlib import contextmanager
 from typing import Any
 
 import jax
+from jax._src.lax import lax
 from jax.interpreters import partial_eval
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -17,6 +18,11 @@ __tracebackhide__ = True  # a report shows the layer's own lines
 def backward_of(function: Any) -> Any:
     """Return the Python function that gives a ``custom_vjp``'s or ``custom_jvp``'s derivative."""
     return function.bwd if isinstance(function, jax.custom_vjp) else function.jvp
+
+
+def forwards_of(function: Any) -> list[Any]:
+    """Return the Python functions that give the value of a ``custom_vjp`` or ``custom_jvp``."""
+    return [function.fun, function.fwd] if isinstance(function, jax.custom_vjp) else [function.fun]
 
 
 def static_positions(function: Any) -> Sequence[int]:
@@ -49,6 +55,25 @@ def intercepting(on_call: Callable[..., Any]) -> Iterator[None]:
     finally:
         for kind, call in zip(kinds, real, strict=True):
             kind.__call__ = call
+
+
+@contextmanager
+def after_stop_gradient(replace: Callable[[Any], Any]) -> Iterator[None]:
+    """Have ``stop_gradient`` return ``replace(array)`` for each of its arrays, for a block."""
+    real = lax._stop_gradient
+
+    def stop(array: Any) -> Any:
+        lax._stop_gradient = real  # it may call itself
+        try:
+            return real(replace(real(array)))  # type: ignore[no-untyped-call]
+        finally:
+            lax._stop_gradient = stop
+
+    lax._stop_gradient = stop
+    try:
+        yield
+    finally:
+        lax._stop_gradient = real
 
 
 def differentiated_inputs(function: Callable[..., Any], args: Sequence[Any]) -> list[bool]:

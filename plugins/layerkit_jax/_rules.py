@@ -22,7 +22,7 @@ from ._arrays import is_float
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
-_cache_key: Any = jax.make_user_context(None)  # type: ignore[no-untyped-call]
+cache_key: Any = jax.make_user_context(None)  # type: ignore[no-untyped-call]
 
 
 def has_rule(layer: Any) -> bool:
@@ -33,7 +33,7 @@ def has_rule(layer: Any) -> bool:
 def rule_of(function: Any) -> Rule:
     """Describe the derivative of a ``custom_vjp`` or ``custom_jvp``."""
     name = getattr(function, "__name__", type(function).__name__)
-    return Rule(name, _private.backward_of(function))
+    return Rule(name, _private.backward_of(function), forwards=_private.forwards_of(function))
 
 
 def _is_users(function: Any) -> bool:
@@ -51,7 +51,7 @@ def functions_called(run: Callable[[], Any]) -> list[Any]:
 
     with _private.intercepting(note):
         run()
-        with _cache_key(object()), suppress(Exception):  # not all code can be traced
+        with cache_key(object()), suppress(Exception):  # not all code can be traced
             jax.eval_shape(run)
     return found
 
@@ -89,7 +89,7 @@ def differentiated_weights(run: Callable[..., Any], weights: Sequence[Any]) -> l
         except (TypeError, ValueError):
             return False
 
-    with _cache_key("reading all"), _private.intercepting(reading_all):
+    with cache_key("reading all"), _private.intercepting(reading_all):
         try:
             return are_read(range(len(weights)))
         except (TypeError, ValueError):  # JAX refuses one of them, so each is tried alone
@@ -116,7 +116,7 @@ def surrogates() -> Iterator[None]:
             running.pop()
         return with_values(result, function.surrogate_forward(*args, **kwargs))
 
-    with _cache_key("surrogates"), _private.intercepting(answer):
+    with cache_key("surrogates"), _private.intercepting(answer):
         yield
 
 
@@ -149,7 +149,7 @@ def record_calls(differentiate: Callable[[], Any]) -> list[RecordedCall]:
     """List the calls of the user's rules that ``differentiate`` sends a tangent through."""
     _recorded.clear()
     # Without jit, only the arguments that are differentiated or mapped are tracers.
-    with _cache_key("recording"), jax.disable_jit(), _private.intercepting(_record):
+    with cache_key("recording"), jax.disable_jit(), _private.intercepting(_record):
         differentiate()
         jax.effects_barrier()  # type: ignore[no-untyped-call]
     calls = list(_recorded)

@@ -64,7 +64,7 @@ def with_weights(layer: Any, values: Sequence[Any]) -> Any:
     remaining = iter(values)
 
     def replace(name: str, module: Any) -> Any:
-        return jax.tree.map(lambda leaf: next(remaining) if is_float(leaf) else leaf, module)
+        return jax.tree.map(lambda x: next(remaining, x) if is_float(x) else x, module)
 
     return _Rebuilder(replace).rebuilt(layer, "", depth=0)
 

@@ -46,6 +46,11 @@ class CustomizableModule(nn.Module):
         return self._display_name()
 
 
+def unsaved_buffers(module: nn.Module) -> list[str]:
+    """Name a module's own buffers that are not persistent, those that are None too."""
+    return sorted(module._non_persistent_buffers_set)
+
+
 def flatten(tree: Any) -> tuple[list[tuple[str, Any]], Callable[[Sequence[Any]], Any]]:
     """Return the values in nested containers with their paths, and a way to put others there."""
     found, structure = _pytree.tree_flatten_with_path(tree, lambda value: type(value) is torch.Size)

@@ -2,12 +2,33 @@
 
 Each takes a Subject and an rng. It returns None to pass or an Outcome, and raises SkipCheck where
 it does not apply. The words for either come from ``report.failures`` and ``report.reasons``.
+A check makes a note by ``subject.note``.
+
+- The checks: ``basics``, ``values``, ``sweeps``, ``shapes``, ``lengths``, ``storage``, ``calls``
+  and ``modules``; for notes, ``unchecked``, ``precision`` and ``coverage``.
+- One point: ``measuring`` gives its verdict, ``blame`` the rule at fault, and ``intent`` a hint.
+- Many points: ``search`` measures each, and ``suspects`` only those that a cheap test doubts.
+  ``skips`` excuses a difference, and ``shrinking`` cuts a failing input down.
+- What an example means: ``axes`` and ``reach`` for its shapes, ``integers`` and ``structure`` for
+  its values. ``meaning`` makes each derived input keep that.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
-from . import basics, calls, modules, shapes, storage, values
-from .search import ContractCheck
+from . import (
+    basics,
+    calls,
+    coverage,
+    lengths,
+    modules,
+    precision,
+    shapes,
+    storage,
+    sweeps,
+    unchecked,
+    values,
+)
+from .search import ContractCheck, GradientCheck
 
 CONTRACT: Mapping[str, ContractCheck] = {
     "runs": basics.runs,
@@ -25,12 +46,22 @@ CONTRACT: Mapping[str, ContractCheck] = {
     "more-axes": shapes.more_axes,
     "distinct-axes": shapes.distinct_axes,
     "equal-axes": shapes.equal_axes,
+    "value-range": sweeps.value_range,
+    "labels": sweeps.labels,
+    "masks": sweeps.masks,
+    "shared-input": values.shared_input,
+    "lengths": lengths.lengths,
     "layout": storage.layout,
     "dtype": storage.dtype,
     "second-backward": calls.second_backward,
     "reuse": calls.reuse,
     "each-output": values.each_output,
     "needs-grad": calls.needs_grad,
+    "stop-gradient": unchecked.stop_gradient,
+    "unchecked": unchecked.unchecked,
+    "overflow": precision.overflow,
+    "half-precision": precision.half_precision,
+    "coverage": coverage.coverage,
 }
 
 #: These follow for a module, such as a Link.
@@ -42,3 +73,16 @@ MODULE_CONTRACT: Mapping[str, ContractCheck] = {
     "deepcopy": modules.deepcopy,
     "eval-mode": modules.eval_mode,
 }
+
+#: The checks that compare backward with forward's slopes.
+GRADIENT_CHECKS: Sequence[ContractCheck] = [
+    basics.gradients,
+    lengths.lengths,
+    *(c for c in (*CONTRACT.values(), *MODULE_CONTRACT.values()) if isinstance(c, GradientCheck)),
+]
+
+#: The broad searches, which often meet a fault that an earlier check has found.
+SEARCHES = frozenset({"value-range", "labels", "masks", "shared-input", "lengths"})
+
+#: Release 0.1.0 left these names free, so a plugin's check that has one keeps it.
+YIELDING = SEARCHES | {"stop-gradient", "unchecked", "overflow", "half-precision", "coverage"}

@@ -14,9 +14,10 @@ from ..report import failures
 from ..report.data import Outcome
 from ..report.failures import Difference
 from .check import SkipCheck
+from .resizing import mixed
 from .runs import Run, blame_difference, upstream_for
 from .search import first_failure
-from .shapes import mixed, unused_length, with_batch
+from .shapes import unused_length, with_batch
 from .subject import Subject, refusals
 from .values import changed
 
@@ -34,7 +35,9 @@ def second_backward(subject: Subject, rng: np.random.Generator) -> Outcome | Non
         upstream = upstream_for(vjp[0], rng)
         first = Run.of(layer, vjp, upstream)
         try:
-            difference = Run.of(layer, vjp, upstream).against(first)
+            difference = Run.of(layer, vjp, upstream).against(
+                first, subject.tolerance(thresholds.SAME_ARITHMETIC)
+            )
         except BackwardError as error:
             return failures.second_backward(error, subject.advice)
         if difference is None:
@@ -65,7 +68,9 @@ def reuse(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     with subject.open() as layer:
 
         def attempt(arrays: Sequence[Array]) -> Outcome | None:
-            difference = _interleave(layer, arrays, rng)
+            difference = _interleave(
+                layer, arrays, rng, subject.tolerance(thresholds.SAME_ARITHMETIC)
+            )
             if difference is None:
                 return None
             return blame_difference(failures.reuse(difference, subject.advice), layer, difference)
@@ -74,7 +79,7 @@ def reuse(subject: Subject, rng: np.random.Generator) -> Outcome | None:
 
 
 def _interleave(
-    layer: OpenLayer, arrays: Sequence[Array], rng: np.random.Generator
+    layer: OpenLayer, arrays: Sequence[Array], rng: np.random.Generator, tolerance: float
 ) -> Difference | BackwardError | None:
     """Compare forward, forward, backward, backward with each backward after its own forward."""
     other = [new.astype(old.dtype) for new, old in zip(arrays, layer.point, strict=False)]
@@ -91,7 +96,7 @@ def _interleave(
 
     for vjp, upstream, wanted in zip(vjps, upstreams, one_by_one, strict=True):
         try:
-            if difference := Run.of(layer, vjp, upstream).against(wanted):
+            if difference := Run.of(layer, vjp, upstream).against(wanted, tolerance):
                 return difference
         except BackwardError as error:
             return error
@@ -114,7 +119,7 @@ def needs_grad(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             except Exception as error:
                 return failures.needs_grad(error, asked, subject.advice)
             got = got._replace(gradients={leaf: got.gradients[leaf] for leaf in asked})
-            if difference := got.against(wanted, thresholds.SAME_RESULT):
+            if difference := got.against(wanted, subject.tolerance(thresholds.SAME_RESULT)):
                 failure = failures.needs_grad(difference, asked, subject.advice)
                 return blame_difference(failure, layer, difference)
     return None

@@ -59,6 +59,8 @@ def state_dict(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             fresh.load_state_dict(module.state_dict())
         except Exception as error:
             return failures.load_raised(error)
+        with refusals("evaluation mode"):
+            modules.assign(fresh, _carried(subject)[0])
 
         # A generator's position is no part of a checkpoint.
         positions = subject.backend.snapshot({"": module}).generators
@@ -121,18 +123,25 @@ def _compare_with_copy(subject: Subject, modules: Modules) -> Outcome | None:
 
 
 def eval_mode(subject: Subject, rng: np.random.Generator) -> Outcome | None:
-    """In evaluation mode a module is repeatable, and changes no state."""
+    """In evaluation mode a module is repeatable, and changes no state but what it carries."""
     subject.require_running()
     layer, data = subject.layer, _other_data(subject, rng)
     with subject.undisturbed(), refusals("a change of mode"):
         _call(subject, layer, data)  # a lazy module takes its shapes
         subject.train(False)
+        carried = _carried(subject)
         before = _registered(subject)
         state = subject.backend.snapshot({"": layer})
 
-        first = _call(subject, layer, subject.arrays)
+        def evaluate(step: int) -> Run:
+            run = _call(subject, layer, subject.arrays, step)
+            for module, buffers in zip(subject.modules, carried, strict=True):
+                _modules(subject).assign(module, buffers)
+            return run
+
+        first = evaluate(0)
         for step in range(1, _CALLS + 1):
-            difference = _call(subject, layer, subject.arrays, step).against(first)
+            difference = evaluate(step).against(first)
             if changed := _differing(before, _registered(subject)):
                 return failures.evaluation_changes(changed)
             if difference:
@@ -149,6 +158,27 @@ def eval_mode(subject: Subject, rng: np.random.Generator) -> Outcome | None:
         subject.train(True)
         difference = after_evaluation.against(_call(subject, layer, data))
     return failures.evaluation_lingers(difference) if difference else None
+
+
+def _carried(subject: Subject) -> list[dict[str, Any]]:
+    """Return, for each module, the state that it carries from call to call, as a cell does.
+
+    That is each buffer which is not persistent and changes in evaluation mode too. One that changes
+    only in training is learnt, and belongs in a checkpoint.
+    """
+    modules = _modules(subject)
+    unsaved = [modules.unsaved(module) for module in subject.modules]
+    if not any(unsaved):
+        return unsaved
+    with subject.undisturbed():
+        subject.train(False)
+        before = [modules.registered(module) for module in subject.modules]
+        _call(subject, subject.layer, subject.arrays)
+        after = [modules.registered(module) for module in subject.modules]
+    return [
+        {name: buffers[name] for name in _differing(new, old) if name in buffers}
+        for buffers, old, new in zip(unsaved, before, after, strict=True)
+    ]
 
 
 def _require_module(subject: Subject) -> Modules:

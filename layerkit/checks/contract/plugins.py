@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Arrays, Gradients, Outputs
-from ...core.example import Example
+from ...core.example import Example, declared
 from ...core.function import Function
 from ...core.grad_mode import enable_grad
 from ...core.variable import Variable, values_of
@@ -66,7 +66,14 @@ def _example_for_plugin(subject: Subject) -> Iterator[Example]:
             [v if isinstance(g, Variable) else values_of(v) for v, g in pairs]
         )
         with subject.undisturbed():
-            yield Example(given.layer, *args, kwargs=kwargs, waive=given.waive, name=given.name)
+            yield Example(
+                given.layer,
+                *args,
+                kwargs=kwargs,
+                waive=given.waive,
+                name=given.name,
+                **declared(given),
+            )
     else:
         subject.require_running()
         with subject.open_as_given() as layer:

@@ -17,7 +17,7 @@ from ..layer.transforms import pull
 from ..report import failures
 from ..report.data import Outcome
 from ..report.failures import Difference
-from .measuring import sole_rule
+from .blame import sole_rule
 
 
 class Run(NamedTuple):

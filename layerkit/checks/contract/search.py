@@ -1,7 +1,7 @@
 """Checking the gradients at derived inputs, and explaining the one that exposes a fault."""
 
 from collections.abc import Callable, Iterable, Sequence
-from functools import partial, wraps
+from dataclasses import dataclass
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,15 +9,19 @@ import numpy as np
 from ...core.arrays import Array
 from ...errors import WriteError
 from ..gradients.results import ValueDiffers, WrongShape
-from ..layer.protocol import BackwardError
-from ..report import failures, reasons
+from ..layer.memory import raise_if_out_of_memory
+from ..layer.protocol import BackwardError, Unwritten
+from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from ..report.gradients import doubt
 from ..report.text import IN_PART
 from ..report.tracebacks import unwrapped
 from . import skips
+from .axes import Axis
+from .blame import describe
 from .check import SkipCheck
-from .measuring import describe, measure
+from .meaning import meaningful
+from .measuring import measure
 from .shrinking import shrink
 from .subject import Subject, Variant
 
@@ -28,24 +32,41 @@ Derive = Callable[[Subject, np.random.Generator], Iterable[Variant]]
 _Case = TypeVar("_Case")
 
 
-class _Fault(NamedTuple):
+class Fault(NamedTuple):
     """What must stay the same while an input shrinks."""
 
-    #: "gradient", "shape", "value", or the name of what backward raised.
+    #: "gradient", "shape", "value", "unwritten", or the name of what backward raised.
     kind: str
     #: The position of the first wrong gradient.
     first_wrong: int | None = None
 
+    @property
+    def is_loud(self) -> bool:
+        """Whether training would stop with an error there, and not go on with a wrong gradient."""
+        return self.kind not in ("gradient", "value", "unwritten")
 
-def at_each(derive: Derive) -> ContractCheck:
-    """Make the check that the gradients are right in each variant that ``derive`` yields."""
 
-    @wraps(derive)
-    def check(subject: Subject, rng: np.random.Generator) -> Outcome | None:
+@dataclass(frozen=True)
+class GradientCheck:
+    """The check that the gradients are right in the variants that ``derive`` yields."""
+
+    derive: Derive
+    #: Takes the variants, and returns the check's result.
+    search: Callable[[Subject, Sequence[Variant]], Outcome | None]
+
+    def __call__(self, subject: Subject, rng: np.random.Generator) -> Outcome | None:
+        """Run the check."""
         subject.require_right()
-        return first_failure(partial(_check_variant, subject), list(derive(subject, rng)))
+        return self.search(subject, list(self.derive(subject, rng)))
 
-    return check
+
+def at_each(derive: Derive) -> GradientCheck:
+    """Make the check that measures the gradients in full in each variant."""
+
+    def search(subject: Subject, variants: Sequence[Variant]) -> Outcome | None:
+        return first_failure(lambda v: check_variant(subject, meaningful(subject, v)), variants)
+
+    return GradientCheck(derive, search)
 
 
 def first_failure(
@@ -64,54 +85,73 @@ def first_failure(
     return Outcome("", "pass", IN_PART + skipped[0]) if skipped else None
 
 
-def _check_variant(subject: Subject, variant: Variant) -> Outcome | None:
-    fault = _fault_at(subject, variant)
-    return None if fault is None else _explain(subject, variant, fault)
+def check_variant(subject: Subject, variant: Variant) -> Outcome | None:
+    """Measure the gradients in one variant, and explain a failure."""
+    fault = fault_at(subject, variant)
+    return None if fault is None else explain(subject, variant, fault)
 
 
-def _fault_at(subject: Subject, variant: Variant) -> _Fault | None:
+def fault_at(subject: Subject, variant: Variant) -> Fault | None:
     """Return what is wrong in ``variant``. Raise SkipCheck where the layer cannot be blamed."""
     with subject.open(variant) as layer:
         try:
-            found = measure(layer, only_output=variant.only_output, with_diagnosis=False)
+            found = measure(
+                layer,
+                only_output=variant.only_output,
+                with_diagnosis=False,
+                expects_stops=subject.has_stops,
+            )
         except (BackwardError, WriteError) as error:
             skips.skip_if_outside_domain(subject, layer, variant)
-            return _Fault(type(unwrapped(error)).__name__)
-        except Exception:
+            skips.skip_if_written_in_place(error, variant)
+            return Fault(type(unwrapped(error)).__name__)
+        except Exception as error:
+            raise_if_out_of_memory(error)
             raise SkipCheck(reasons.refused_around(variant.description)) from None
         if found.verdict == "pass":
+            if found.stops and not subject.has_stops:
+                subject.note(notes.stopped(found.stops))
             return None
+        if isinstance(found.obstacle, Unwritten):
+            return Fault("unwritten")
 
         skips.skip_if_outside_domain(subject, layer, variant)
         if found.verdict == "inconclusive":
             raise SkipCheck(reasons.cannot_judge(variant.description, doubt(found, subject.advice)))
         if isinstance(found.obstacle, ValueDiffers):
-            return _Fault("value")
+            return Fault("value")
         first_wrong = [result.verdict for result in found.results].index("fail")
         if any(isinstance(result, WrongShape) for result in found.results):
-            return _Fault("shape", first_wrong)
+            return Fault("shape", first_wrong)
 
         skips.skip_if_statistics_of_nothing(layer, variant)
         skips.skip_if_negligible(subject, layer, variant)
         if variant.seeks_kinks:
             skips.skip_if_kink_between_calls(layer, variant)
-        return _Fault("gradient", first_wrong)
+        return Fault("gradient", first_wrong)
 
 
-def _explain(subject: Subject, variant: Variant, fault: _Fault) -> Outcome:
-    """Diagnose a fault, and give the smallest input that shows it."""
+def explain(subject: Subject, variant: Variant, fault: Fault, fixed: Axis | None = None) -> Outcome:
+    """Diagnose a fault, and give the smallest input that shows it, with any ``fixed`` axis as it is."""
+    try:
+        return _explain(subject, variant, fault, fixed)
+    except MemoryError:  # the verdict stands without a diagnosis
+        return failures.undiagnosed(variant.description)
+
+
+def _explain(subject: Subject, variant: Variant, fault: Fault, fixed: Axis | None) -> Outcome:
     outcome = _diagnose(subject, variant)
     if variant.arrays is None:
         return failures.exposed(outcome, variant.description, None)
 
     def still_fails(arrays: Sequence[Array]) -> bool:
         try:
-            return _fault_at(subject, variant._replace(arrays=arrays)) == fault
+            return fault_at(subject, variant._replace(arrays=arrays)) == fault
         except SkipCheck:
             return False
 
     # At a length of 1, broadcasting lets forward take shapes that the layer was never meant for.
-    arrays = shrink(variant.arrays, still_fails, shortest=1 if fault.kind == "gradient" else 2)
+    arrays = shrink(subject, variant.arrays, still_fails, 2 if fault.is_loud else 1, fixed)
     small = variant._replace(arrays=arrays)
     if arrays is variant.arrays:
         return failures.exposed(outcome, variant.description, subject.inputs_of(small))

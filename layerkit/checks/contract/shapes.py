@@ -6,44 +6,18 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from ...core.arrays import Array
-from ...core.signature import Input, Sizes
-from ..layer.inputs import signature_of
-from ..layer.protocol import Leaf
+from ...core.signature import Sizes
 from ..report import reasons
 from .check import SkipCheck
+from .resizing import resized
 from .search import at_each
+from .signatures import shape_of, spec_of
 from .subject import Subject, Variant
 
 #: How many choices of batched inputs are tried.
 _CHOICES_TRIED = 16
-#: A new shape may have this many times the elements of the example's, and this many more.
-_GROWTH_FACTOR, _GROWTH = 4, 100_000
-#: A mixed value lies this share of the way between two old ones, so that it equals neither.
-_MIXING = (0.1, 0.9)
 #: The length of all axes in ``equal-axes``: the shortest that has a middle.
 _EQUAL_LENGTH = 3
-
-
-def resized(array: Array, shape: tuple[int, ...], mix: bool, rng: np.random.Generator) -> Array:
-    """Return an array of ``shape`` that repeats ``array``; ``mix`` makes the repeats differ."""
-    if not array.size:
-        return np.asarray(rng.random(shape)).astype(array.dtype)
-    if np.prod(shape, dtype=float) > _GROWTH_FACTOR * array.size + _GROWTH:
-        raise SkipCheck(reasons.too_large(shape))
-    new = array.reshape((1,) * (len(shape) - array.ndim) + array.shape)
-    is_longer = any(wanted > length for wanted, length in zip(shape, new.shape, strict=True))
-    for axis, length in enumerate(shape):
-        new = new.take(np.arange(length) % new.shape[axis], axis)
-    return mixed(new, rng) if mix and is_longer else new
-
-
-def mixed(array: Array, rng: np.random.Generator) -> Array:
-    """Return other values in the same range, each between two of those in ``array``."""
-    finite = np.isfinite(array)
-    new = array.copy()
-    share = rng.uniform(*_MIXING, finite.sum())
-    new[finite] = share * array[finite] + (1 - share) * rng.permutation(array[finite])
-    return new
 
 
 def with_batch(subject: Subject, rng: np.random.Generator, *batch: int) -> list[Array]:
@@ -86,15 +60,6 @@ def unused_length(subject: Subject) -> int:
     return next(length for length in itertools.count(2) if length not in taken)
 
 
-def spec_of(subject: Subject, leaf: Leaf) -> Input | None:
-    """Return what the layer's signature says of an input, given by position or by name."""
-    signature = signature_of(subject.layer)
-    for position, spec in enumerate(signature.inputs if signature else ()):
-        if leaf.key in (position, spec.name):
-            return spec
-    return None
-
-
 class _Axes:
     """The example's arrays, with the axes that the layer's signature gives them."""
 
@@ -126,21 +91,13 @@ class _Axes:
         return self.with_sizes(sizes, rng)
 
     def with_sizes(self, changes: Sizes, rng: np.random.Generator) -> list[Array]:
-        """Return the arrays with other sizes for some axes, and their integers in range."""
+        """Return the arrays with other sizes for some axes."""
         sizes, arrays = self.sizes | changes, []
         for leaf, array, spec in self._inputs:
             if spec is not None and spec.axes is not None:
                 array = resized(array, shape_of(spec.axes, sizes), leaf.requires_grad, rng)
-            if spec is not None and sizes.get(spec.bound or ""):
-                array = np.asarray(array % sizes[spec.bound or ""])
             arrays.append(array)
         return arrays
-
-
-def shape_of(axes: Sequence[str], sizes: Sizes) -> tuple[int, ...]:
-    """Return the shape that an input's ``axes`` have at these ``sizes``."""
-    parts = (int(axis) if axis.isdecimal() else sizes[axis] for axis in axes)
-    return tuple(n for part in parts for n in (part if isinstance(part, tuple) else (part,)))
 
 
 def _batches(
@@ -164,7 +121,17 @@ def batch_of_one(subject: Subject, rng: np.random.Generator) -> Iterator[Variant
 @at_each
 def empty_batch(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Keep no sample."""
-    return _batches(subject, rng, 0, "an empty batch")
+    (variant,) = _batches(subject, rng, 0, "an empty batch")
+    pairs = zip(subject.arrays, variant.arrays or (), strict=True)
+    emptied = [new for old, new in pairs if new.shape != old.shape]
+    is_vector = all(array.ndim == 1 for array in emptied)
+    if (
+        is_vector
+        and any(a.dtype.kind == "f" for a in emptied)
+        and "batch" not in _Axes(subject).sizes
+    ):
+        raise SkipCheck(reasons.ONLY_AXIS)
+    yield variant
 
 
 @at_each

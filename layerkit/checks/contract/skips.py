@@ -11,19 +11,21 @@ from ..layer.backend import OpenLayer
 from ..layer.protocol import Leaf
 from ..layer.seeds import stream
 from ..report import reasons
+from ..report.tracebacks import unwrapped
+from .blame import verdict_alone
 from .check import SkipCheck
-from .measuring import differentiated, measure, verdict_alone
+from .measuring import differentiated, measure
 from .runs import upstream_for
 from .subject import Subject, Variant
 
 
 def skip_if_outside_domain(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
     """Skip an input at which forward is not finite, or is so only thanks to rounding."""
-    outputs = layer.with_surrogates().forward(layer.point)
+    outputs = differentiated(layer).forward(layer.point)
     if not all(np.isfinite(output).all() for output in outputs):
         raise SkipCheck(reasons.not_finite(variant.description))
     with subject.open() as usual:
-        growth = _size(outputs) / (_size(usual.with_surrogates().forward(usual.point)) or np.inf)
+        growth = _size(outputs) / (_size(differentiated(usual).forward(usual.point)) or np.inf)
         inputs_have_grown = _input_size(layer) > thresholds.INPUT_GROWTH * _input_size(usual)
     if growth > thresholds.POLE_GROWTH and not inputs_have_grown:
         raise SkipCheck(reasons.on_a_pole(variant.description))
@@ -33,8 +35,9 @@ def skip_if_negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> 
     """Skip errors that are next to nothing beside the usual gradient, as in a saturated tail."""
     with subject.open() as usual:
         usual_sizes = {leaf: largest(gradient) for leaf, gradient in _gradients(usual).items()}
+    share = max(variant.negligible, subject.inputs.declared.accuracy or 0)
     errors = [
-        variant.negligible * max(usual_sizes.get(leaf, 0), largest(gradient))
+        share * max(usual_sizes.get(leaf, 0), largest(gradient))
         for leaf, gradient in _gradients(layer, variant.only_output).items()
     ]
     found = measure(layer, only_output=variant.only_output, with_diagnosis=False, negligible=errors)
@@ -56,11 +59,17 @@ def skip_if_statistics_of_nothing(layer: OpenLayer, variant: Variant) -> None:
         raise SkipCheck(reasons.not_finite_inside(variant.description))
 
 
+def skip_if_written_in_place(error: BaseException, variant: Variant) -> None:
+    """Skip one array for two inputs, if the framework finds that forward has edited it."""
+    if variant.shared is not None and "inplace operation" in str(unwrapped(error)):
+        raise SkipCheck(reasons.edits_in_place(variant.description))
+
+
 def _is_composite_of_right_calls(layer: OpenLayer) -> bool:
     calls = layer.with_surrogates().calls()
     if calls is None or any(call.is_layer for call in calls):
         return False
-    return all(verdict_alone(call) == "pass" for call in calls)
+    return all(verdict_alone(call, layer.example.declared) == "pass" for call in calls)
 
 
 def _gradients(layer: OpenLayer, only_output: int | None = None) -> dict[Leaf, Array]:

@@ -9,9 +9,11 @@ from ...core.arrays import Array
 from ..gradients import thresholds
 from ..gradients.closeness import nudged
 from ..layer.backend import OpenLayer
+from ..layer.memory import tolerating_refusal
 from ..layer.protocol import BackwardError
+from ..layer.seeds import stream
 from ..layer.transforms import cast_floats, pull
-from ..report import failures, reasons
+from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from ..report.failures import Difference
 from .check import SkipCheck
@@ -77,6 +79,13 @@ def layout(subject: Subject, rng: np.random.Generator) -> Outcome | None:
         return first_failure(attempt, _LAYOUTS)
 
 
+def run_in_other_layouts(layer: OpenLayer) -> None:
+    """Run forward and backward in each layout, for the sake of watching them."""
+    for other in _LAYOUTS:
+        with tolerating_refusal():
+            _compare_layouts(layer, other, stream(layer.seed, "layout"))
+
+
 def _compare_layouts(
     layer: OpenLayer, other: _Layout, rng: np.random.Generator
 ) -> Difference | BackwardError | None:
@@ -130,4 +139,22 @@ def dtype(subject: Subject, rng: np.random.Generator) -> Outcome | None:
                 failures.dtype(wanted, strays, casts, subject.advice) if strays or casts else None
             )
 
-        return first_failure(attempt, dtypes)
+        outcome = first_failure(attempt, dtypes)
+    if not (outcome and outcome.findings):
+        _note_wide_parameters(subject)
+    return outcome
+
+
+def _note_wide_parameters(subject: Subject) -> None:
+    """Note the float64 parameters and buffers that widen the outputs for float32 inputs."""
+    is_given = any(leaf.dtype == "float32" for leaf in subject.inputs.leaves)
+    if not (is_given or subject.backend.requires_float64):  # the user has made it all float64
+        return
+    with tolerating_refusal(), subject.open_as_given() as layer:
+        count = len(layer.example.leaves)
+        inputs, held = layer.point[:count], layer.point[count:]
+        wide = [leaf for leaf in layer.leaves[count:] if leaf.dtype == "float64"]
+        if wide and any(array.dtype.kind == "f" for array in inputs):
+            outputs = layer.forward([*cast_floats(inputs, "float32"), *held])
+            if any(output.dtype == np.float64 for output in outputs):
+                subject.note(notes.widened(wide))

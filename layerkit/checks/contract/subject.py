@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import numpy as np
 
@@ -16,12 +16,17 @@ from ..gradients import thresholds
 from ..gradients.results import Measurement, NotRepeatable, ValueDiffers, WrongShape
 from ..layer.backend import OpenLayer
 from ..layer.inputs import FlatExample, Key
+from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
 from ..layer.opening import NothingToCheckError, choose_backend, opened
+from ..layer.protocol import Unwritten
 from ..layer.transforms import cast_floats
 from ..report import failures, reasons
-from ..report.data import Outcome
+from ..report.data import Finding, Outcome
+from .blame import describe
 from .check import SkipCheck
-from .measuring import describe, measure
+from .measuring import measure
+
+_Result = TypeVar("_Result")
 
 
 class Variant(NamedTuple):
@@ -35,6 +40,8 @@ class Variant(NamedTuple):
     parameters: Mapping[str, Array] = {}
     #: The arguments to leave out.
     absent: Sequence[Key] = ()
+    #: Two input leaves that get one array: the first one's.
+    shared: tuple[int, int] | None = None
     only_output: int | None = None
     training: bool | None = None
     #: Whether it is made to land on kinks.
@@ -56,6 +63,7 @@ class Subject:
         example: The same, as a plugin may have adapted it.
         inputs: Its arguments, flattened.
         modules: The layer itself if it is a module; else the modules that it holds.
+        siblings: All examples of the same layer, this one too.
     """
 
     def __init__(
@@ -73,11 +81,31 @@ class Subject:
         self.advice = self.backend.advice
         self.seed = seed
         self.rebuild = rebuild
+        self.siblings = [self]
+        self._notes: list[Finding] = []
+        self._known: dict[Callable[[Subject], Any], Any] = {}
 
     @property
     def arrays(self) -> list[Array]:
         """The values of the input leaves, in a new list."""
         return list(self.inputs.arrays)
+
+    def once(self, find: Callable[[Subject], _Result]) -> _Result:
+        """Return ``find(self)``, which is worked out for the first check that asks."""
+        if find not in self._known:
+            self._known[find] = find(self)
+        result: _Result = self._known[find]
+        return result
+
+    def note(self, note: Finding) -> None:
+        """Add a note to the outcome of the check that is running."""
+        if note not in self._notes:
+            self._notes.append(note)
+
+    def take_notes(self) -> list[Finding]:
+        """Return the notes that were made since the last time."""
+        notes, self._notes = self._notes, []
+        return notes
 
     # The example as it is given
 
@@ -90,7 +118,7 @@ class Subject:
         try:
             with self.open_as_given() as layer:
                 found = measure(layer)
-                return describe(layer, found, self.advice), found
+                return describe(layer, found, self.advice, is_example=True), found
         except KeyboardInterrupt:
             raise
         except NothingToCheckError as error:
@@ -123,6 +151,15 @@ class Subject:
         """Whether two calls from the same state give the same outputs."""
         return not isinstance(self.require_running().obstacle, NotRepeatable)
 
+    @property
+    def has_stops(self) -> bool:
+        """Whether the example is right only with its stopped values held constant."""
+        return bool(self.require_running().stops)
+
+    def tolerance(self, usual: float) -> float:
+        """Return how far two runs may differ. A solver may start from its last result."""
+        return max(usual, self.inputs.declared.accuracy or 0)
+
     def require_comparable(self) -> None:
         """Skip a check unless two runs of the example can be compared."""
         found = self.require_running()
@@ -130,6 +167,8 @@ class Subject:
             raise SkipCheck(reasons.NOT_REPEATABLE)
         if isinstance(found.obstacle, ValueDiffers):
             raise SkipCheck(reasons.VALUE_DIFFERS)
+        if isinstance(found.obstacle, Unwritten):
+            raise SkipCheck(reasons.UNWRITTEN)
         if any(isinstance(result, WrongShape) for result in found.results):
             raise SkipCheck(reasons.WRONG_SHAPE)
 
@@ -144,11 +183,12 @@ class Subject:
     def inputs_of(self, variant: Variant) -> FlatExample:
         """Return what the layer is called with in ``variant``."""
         arrays = self.arrays if variant.arrays is None else variant.arrays
-        return self.inputs.with_arrays(arrays).without(variant.absent)
+        inputs = self.inputs.with_arrays(arrays).without(variant.absent)
+        return inputs if variant.shared is None else inputs.sharing(*variant.shared)
 
     def undisturbed(self, *others: Any) -> AbstractContextManager[None]:
         """Let a block change the layer's state, and that of ``others``, and then put it back."""
-        roots = {"": self.layer, "others": others, **self.inputs.settings}
+        roots = {**self.inputs.roots, "others": others}
         return self.backend.snapshot(roots).undisturbed(self.seed)
 
     def train(self, training: bool) -> None:
@@ -179,20 +219,17 @@ class Subject:
 
     def accepts(self, arrays: Sequence[Array]) -> bool:
         """Say whether forward takes these arrays in place of the example's."""
-        try:
-            with opened(self.backend, self.inputs.with_arrays(arrays), self.seed):
-                return True
-        except Exception:
-            return False
+        with tolerating_refusal(), opened(self.backend, self.inputs.with_arrays(arrays), self.seed):
+            return True
+        return False
 
 
 def _takes_float64(layer: OpenLayer) -> bool:
-    try:
+    with tolerating_refusal():
         outputs, pull_back = layer.vjp(cast_floats(layer.point, np.float64))
         pull_back([np.ones_like(output) for output in outputs])
-    except Exception:
-        return False
-    return True
+        return True
+    return False
 
 
 @contextmanager
@@ -201,4 +238,5 @@ def refusals(description: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        raise_if_out_of_memory(error)
         raise SkipCheck(reasons.refused(description, error)) from None

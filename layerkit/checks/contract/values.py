@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable, Iterator
 from functools import partial, wraps
+from itertools import combinations
 
 import numpy as np
 
@@ -12,15 +13,19 @@ from ..layer.backend import OpenLayer
 from ..layer.transforms import pull
 from ..report import reasons
 from .check import SkipCheck
+from .integers import integer_inputs
+from .meaning import structures
 from .measuring import OUTPUTS_TRIED
 from .search import Derive, at_each
-from .shapes import spec_of
+from .signatures import spec_of
 from .subject import Subject, Variant
 
 #: Small inputs meet an epsilon of 1e-5 in their squares, and large ones overflow an exponential.
 _SMALL, _LARGE = 1e-3, 1e3
 #: Positive parameters are drawn from this range, which suits a rate, a gate and a variance.
 _POSITIVE = (0.2, 0.9)
+#: This many pairs of inputs are each given one array.
+_PAIRS_TRIED = 3
 
 
 def changed(
@@ -28,17 +33,15 @@ def changed(
 ) -> list[Array]:
     """Apply ``change`` to a copy of each float input; constants and infinite masks stay."""
     arrays = subject.arrays
-    for index in _free(subject)[: 1 if first_only else None]:
+    for index in free_inputs(subject)[: 1 if first_only else None]:
         old = arrays[index]
         with np.errstate(all="ignore"):
             new = np.where(np.isfinite(old), change(old.copy()), old).astype(old.dtype)
-        if _is_symmetric(old):  # the layer may be meant for such matrices only
-            new = np.tril(new) + np.tril(new, -1).swapaxes(-1, -2)
         arrays[index] = new
     return arrays
 
 
-def _free(subject: Subject) -> list[int]:
+def free_inputs(subject: Subject) -> list[int]:
     """List the positions of the input leaves that have a gradient and an element."""
     inputs = subject.inputs
     return [
@@ -46,16 +49,9 @@ def _free(subject: Subject) -> list[int]:
     ]
 
 
-def _is_symmetric(array: Array) -> bool:
-    is_square = array.ndim >= 2 and array.shape[-1] == array.shape[-2] > 1
-    if not is_square or array.min() == array.max():
-        return False
-    return np.allclose(array, array.swapaxes(-1, -2), rtol=thresholds.SYMMETRIC, atol=0)
-
-
 def _both_ways(subject: Subject, what: str, change: Callable[[Array], Array]) -> Iterator[Variant]:
     """Change all float inputs, and then the first alone, since the others may be weights."""
-    free = _free(subject)
+    free = free_inputs(subject)
     if not free:
         raise SkipCheck(reasons.NO_FLOAT_INPUT)
     yield Variant(f"inputs {what}", changed(subject, change))
@@ -80,7 +76,7 @@ def random_parameters(subject: Subject, rng: np.random.Generator) -> Iterator[Va
         parameters = {
             leaf.name: a for leaf, a in pairs if leaf.kind != "input" and leaf.requires_grad
         }
-    is_uniform = any(_is_uniform(subject.arrays[index]) for index in _free(subject))
+    is_uniform = any(_is_uniform(subject.arrays[index]) for index in free_inputs(subject))
     if not parameters and not is_uniform:
         raise SkipCheck(reasons.NO_PARAMETER)
 
@@ -145,7 +141,7 @@ def zeros(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
 @_on_kinks
 def ties(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Make neighbours equal along each axis, and inputs of one shape equal to each other."""
-    free = _free(subject)
+    free = free_inputs(subject)
     if not free:
         raise SkipCheck(reasons.NO_FLOAT_INPUT)
     arrays = subject.arrays
@@ -176,11 +172,35 @@ def repeated_indices(subject: Subject, rng: np.random.Generator) -> Iterator[Var
     chosen = [i for i, array in enumerate(arrays) if array.dtype.kind in "iu" and array.size > 1]
     if not chosen:
         raise SkipCheck(reasons.NO_INTEGER_INPUT)
+    chosen = [i for i in chosen if subject.once(integer_inputs)[i].kind == "indices"]
+    if not chosen:
+        raise SkipCheck(reasons.MEANINGFUL_INTEGERS)
     for words, repeat in (
         ("repeated indices", _in_pairs),
         ("indices that are all the same", lambda array: np.full_like(array, array.max())),
     ):
         yield Variant(words, [repeat(a) if i in chosen else a for i, a in enumerate(arrays)])
+
+
+@at_each
+@_on_kinks
+def shared_input(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
+    """Pass one array for two inputs, as self-attention does."""
+    arrays, structured = subject.arrays, subject.once(structures)
+
+    def kind(index: int) -> object:
+        array = arrays[index]
+        signs = array.min() < 0, array.max() > 0  # a variance is no mean, whatever its shape
+        return array.shape, subject.inputs.leaves[index].dtype, signs, index in structured
+
+    pairs = [
+        pair for pair in combinations(free_inputs(subject), 2) if kind(pair[0]) == kind(pair[1])
+    ]
+    if not pairs or "ties" in subject.example.waive:
+        raise SkipCheck(subject.example.waive.get("ties", reasons.NO_TWIN_INPUTS))
+    for first, second in pairs[:_PAIRS_TRIED]:
+        names = " and ".join(subject.inputs.leaves[index].name for index in (first, second))
+        yield Variant(f"one array for both {names}", arrays, shared=(first, second))
 
 
 @at_each

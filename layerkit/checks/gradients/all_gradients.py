@@ -1,14 +1,17 @@
 """The verdict on every gradient of a layer at one point."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
+from ..layer.memory import raise_if_out_of_memory
 from ..layer.protocol import Differentiable, Gradient, Misshapen
 from ..layer.transforms import FreshGraphs, Trainable
 from . import results, subgradients, thresholds
+from .accuracy import check_to_accuracy
 from .assessment import Assessment, NoSubgradient
 from .diagnosis import diagnose
 from .directions import hash_key, share_a_value
@@ -28,6 +31,7 @@ def check_all_gradients(
     *,
     with_diagnosis: bool = True,
     negligible: Sequence[float] | None = None,
+    accuracy: float | None = None,
 ) -> Measurement:
     """Check the gradient of each leaf that requires one, at the layer's point.
 
@@ -36,6 +40,7 @@ def check_all_gradients(
         rng: Draws every direction, step and upstream gradient.
         with_diagnosis: False gives the verdicts alone, which is quicker for a failure.
         negligible: For each of those leaves, an absolute error that is too small to matter.
+        accuracy: The relative error that a solver's backward is allowed.
     """
     # From here on, a leaf's position counts only those that have a gradient.
     function = Trainable(FreshGraphs(layer))
@@ -54,10 +59,10 @@ def check_all_gradients(
             found |= _check_given_dtype(around, as_given, found)
 
         by_leaf = [
-            _result(around, position, found, returned, with_diagnosis=with_diagnosis)
+            _result(around, position, found, returned, accuracy, with_diagnosis=with_diagnosis)
             for position in range(len(shapes))
         ]
-    return Measurement(function.leaves, shapes, by_leaf)
+    return Measurement(function.leaves, shapes, by_leaf, accuracy=accuracy)
 
 
 def _check_leaves(around: Neighborhood, positions: Sequence[int]) -> Assessments:
@@ -87,6 +92,7 @@ def _result(
     position: int,
     found: Assessments,
     returned: Sequence[Gradient],
+    accuracy: float | None,
     *,
     with_diagnosis: bool,
 ) -> Result:
@@ -97,11 +103,16 @@ def _result(
         return _without_slopes(around, position)
 
     assessment = found[position]
+    is_settled = assessment.has_power and not assessment.counterexample
+    if accuracy and not is_settled and (lenient := check_to_accuracy(around, position, accuracy)):
+        return lenient
     if assessment.counterexample:
-        if not with_diagnosis:
-            return results.Wrong()
-        also_wrong = [i for i in found if found[i].counterexample and i != position]
-        return results.Wrong(diagnose(assessment.counterexample, position, also_wrong, around))
+        if with_diagnosis:
+            also_wrong = [i for i in found if found[i].counterexample and i != position]
+            with suppress(MemoryError):  # the verdict stands without a diagnosis
+                proof = assessment.counterexample
+                return results.Wrong(diagnose(proof, position, also_wrong, around))
+        return results.Wrong()
     if assessment.resolution <= thresholds.WEAKEST_PASS:
         return results.Agrees(
             assessment.agreement,
@@ -172,7 +183,8 @@ def _in_float64(as_given: Point) -> Point:
     try:
         point = Point(as_given.function, as_given.arrays)
         point.vjp(np.where(point.is_finite, 1.0, 0.0))
-    except Exception:
+    except Exception as error:
+        raise_if_out_of_memory(error)
         return as_given
     return point if np.array_equal(point.is_finite, as_given.is_finite) else as_given
 

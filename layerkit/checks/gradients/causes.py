@@ -13,6 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from ...core.arrays import Array
+from ..layer.memory import raise_if_out_of_memory
 from . import thresholds
 from .assessment import BrokenIdentity, Counterexample, NoSubgradient, NotFinite
 from .differences import Differences
@@ -22,7 +23,7 @@ from .one_direction import are_two_steps_enough
 from .point import Point
 from .results import Cause, Length, Scaled, Swapped, Transposed
 from .stairs import Stairs
-from .vectors import inner
+from .vectors import inner, norm
 from .vjp_test import Comparison, VjpTest
 
 #: Takes a point and an upstream gradient, and returns the leaf's corrected gradient.
@@ -107,7 +108,8 @@ class _Retests:
                 for test in self._tests
                 for comparison in test.run(self._rng, partial(corrected, test.point))
             )
-        except Exception:  # the layer refuses the rearranged arrays
+        except Exception as error:  # the layer refuses the rearranged arrays
+            raise_if_out_of_memory(error)
             return False
 
 
@@ -232,15 +234,17 @@ def _overwrites(point: Point, position: int, located: WrongRegion) -> bool:
 
     The Jacobian's column for an element lists the outputs that use it. An element that is used
     once is right, and shows how many outputs one use reaches. Backward's column for a wrong
-    element must have just that many of the true entries.
+    element must have just that many of the true entries, and nothing else.
     """
     columns = {j: element.column for j, element in located.measured.items() if element.column}
     wrong = [j for j in located.wrong.indices if j in columns][: thresholds.OVERWRITTEN_ELEMENTS]
     right_lengths = {len(columns[j]) for j in columns if j not in located.wrong.indices}
-    indices_repeat = any(np.unique(a).size < a.size for a in point.function.integer_inputs)
-    if not wrong or not (right_lengths or indices_repeat) or len(right_lengths) > 1:
+    is_indexed = _lie_at_repeated_indices(point, position, located.wrong.indices)
+    if not wrong or not (right_lengths or is_indexed) or len(right_lengths) > 1:
         return False
     if len(point.outputs) > 1:  # a dropped output would look the same
+        return False
+    if _is_scan(columns, located.claimed.shape) and not is_indexed:
         return False
     outputs_per_use = min(right_lengths, default=1)
     is_square = point.values.size == located.claimed.size
@@ -251,15 +255,49 @@ def _overwrites(point: Point, position: int, located: WrongRegion) -> bool:
         claims = {i: point.vjp(point.unit_upstream(i))[position].flat[j] for i in column}
         kept = [i for i in column if claims[i]]
         # Keeping only the diagonal looks the same, but is a forgotten term.
-        if len(kept) != outputs_per_use or (is_square and kept == [j] and not indices_repeat):
+        if len(kept) != outputs_per_use or (is_square and kept == [j] and not is_indexed):
             return False
+        shares = np.array([located.upstream[i] * claims[i] for i in kept])
+        if abs(located.claimed.flat[j] - shares.sum()) > thresholds.WHOLE_SHARE * norm(shares):
+            return False  # backward adds a term that forward lacks
         kept_ends.add((min(column) in kept, max(column) in kept))
         for i in kept:
             allowed = thresholds.WHOLE_SHARE * abs(column[i])
             is_share_whole.append(abs(claims[i] - column[i]) <= allowed)
 
-    if indices_repeat:
+    if is_indexed:
         # An index may repeat within one output too, of whose share only a part is then kept.
         return any(is_share_whole)
     # Without an index array, the write that survives is always the last or always the first.
     return all(is_share_whole) and kept_ends in ({(True, False)}, {(False, True)})
+
+
+def _lie_at_repeated_indices(point: Point, position: int, wrong: Sequence[int]) -> bool:
+    """Say whether, along some axis, every wrong element is at an index that an input repeats."""
+    shape = point.arrays[position].shape
+    flat = np.array(wrong, int)
+    axes = [(flat, math.prod(shape))]
+    if shape:
+        axes += zip(np.unravel_index(flat, shape), shape, strict=True)
+    for indices in point.function.integer_inputs:
+        for places, length in axes:
+            values, counts = np.unique(
+                np.where(indices < 0, indices + np.int64(length), indices), return_counts=True
+            )
+            if np.isin(places, values[counts > 1]).all():
+                return True
+    return False
+
+
+def _is_scan(columns: dict[int, dict[int, float]], shape: tuple[int, ...]) -> bool:
+    """Say whether the outputs that use an element grow in number with each step along an axis.
+
+    A backward that drops a scan's carry keeps one use too, but is another mistake.
+    """
+    uses = np.zeros(shape, int)
+    uses.flat[list(columns)] = [len(column) for column in columns.values()]
+    for axis in range(len(shape)):
+        growth = np.diff(uses, axis=axis)
+        if growth.any() and ((growth >= 0).all() or (growth <= 0).all()):
+            return True
+    return False

@@ -10,6 +10,7 @@ from .causes import find_cause
 from .locate import WrongRegion, locate
 from .neighborhood import Neighborhood
 from .results import Diagnosis, Mismatch, Overshoot
+from .vectors import norm
 
 
 def diagnose(
@@ -29,9 +30,11 @@ def diagnose(
     broken = counterexample if isinstance(counterexample, BrokenIdentity) else None
     is_ordinary = located.upstream is around.upstream or not located.wrong.indices
     is_only_in_given_dtype = around.point.dtypes is not None and start.point.dtypes is None
+    worst = _worst(counterexample, position, located)
     return Diagnosis(
-        worst=_worst(counterexample, position, located),
+        worst=worst,
         elements=located.wrong,
+        relative_error=_relative_error(worst, located),
         cause=cause,
         evidence=located.evidence,
         is_noisy=bool(broken and broken.test.slopes.stair_width),
@@ -39,6 +42,7 @@ def diagnose(
         outputs=_failing_outputs(broken) if broken and broken.is_linear else [],
         is_only_in_given_dtype=is_only_in_given_dtype,
         is_nearby=around is not start and not is_only_in_given_dtype,
+        is_flat=_is_flat(located),
     )
 
 
@@ -67,6 +71,34 @@ def _joint_mismatch(broken: BrokenIdentity, position: int) -> Mismatch:
     unit = np.abs(failed.upstream).max() * move
     uncertainty = failed.allowed / thresholds.DEVIATIONS / unit
     return Mismatch(index, failed.claimed / unit, failed.measured / unit, uncertainty, True)
+
+
+def _relative_error(worst: Mismatch | Overshoot, located: WrongRegion) -> float:
+    """Return ‖backward − measured‖ / ‖measured‖, from the elements that were measured."""
+    wrong = [j for j in located.wrong.indices if j in located.measured]
+    if isinstance(worst, Overshoot):
+        nearer = min(worst.left, worst.right, key=lambda side: abs(side - worst.claimed))
+        claimed, measured = np.array([worst.claimed]), np.array([nearer])
+    elif not wrong:
+        claimed, measured = np.array([worst.claimed]), np.array([worst.measured])
+    else:
+        claimed = located.claimed.reshape(-1)
+        if located.wrong.is_estimate:  # a sample stands for the whole
+            wrong = list(located.measured)
+            claimed, measured = claimed[wrong], np.array([located.measured[j].value for j in wrong])
+        else:
+            measured = claimed.copy()
+            measured[wrong] = [located.measured[j].value for j in wrong]
+    if not np.isfinite(claimed).all():
+        return np.inf
+    return norm(claimed - measured) / (norm(measured) or norm(claimed) or 1.0)
+
+
+def _is_flat(located: WrongRegion) -> bool:
+    """Say whether most measured elements have no slope, and backward gives some of those one."""
+    flat = [j for j, element in located.measured.items() if not element.value]
+    is_mostly_flat = len(flat) >= thresholds.FLAT_ELEMENTS * len(located.measured)
+    return is_mostly_flat and any(0 < abs(located.claimed.flat[j]) < np.inf for j in flat)
 
 
 def _failing_outputs(broken: BrokenIdentity) -> list[int]:

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from ...core.arrays import Array
+from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
 from ..layer.protocol import Gradient, Misshapen
 from ..layer.transforms import Trainable
 from . import thresholds
@@ -85,7 +86,8 @@ class Point:
         """Return f(x + h v) − f(x), with NaN where forward gives no number."""
         try:
             values, centre = self._forward(self._moved(direction, step)), self._centre
-        except Exception:  # the step left the layer's domain
+        except Exception as error:  # the step left the layer's domain
+            raise_if_out_of_memory(error)
             return np.full(self.values.shape, np.nan)
         if not values.shape == centre.shape == self.values.shape:
             return np.full(self.values.shape, np.nan)
@@ -93,11 +95,19 @@ class Point:
         change[~self.is_finite] = 0.0
         return change
 
+    def rise(self, direction: Direction, step: float) -> Array:
+        """Return f(x + h v) − f(x − h v), with NaN where forward gives no number."""
+        with tolerating_refusal():
+            above, below = (self._forward(self._moved(direction, h)) for h in (step, -step))
+            return np.where(self.is_finite, above - below, 0.0)
+        return np.full(self.values.shape, np.nan)
+
     def moved(self, direction: Direction, step: float) -> Point | None:
         """Return the point x + h v, or None if that is outside the layer's domain."""
         try:
             other = Point(self.function, self._moved(direction, step), self.dtypes)
-        except Exception:
+        except Exception as error:
+            raise_if_out_of_memory(error)
             return None
         return other if np.array_equal(other.is_finite, self.is_finite) else None
 

@@ -7,7 +7,8 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 from ...core.arrays import Array
-from ..layer.protocol import Leaf
+from ..layer.protocol import Leaf, Unwritten
+from ..layer.user_code import Place
 
 Verdict = Literal["pass", "fail", "inconclusive"]
 Shape = tuple[int, ...]
@@ -23,13 +24,17 @@ class Measurement:
     shapes: Sequence[Shape]
     #: One per leaf; none if there is an obstacle.
     results: Sequence[Result] = ()
-    obstacle: NotFiniteAtPoint | NotRepeatable | ValueDiffers | None = None
+    obstacle: Obstacle | None = None
+    #: The lines whose stopped values had to be held constant; None is one of a library's.
+    stops: Sequence[Place | None] = ()
+    #: The relative error that the layer is declared to have.
+    accuracy: float | None = None
 
     @property
     def verdict(self) -> Verdict:
         """The worst of the results' verdicts."""
         verdicts = {result.verdict for result in self.results}
-        if "fail" in verdicts or isinstance(self.obstacle, ValueDiffers):
+        if "fail" in verdicts or isinstance(self.obstacle, ValueDiffers | Unwritten):
             return "fail"
         return "inconclusive" if self.obstacle or "inconclusive" in verdicts else "pass"
 
@@ -57,6 +62,9 @@ class ValueDiffers:
     #: Which float output; 0 if their number differs.
     output: int
     how: ElementsDiffer | ShapesDiffer | CountsDiffer
+
+
+Obstacle = NotFiniteAtPoint | NotRepeatable | ValueDiffers | Unwritten
 
 
 # How two results differ
@@ -103,6 +111,8 @@ class Agrees:
     #: Whether a gross error of one element alone would have shown, too.
     resolves_elements: bool
     is_over_stairs: bool
+    #: Whether it passes only thanks to the declared accuracy.
+    is_approximate: bool = False
 
 
 @dataclass(frozen=True)
@@ -167,6 +177,8 @@ class Diagnosis:
 
     worst: Mismatch | Overshoot
     elements: WrongElements
+    #: ‖backward − measured‖ / ‖measured‖; over ‖backward‖ where nothing was measured.
+    relative_error: float
     cause: Cause | None
     evidence: Evidence | None = field(compare=False)
     #: Whether forward's rounding hides all but the largest errors.
@@ -179,6 +191,8 @@ class Diagnosis:
     is_only_in_given_dtype: bool
     #: Whether the values are from a point nearby.
     is_nearby: bool
+    #: Whether forward has next to no slope anywhere, though backward claims some.
+    is_flat: bool
 
 
 @dataclass(frozen=True)

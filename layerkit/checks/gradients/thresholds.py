@@ -191,6 +191,28 @@ UNDERFLOW_MAGNIFIED = 2.0**10
 SMALLEST_ERROR = 2.0**-1060
 #: A sum of squares between these bounds has neither underflowed nor overflowed.
 SAFE_SQUARES = (1e-280, 1e280)
+#: A solver in backward may stop at an absolute tolerance of 1e-12, which leaves up to this error.
+SOLVER_RESIDUAL = 1e-10
+
+# A backward that is declared to be approximate
+
+#: The root mean square over this many upstream gradients is within a third of its true value,
+UPSTREAMS = 8
+#: so this many times the declared accuracy is allowed,
+ACCURACY_MARGIN = 1.5
+#: and this many times the uncertainty of the slopes, which is an upper bound already.
+ACCURACY_DEVIATIONS = 2
+#: Steps above this may stride over the stairs of a solver's forward.
+COARSE_STEP = 2.0**-14
+
+# Screening
+
+#: An error of this share of the whole gradient makes a point a suspect,
+SCREEN_ERROR = 1e-6
+#: or in a short float, this many times the root of its spacing.
+SCREEN_MARGIN = 2
+#: Multiples of the usual step: a finer one avoids kinks, and a coarser one noise.
+SCREEN_STEPS = (1, 1 / 16, 8)
 
 # Explaining a disagreement
 
@@ -264,6 +286,12 @@ RIGHT_AROUND_KINK = 1 / 4
 OVERWRITTEN_ELEMENTS = 6
 #: A use's share is kept whole if backward has it to this precision, which half floats reach.
 WHOLE_SHARE = 1 / 100
+#: Forward is flat if this share of the elements has no slope; a quantiser's scale gives a few one.
+FLAT_ELEMENTS = 3 / 4
+#: It is stepped if a small move leaves this share of its outputs as they were.
+STEPPED_OUTPUTS = 0.9
+#: An error below this may be a solver's, so the report mentions the option for those.
+SMALL_ERROR = 0.01
 #: A factor matches a length only if it is known to this fraction of the gap to the next length.
 LENGTH_MATCH = 0.1
 
@@ -289,5 +317,3 @@ NEGLIGIBLE_AT_LARGE_INPUTS = 1e-5
 POLE_GROWTH = 1e12
 #: unless the inputs have grown by more than this factor.
 INPUT_GROWTH = 10
-#: A matrix that equals its transpose to this share is meant to be symmetric.
-SYMMETRIC = 1e-5

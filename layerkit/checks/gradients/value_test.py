@@ -6,11 +6,11 @@ its gradient is right.
 """
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 
 from ...core.arrays import Array
+from ..layer.memory import tolerating_refusal
 from ..layer.protocol import Differentiable
 from ..layer.transforms import Trainable, cast_floats
 from . import thresholds
@@ -28,10 +28,10 @@ def check_value(layer: Differentiable, rng: np.random.Generator) -> ValueDiffers
             return None
 
         # Two formulas round differently, which float64 and a nudge of the inputs tell apart.
-        with suppress(Exception):  # the layer may refuse float64
+        with tolerating_refusal():  # the layer may refuse float64
             found = _difference(function, cast_floats(point, np.float64))
             point = cast_floats(point, np.float64)
-        with suppress(Exception):  # the nudge may leave its domain
+        with tolerating_refusal():  # the nudge may leave its domain
             nearby = function.forward([nudged(array, rng) for array in point])
             found = _difference(function, point, nearby)
 

@@ -128,13 +128,17 @@ class VjpTest:
         else:
             scale = thresholds.NARROW_UPSTREAM_SCALE
 
+        # The small u only tests linearity, so a solver's absolute error is allowed there.
+        residual = thresholds.SOLVER_RESIDUAL * sum(map(norm, self.direction.values()))
+
         for weights in self._bands(is_usable, scale):
             draw = random_signed(rng, weights.shape) * weights
             aligned = np.copysign(draw, np.where(slope == 0, draw, slope))
             yield self.compare(point.rounded(aligned), backward, is_aligned=True)
             opposite = -draw * np.abs(random_signed(rng, weights.shape))
-            for upstream in (draw / scale, opposite * scale):
+            for upstream, least in ((draw / scale, residual), (opposite * scale, 0.0)):
                 comparison = self.compare(point.rounded(upstream), backward)
+                comparison = replace(comparison, allowed=max(comparison.allowed, least))
                 # Overflow in backward at a scale that the checker chose is not a mistake.
                 is_finite = comparison.terms < np.inf
                 yield comparison if is_finite else replace(comparison, allowed=np.inf)

@@ -9,4 +9,7 @@ The checks see a layer only through this package:
 - ``opening``: which backend an example gets.
 - ``snapshots``, ``replay`` and ``seeds``: what makes a layer with state or randomness pure.
 - ``transforms``: functions from one ``Differentiable`` to another.
+- ``stops``: holding constant what a layer detaches.
+- ``unwritten``, ``user_code`` and ``memory``: watching a run for memory that is never written, for
+  the user's lines and numbers, and for a lack of memory.
 """

@@ -9,14 +9,19 @@ from __future__ import annotations
 import copy
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
-from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
+
+import numpy as np
 
 from ...core.arrays import Array
 from .inputs import ArrayReader, FlatExample
+from .memory import tolerating_refusal
 from .protocol import Leaf, PullBack, Rule
 from .snapshots import Snapshot
+from .stops import Stops
+from .transforms import cast_floats
 
 
 class Call(NamedTuple):
@@ -40,6 +45,20 @@ class Cast(NamedTuple):
     input_dtype: str
 
 
+class Allocator(NamedTuple):
+    """The function ``owner.name``, which returns an array without writing it."""
+
+    owner: Any
+    name: str
+    #: ``fill(array, value)`` writes a number into all of a float array, and leaves any other alone.
+    fill: Callable[[Any, float], None]
+
+
+def _fill(array: Array, value: float) -> None:
+    if array.dtype.kind == "f":
+        array.fill(value)
+
+
 class OpenLayer(ABC):
     """A :class:`Differentiable`, with what else the contract asks of a layer.
 
@@ -51,6 +70,10 @@ class OpenLayer(ABC):
         uses_surrogates: Whether a rule that has a ``surrogate_forward`` answers with that.
         replays: Whether each call starts from the same state. If not, it goes on from the last
             call's, with other random numbers.
+        is_probe: Whether it gets a few calls at each of many shapes. A framework that compiles
+            each operation for each shape may then compile the whole layer instead.
+        stand_in: A function for ``forward`` to call in the layer's place, if there is one.
+        stops: If set, the values whose gradient the layer stops are to be held constant.
     """
 
     def __init__(self, example: FlatExample, seed: int) -> None:
@@ -60,6 +83,9 @@ class OpenLayer(ABC):
         self.point: list[Array] = [array.copy("K") for array in example.arrays]
         self.uses_surrogates = False
         self.replays = True
+        self.is_probe = False
+        self.stand_in: Callable[..., Any] | None = None
+        self.stops: Stops | None = None
 
     def hold(self, leaf: Leaf, array: Array) -> None:
         """Add a parameter or a buffer to the leaves."""
@@ -96,11 +122,45 @@ class OpenLayer(ABC):
         other.replays = False
         return other
 
+    def calling(self, function: Callable[..., Any]) -> Self:
+        """Return the layer with another forward, which takes the same arguments."""
+        other = copy.copy(self)
+        other.stand_in, other.stops = function, None
+        return other
+
+    def holding_stops(self) -> Self | None:
+        """Return the layer with each stopped value as it is at the point; None if it stops none."""
+        other = copy.copy(self)
+        other.stops = stops = Stops(self.point)
+        with tolerating_refusal():
+            other.with_surrogates().vjp(self.point)
+            stops.is_recording = False
+        return other if stops.places and not stops.is_recording else None
+
+    def in_dtype(self, dtype: str) -> Self:
+        """Return the layer as if all its float leaves had been given in ``dtype``."""
+        other = self.at(cast_floats(self.point, "float32" if dtype == "bfloat16" else dtype))
+        other.leaves = [
+            replace(leaf, dtype=dtype) if array.dtype.kind == "f" else leaf
+            for leaf, array in zip(self.leaves, self.point, strict=True)
+        ]
+        other.example = copy.copy(self.example)
+        other.example.leaves = other.leaves[: len(self.example.leaves)]
+        return other
+
     # What a backend may know beyond the gradients, each at the layer's point
 
     def calls(self) -> Sequence[Call] | None:
         """List the calls of hand-written rules in forward's order; None if they are unknown."""
         return None
+
+    def uncompiled(self) -> AbstractContextManager[object]:
+        """Have the layer's Python code run for a block, in place of what was compiled from it."""
+        return nullcontext()
+
+    def allocators(self) -> Sequence[Allocator]:
+        """List the functions that return memory without writing it."""
+        return [Allocator(np, "empty", _fill), Allocator(np, "empty_like", _fill)]
 
     def forbid_writes(self) -> None:  # noqa: B027  (arrays that cannot be written need no code)
         """Raise ``WriteError`` if forward or backward changes an array that it is handed."""
@@ -147,6 +207,13 @@ class Modules(ABC):
     def attributes(self, module: Any) -> dict[str, Any]:
         """Return the arrays and numbers that a module holds, registered or not, by dotted name."""
 
+    def unsaved(self, module: Any) -> dict[str, Any]:
+        """Return a copy of each buffer that a state dict leaves out, by dotted name."""
+        return {}
+
+    def assign(self, module: Any, buffers: Mapping[str, Any]) -> None:  # noqa: B027
+        """Set buffers to copies of values that :meth:`unsaved` returned."""
+
     def copy(self, module: Any) -> Any:
         """Return a deep copy."""
         return copy.deepcopy(module)
@@ -167,6 +234,8 @@ class Advice:
         saved: Where a call keeps what backward needs.
         needs_grad: The flags that say which gradients are needed.
         parameter: How to register what a module trains.
+        surrogate: The line that declares a rule to have the gradient of ``factor`` times its first
+            input; empty if there is none. ``name`` is the rule's.
     """
 
     upstream: str = "the upstream gradients"
@@ -179,6 +248,7 @@ class Advice:
     saved: str = "the call's own context"
     needs_grad: str = "the flags for the needed gradients"
     parameter: str = "register it as a parameter"
+    surrogate: str = ""
 
 
 class Backend(ArrayReader):
@@ -188,11 +258,13 @@ class Backend(ArrayReader):
         advice: The framework's words for a report.
         modules: How its modules are handled; None if it has none.
         requires_float64: Whether every layer must work in float64, also one that is given float32.
+        half_dtype: The half float to try a layer in; None if the framework has none.
     """
 
     advice = Advice()
     modules: Modules | None = None
     requires_float64 = False
+    half_dtype: str | None = None
 
     @abstractmethod
     def open(self, example: FlatExample, seed: int) -> AbstractContextManager[OpenLayer]:

@@ -9,7 +9,7 @@ from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any, NamedTuple
 
 from ...core.arrays import Array
-from ...core.example import Example
+from ...core.example import Example, declared
 from ...core.function import Function
 from ...core.signature import Signature, parse
 from ...errors import InputError
@@ -28,6 +28,14 @@ class Reading(NamedTuple):
     array: Array
     dtype: str
     requires_grad: bool
+
+
+class Declared(NamedTuple):
+    """What the user says about a layer's backward. See :class:`layerkit.Example`."""
+
+    surrogate: Callable[..., Any] | None = None
+    accuracy: float | None = None
+    clips_gradient: bool = False
 
 
 class ArrayReader(ABC):
@@ -73,10 +81,12 @@ class FlatExample:
         given: The same arrays, as the user gave them.
         settings: All else among the arguments, by name. It is passed on as it is.
         argument_names: The name of each positional argument.
+        declared: What the example says about backward.
     """
 
     def __init__(self, example: Example, reader: ArrayReader) -> None:
         self.layer = example.layer
+        self.declared = Declared(**declared(example))
         self.name = reader.name_of(example.layer)
         self._reader = reader
 
@@ -109,18 +119,26 @@ class FlatExample:
 
     @property
     def given(self) -> list[Any]:  # noqa: D102  (the class's docstring has it)
-        return [part.value for part in self._parts if part.is_array]
+        return [part.value for part in self._parts if part.is_array and part.same_as is None]
 
     @property
     def settings(self) -> dict[str, Any]:  # noqa: D102
         return {part.name: part.value for part in self._parts if not part.is_array}
+
+    @property
+    def roots(self) -> dict[str, Any]:
+        """All that may hold the layer's state, by name. The layer's own name is empty."""
+        return {"": self.layer, **self.settings, "surrogate": self.declared.surrogate}
 
     def fill(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         """Return the positional and keyword arguments, with ``values`` in the leaves' places."""
         remaining = iter(values)
         inside: dict[Key, list[Any]] = {key: [] for key in self._builders}
         for part in self._parts:
-            inside[part.key].append(next(remaining) if part.is_array else part.value)
+            if part.same_as is not None:
+                inside[part.key].append(values[part.same_as])
+            else:
+                inside[part.key].append(next(remaining) if part.is_array else part.value)
         built = {key: build(inside[key]) for key, build in self._builders.items()}
         args = [value for key, value in built.items() if isinstance(key, int)]
         kwargs = {key: value for key, value in built.items() if isinstance(key, str)}
@@ -147,6 +165,16 @@ class FlatExample:
         other._builders = self._builders | dict.fromkeys(keys, lambda values: None)
         return other
 
+    def sharing(self, first: int, second: int) -> FlatExample:
+        """Return the same call with the leaf ``first`` passed in a later leaf's place too."""
+        other = copy.copy(self)
+        other.leaves = [leaf for i, leaf in enumerate(self.leaves) if i != second]
+        other.arrays = [array for i, array in enumerate(self.arrays) if i != second]
+        place = [i for i, part in enumerate(self._parts) if part.is_array][second]
+        other._parts = list(self._parts)
+        other._parts[place] = self._parts[place]._replace(same_as=first)
+        return other
+
 
 class _Part(NamedTuple):
     """One value that is, or lies in, the argument ``key``."""
@@ -155,6 +183,8 @@ class _Part(NamedTuple):
     name: str
     value: Any
     is_array: bool = False
+    #: The position of the leaf that is passed here too, if it has no leaf of its own.
+    same_as: int | None = None
 
 
 def _whole(argument: Any) -> Flattened:

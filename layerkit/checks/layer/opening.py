@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from ...core.devices import is_array
-from ...core.example import Example
+from ...core.example import Example, declared
 from ...core.variable import Variable
 from ...errors import InputError
 from ...model.link import Link
@@ -56,6 +56,7 @@ def _ask(example: Example, hooks: Any) -> tuple[Example, Backend] | None:
         kwargs=example.kwargs | adapted.kwargs,
         waive=adapted.waive | example.waive,
         name=example.name,
+        **declared(adapted) | declared(example),
     )
     backend = None if is_ours(merged.layer) else hooks.layerkit_backend(example=merged)
     return merged, backend or NativeBackend()

@@ -41,6 +41,22 @@ class Misshapen(NamedTuple):
     wanted: tuple[int, ...]
 
 
+@dataclass(frozen=True)
+class Unwritten:
+    """``count`` of the ``size`` elements of a result come from memory that was never written."""
+
+    #: A float output by its index, or a leaf's gradient.
+    where: int | Leaf
+    count: int
+    size: int
+    #: The index of the first of them.
+    first: Sequence[int]
+    #: The function that returned the memory, and the line that called it.
+    allocator: str
+    filename: str
+    line: int
+
+
 #: None where no gradient arrives, or none was asked for.
 Gradient = Array | Misshapen | None
 
@@ -85,6 +101,8 @@ class Rule(NamedTuple):
     backward: Any
     #: Whether it is declared to take any number of leading axes.
     takes_any_axes: bool = False
+    #: The Python functions that make up its forward.
+    forwards: Sequence[Any] = ()
 
 
 class BackwardError(Exception):

@@ -2,8 +2,17 @@
 
 from collections.abc import Sequence
 
+import numpy as np
+
 from ...core.arrays import Array
+from ...errors import InputError
+from .memory import raise_if_out_of_memory
 from .protocol import BackwardError, Differentiable, Gradient, PullBack
+
+#: No clip takes hold at upstream gradients of this size, and float32 still has room below it.
+_UNCLIPPED = 2.0**-30
+#: The same for float16, which has little room.
+_UNCLIPPED_HALF = 2.0**-6
 
 
 def cast_floats(arrays: Sequence[Array], dtype: object) -> list[Array]:
@@ -15,9 +24,10 @@ def pull(pull_back: PullBack, upstream: Sequence[Array | None]) -> Sequence[Grad
     """Run backward. Whatever it raises becomes a BackwardError, to tell it from forward's."""
     try:
         return pull_back(upstream)
-    except BackwardError:
-        raise
     except Exception as error:
+        raise_if_out_of_memory(error)
+        if isinstance(error, BackwardError):
+            raise
         raise BackwardError from error
 
 
@@ -87,6 +97,65 @@ class OneOutput:
             return pull_back(padded)
 
         return [outputs[self._index]], from_one
+
+
+class WithSurrogate:
+    """The layer's backward, beside the forward of ``surrogate``."""
+
+    def __init__(self, layer: Differentiable, surrogate: Differentiable) -> None:
+        self._layer, self._surrogate = layer, surrogate
+        self.leaves, self.point = layer.leaves, layer.point
+
+    def forward(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """Return the surrogate's float outputs."""
+        return self._surrogate.forward(arrays)
+
+    def vjp(
+        self, arrays: Sequence[Array], needs_grad: Sequence[bool] | None = None
+    ) -> tuple[Sequence[Array], PullBack]:
+        """Return the surrogate's float outputs, and the layer's pull-back."""
+        values = self.forward(arrays)
+        outputs, pull_back = self._layer.vjp(arrays, needs_grad)
+        got, wanted = [y.shape for y in values], [y.shape for y in outputs]
+        if got != wanted:
+            raise InputError(
+                f"The surrogate returns float arrays of the shapes {got}, and the layer {wanted}. "
+                "Have it return one for each float output."
+            )
+
+        def in_own_dtypes(upstream: Sequence[Array | None]) -> Sequence[Gradient]:
+            pairs = zip(upstream, outputs, strict=True)
+            return pull_back([None if u is None else u.astype(y.dtype) for u, y in pairs])
+
+        return values, in_own_dtypes
+
+
+class Unclipped:
+    """The layer with backward run as Jᵀu = Jᵀ(s u) / s, for an s so small that nothing clips."""
+
+    def __init__(self, layer: Differentiable) -> None:
+        self._layer = layer
+        self.leaves, self.point = layer.leaves, layer.point
+
+    def forward(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """Return the float outputs."""
+        return self._layer.forward(arrays)
+
+    def vjp(
+        self, arrays: Sequence[Array], needs_grad: Sequence[bool] | None = None
+    ) -> tuple[Sequence[Array], PullBack]:
+        """Return the float outputs, and the scaled pull-back."""
+        outputs, pull_back = self._layer.vjp(arrays, needs_grad)
+        is_half = any(y.dtype == np.float16 for y in outputs)
+
+        def scaled(upstream: Sequence[Array | None]) -> list[Gradient]:
+            size = max((np.abs(u).max(initial=0) for u in upstream if u is not None), default=0)
+            # s is a power of two, so that it changes no rounding.
+            scale = (_UNCLIPPED_HALF if is_half else _UNCLIPPED) / 2.0 ** int(np.frexp(size)[1])
+            gradients = pull_back([None if u is None else np.asarray(u * scale) for u in upstream])
+            return [np.asarray(g / scale) if isinstance(g, np.ndarray) else g for g in gradients]
+
+        return outputs, scaled
 
 
 class FreshGraphs:

@@ -14,13 +14,13 @@ Status = Literal["pass", "fail", "inconclusive", "skipped", "waived"]
 
 @dataclass(frozen=True)
 class Finding:
-    """One fault, or one thing that could not be decided.
+    """One fault, one thing that could not be decided, or a note.
 
     Attributes:
         check: The name of the check that found it.
         message: What was seen, and then the likely cause or what to do.
         cause: A slug such as ``"sign"``, or None where no pattern fits.
-        verdict: ``"fail"`` or ``"inconclusive"``.
+        verdict: ``"fail"``, ``"inconclusive"`` or ``"note"``.
         wrong: The input's position or keyword, or the parameter's name, if this is a wrong
             gradient.
         location: The ``file:line`` of the ``backward`` at fault, where that is known.
@@ -32,7 +32,7 @@ class Finding:
     check: str
     message: str
     cause: str | None = None
-    verdict: Verdict = "fail"
+    verdict: Verdict | Literal["note"] = "fail"
     wrong: int | str | None = None
     location: str | None = None
     inputs: Sequence[Any] | None = field(default=None, compare=False, repr=False)
@@ -55,6 +55,7 @@ class Outcome:
         resolution: The smallest relative error that would have shown in every gradient.
         example: The example's name or number; empty where the caller gave the inputs.
         reproduce: A command or a call that runs it again.
+        notes: The hazards that it met, and what it left unchecked. They leave ``status`` alone.
     """
 
     check: str
@@ -65,6 +66,11 @@ class Outcome:
     resolution: float | None = None
     example: str = ""
     reproduce: str = ""
+    notes: Sequence[Finding] = ()
+    #: For a failure at a derived input: a line that says at which.
+    _where: str = field(default="", compare=False, repr=False, kw_only=True)
+    #: Whether the check is one that compares backward with forward's slopes.
+    _is_of_gradients: bool = field(default=False, compare=False, repr=False, kw_only=True)
 
     @classmethod
     def of(cls, check: str, verdict: Verdict, message: str, cause: str | None = None) -> Outcome:
@@ -103,6 +109,11 @@ class Report:
         return sorted(findings, key=lambda finding: finding.verdict != "fail")
 
     @property
+    def notes(self) -> list[Finding]:
+        """Hazards under a use that the layer has not claimed, and what went unchecked."""
+        return [note for outcome in self.outcomes for note in outcome.notes]
+
+    @property
     def wrong(self) -> list[int | str]:
         """The positions or keywords of inputs, and names of parameters, with a wrong gradient."""
         keys = dict.fromkeys(f.wrong for f in self.findings if f.wrong is not None)
@@ -124,15 +135,8 @@ class Report:
             "name": self.layer,
             "verdict": self.verdict,
             "wrong": self.wrong,
-            "findings": [
-                {
-                    **{f.name: getattr(finding, f.name) for f in fields(finding) if f.compare},
-                    "example": outcome.example,
-                    "reproduce": outcome.reproduce,
-                }
-                for outcome in self.outcomes
-                for finding in outcome.findings
-            ],
+            "findings": [_entry(finding, o) for o in self.outcomes for finding in o.findings],
+            "notes": [_entry(note, o) for o in self.outcomes for note in o.notes],
             "checks": [
                 {
                     "check": outcome.check,
@@ -153,3 +157,11 @@ class Report:
 
     def __repr__(self) -> str:
         return text.report(self)
+
+
+def _entry(finding: Finding, outcome: Outcome) -> dict[str, Any]:
+    return {
+        **{f.name: getattr(finding, f.name) for f in fields(finding) if f.compare},
+        "example": outcome.example,
+        "reproduce": outcome.reproduce,
+    }

@@ -58,6 +58,13 @@ def short(value: float) -> str:
     return f"{value:.1g}".replace("e-0", "e-").replace("e+0", "e").replace("e+", "e")
 
 
+def relative(error: float) -> str:
+    """Write a relative error, such as ``0.75`` or ``3e-6``."""
+    if not math.isfinite(error):
+        return "infinite"
+    return f"{error:.2g}" if 0.01 <= error < 100 else short(error)
+
+
 def summary(leaf: Leaf, shape: Shape, diagnosis: Diagnosis) -> str:
     """Say how many elements are wrong, and give the worst one's values."""
     worst, elements = diagnosis.worst, diagnosis.elements
@@ -92,6 +99,7 @@ def details(leaf: Leaf, shape: Shape, diagnosis: Diagnosis, advice: Advice) -> l
     if not diagnosis.is_noisy:  # else only the largest errors show, wherever they lie
         lines += _region(leaf.name, shape, diagnosis.elements)
     lines += _circumstances(leaf, diagnosis)
+    lines.append(f"The relative error is {relative(diagnosis.relative_error)}.")
     if diagnosis.cause is not None:
         fact, mistake = _explained(diagnosis.cause, advice)
         lines += [fact, f"Likely cause: {mistake}"]

@@ -11,13 +11,17 @@ from ...errors import LayerkitError
 from ..gradients.results import CountsDiffer, ElementsDiffer, ShapesDiffer
 from ..layer.backend import Advice, Cast
 from ..layer.inputs import FlatExample
+from ..layer.memory import is_out_of_memory
 from ..layer.protocol import BackwardError, Leaf, Rule
-from . import tracebacks
+from . import hints, notes, tracebacks
 from .data import Finding, Outcome
+from .diagnoses import relative
 from .text import listed
 
 #: A report spells out this many derived inputs, if each has no more than this many elements.
 _INPUTS_SHOWN, _ELEMENTS_SHOWN = 4, 12
+#: And this many of the lengths at which a layer is right, or wrong.
+_LENGTHS_SHOWN = 5
 
 
 class Blame(NamedTuple):
@@ -61,9 +65,11 @@ def describe_difference(found: ElementsDiffer | ShapesDiffer | CountsDiffer) -> 
         return f"It has {found.got} float arrays, not {found.wanted}."
     if isinstance(found, ShapesDiffer):
         return f"Its shape is {found.got}, not {found.wanted}."
+    error = abs(found.got - found.wanted) / (abs(found.wanted) or abs(found.got))
     return (
         f"{found.count} of {found.size} elements differ; "
-        f"worst {found.index}: {found.got:.6g}, not {found.wanted:.6g}."
+        f"worst {found.index}: {found.got:.6g}, not {found.wanted:.6g} "
+        f"(relative error {relative(error)})."
     )
 
 
@@ -86,12 +92,16 @@ def _changes(difference: Difference | BaseException, when: str, *advice: str) ->
 # Any check
 
 
-def raised(error: BaseException, *notes: str) -> Outcome:
+def raised(error: BaseException, *lines: str) -> Outcome:
     """Word an exception from the layer, with its own traceback lines."""
+    if is_out_of_memory(error):  # that shows neither a fault nor the lack of one
+        message = "\n".join(["it ran out of memory", *tracebacks.own_frames(error)])
+        note = notes.cut_short("a part of the contract", "it ran out of memory")
+        return replace(Outcome.of("", "inconclusive", message), notes=[note])
     summary = tracebacks.brief(error)
     if not isinstance(tracebacks.unwrapped(error), LayerkitError | SystemExit):
         summary = f"{'backward' if isinstance(error, BackwardError) else 'it'} raised {summary}"
-    failure = _failure(summary, *tracebacks.own_frames(error), *notes)
+    failure = _failure(summary, *tracebacks.own_frames(error), *lines)
     return blamed(failure, Blame(error.rule)) if isinstance(error, BackwardError) else failure
 
 
@@ -126,8 +136,34 @@ def exposed(
         lines += [f"  {leaf.name} = {_shown(array)}" for leaf, array in pairs]
         args, kwargs = inputs.native()
         findings = [replace(finding, inputs=args, kwargs=kwargs) for finding in findings]
-    findings = [replace(f, message="\n".join([f.message, *lines])) for f in findings]
-    return replace(outcome, lines=[*outcome.lines, *lines], findings=findings)
+    where = f"Also exposed by {description}."
+    return hints.added(replace(outcome, findings=findings, _where=where), lines)
+
+
+def undiagnosed(description: str) -> Outcome:
+    """A gradient is wrong at a derived input, and there is too little memory to say more."""
+    return _failure(
+        "a gradient is wrong", f"Exposed by {description}. Its diagnosis ran out of memory."
+    )
+
+
+def at_lengths(outcome: Outcome, axis: str, right: Sequence[int], wrong: Sequence[int]) -> Outcome:
+    """Add to a failure the lengths of an axis at which it shows, and those at which it does not."""
+    if right and max(right) + 1 == min(wrong) and len(wrong) > 1:
+        pattern = f"right up to {max(right)}, wrong from {min(wrong)}"
+    else:
+        shorter = [n for n in right if n < min(wrong)]
+        start = f"right up to {max(shorter)}, " if len(shorter) > 1 else ""
+        others = [n for n in right if n > min(wrong) or not start]
+        pattern = f"{start}wrong at {_lengths(wrong)}"
+        if others:
+            pattern += f"; right {'again ' if start else ''}at {_lengths(others)}"
+    line = f"Along {axis}: {pattern}."
+    return hints.added(replace(outcome, _where=line), [line])
+
+
+def _lengths(lengths: Sequence[int]) -> str:
+    return ", ".join(map(str, sorted(lengths)[:_LENGTHS_SHOWN]))
 
 
 def _shown(array: Array) -> str:

@@ -9,12 +9,13 @@ from ...core.mistakes import shape_advice
 from ..gradients import results
 from ..gradients.results import Evidence, Measurement, Result, Shape
 from ..layer.backend import Advice
-from ..layer.protocol import Leaf
-from . import diagnoses, failures
+from ..layer.protocol import Leaf, Unwritten
+from . import diagnoses, failures, text
 from .data import Finding, Outcome
 from .diagnoses import short
 from .failures import Blame
 from .text import listed
+from .tracebacks import place
 
 _WORDS = {"pass": "ok", "fail": "wrong", "inconclusive": "unsure"}
 _OPENINGS = {"fail": "wrong gradient for", "inconclusive": "cannot judge the gradient for"}
@@ -35,8 +36,14 @@ class Worded(NamedTuple):
 def without_gradients(found: Measurement, blame: Blame | None, advice: Advice) -> Outcome:
     """Word a measurement that met an obstacle."""
     assert found.obstacle is not None
+    message = obstacle(found.obstacle, advice)
+    if isinstance(found.obstacle, Unwritten):
+        where, at = found.obstacle.where, place(found.obstacle.filename, found.obstacle.line)
+        key = where.key if isinstance(where, Leaf) else None
+        finding = Finding("", message, "uninitialized-memory", wrong=key, location=at)
+        return replace(Outcome.of("", "fail", message), findings=[finding])
     cause = "value" if isinstance(found.obstacle, results.ValueDiffers) else None
-    blocked = Outcome.of("", found.verdict, obstacle(found.obstacle, advice), cause)
+    blocked = Outcome.of("", found.verdict, message, cause)
     return failures.blamed(blocked, blame)
 
 
@@ -70,13 +77,24 @@ def outcome(found: Measurement, blames: Mapping[Leaf, Blame], advice: Advice) ->
         return Outcome("", found.verdict, summary, lines, findings)
     sizes = [float(r.resolution) for r in found.results if isinstance(r, results.Agrees)]
     resolution = max(filter(math.isfinite, sizes), default=None)
-    return Outcome("", "pass", "every gradient agrees", lines, resolution=resolution)
+    summary = "every gradient agrees"
+    if found.accuracy:
+        summary += f"{text.WITHIN}{found.accuracy:.3g}"
+    return Outcome("", "pass", summary, lines, resolution=resolution)
 
 
-def obstacle(
-    found: results.NotFiniteAtPoint | results.NotRepeatable | results.ValueDiffers, advice: Advice
-) -> str:
+def obstacle(found: results.Obstacle, advice: Advice) -> str:
     """Say why no gradient was measured, and what to do."""
+    if isinstance(found, Unwritten):
+        where = found.where
+        what = f"the gradient for {where}" if isinstance(where, Leaf) else f"output {where}"
+        return (
+            f"{what} holds memory that is never written\n"
+            f"{found.count} of {found.size} elements, the first at {found.first}, depend on what "
+            f"the uninitialized memory held.\n"
+            f"Cause: {found.allocator}() at {place(found.filename, found.line)}. "
+            "Write every element, or start from zeros."
+        )
     if isinstance(found, results.NotRepeatable):
         return f"forward is not repeatable: the same inputs gave other outputs. {advice.replay}"
     if isinstance(found, results.NotFiniteAtPoint):
@@ -145,6 +163,8 @@ def _agreement(result: results.Agrees) -> str:
         summary += ", though not in a single element"
     if result.is_over_stairs:
         summary += " (measured over forward's rounding)"
+    if result.is_approximate:
+        summary += " (approximate, as declared)"
     return summary
 
 

@@ -8,6 +8,7 @@ NOTHING_TO_DIFFERENTIATE = "nothing to differentiate"
 DOES_NOT_RUN = "the example does not run"
 NOT_REPEATABLE = "forward is not repeatable"
 VALUE_DIFFERS = "the output changes when a gradient is asked for"
+UNWRITTEN = "a result holds memory that is never written"
 WRONG_SHAPE = "a gradient has the wrong shape"
 WRONG_AT_EXAMPLE = "the gradients are wrong at the example itself"
 
@@ -16,6 +17,14 @@ WRONG_AT_EXAMPLE = "the gradients are wrong at the example itself"
 NONE_DERIVED = "no such input can be derived"
 NO_FLOAT_INPUT = "no float input"
 NO_INTEGER_INPUT = "no integer input"
+MEANINGFUL_INTEGERS = "its integers are permutations or offsets, which do not repeat"
+NO_MASK = "no mask"
+NO_LABELS = "no integer input has a known range"
+NO_TWIN_INPUTS = "no two inputs are alike"
+NO_FREE_AXIS = "forward refuses every other length"
+ONLY_AXIS = "a vector's only axis is no batch"
+NO_RULE = "it has no hand-written backward whose source is at hand"
+NO_HALF_FLOAT = "the framework has no half float"
 NO_OPTIONAL_INPUT = "no optional input"
 NO_PARAMETER = "no parameter"
 ONE_OUTPUT = "one output"
@@ -78,6 +87,31 @@ def negligible(where: str) -> str:
 def kink_between_calls(where: str) -> str:
     """Each call gives a subgradient there, but their product is none."""
     return f"on {where} each call is right, but the chain rule fails at their kinks"
+
+
+def loses_meaning(where: str) -> str:
+    """An input's offsets or indices cannot follow."""
+    return f"its integers would make no sense with {where}"
+
+
+def not_meant_for(where: str) -> str:
+    """Forward takes a shape by accident, and backward says so by raising or by a wrong shape."""
+    return f"the layer is not meant for {where}"
+
+
+def out_of_memory(where: str) -> str:
+    """A larger input did not fit."""
+    return f"it ran out of memory with {where}"
+
+
+def edits_in_place(where: str) -> str:
+    """Forward writes into one input, as it has declared, and so into the other too."""
+    return f"forward writes into an input, which rules out {where}"
+
+
+def too_many_suspects(count: int) -> str:
+    """The cheap test had doubts at more inputs than get the whole check."""
+    return f"{count} inputs were too noisy for the quick test, and not measured in full"
 
 
 def no_graph(where: str) -> str:

@@ -8,6 +8,8 @@ from typing import Any
 
 #: Opens the summary of a check that passed on some derived inputs and skipped others.
 IN_PART = "skipped in part: "
+#: Stands before the number, in the summary of a pass under a declared ``accuracy``.
+WITHIN = " to the declared accuracy of "
 
 _COUNTED = {
     "fail": "failed",
@@ -35,12 +37,32 @@ def tally(statuses: Iterable[str]) -> str:
     return ", ".join(f"{counts[key]} {word}" for key, word in _COUNTED.items() if counts[key])
 
 
+def checks_no_gradient(outcomes: Sequence[Any]) -> bool:
+    """Say whether nothing was found, but the checks of the gradients were all waived or skipped."""
+    was_chosen = any(outcome.check == "gradients" for outcome in outcomes)
+    statuses = {outcome.status for outcome in outcomes if outcome._is_of_gradients}
+    return (
+        was_chosen
+        and bool(statuses)
+        and statuses <= {"waived", "skipped"}
+        and not any(
+            finding.check != "unchecked" for outcome in outcomes for finding in outcome.findings
+        )
+    )
+
+
 def overview(outcomes: Sequence[Any]) -> str:
     """Count the outcomes and, if nothing was found, say how small an error would have shown."""
     counts = tally(outcome.status for outcome in outcomes)
+    if notes := sum(len(outcome.notes) for outcome in outcomes):
+        counts += f", {counted(notes, 'note')}"
+    if checks_no_gradient(outcomes):
+        return f"no gradient was checked; {counts}"
     sizes = [o.resolution for o in outcomes if o.check == "gradients" and o.resolution]
     if not sizes or any(outcome.findings for outcome in outcomes):
         return counts
+    if lenient := [o.summary.partition(WITHIN)[2] for o in outcomes if WITHIN in o.summary]:
+        return f"{counts}; right{WITHIN}{max(lenient, key=float)}"
     return f"{counts}; an error of {max(sizes):.0e} would have shown".replace("e-0", "e-")
 
 
@@ -62,6 +84,23 @@ def block(layer: str, outcome: Any) -> str:
     return "\n  ".join([head, *outcome.lines, *ending])
 
 
+def note_blocks(layer: str, outcome: Any) -> list[str]:
+    """Word the notes of one outcome, unless a strict run has made failures of them."""
+    failed = {finding.message for finding in outcome.findings}
+    example = f", example {outcome.example}" if outcome.example else ""
+    return [
+        f"NOTE  {layer} [{note.check}{example}]: " + note.message.replace("\n", "\n  ")
+        for note in outcome.notes
+        if note.message not in failed
+    ]
+
+
+def blocks(found: Any) -> list[str]:
+    """Word all of a Report that needs attention: its failures, and then its notes."""
+    failures = [block(found.layer, outcome) for outcome in found.outcomes if outcome.findings]
+    return failures + [b for outcome in found.outcomes for b in note_blocks(found.layer, outcome)]
+
+
 def asides(outcomes: Iterable[Any], status: str) -> list[str]:
     """List the outcomes of one status, with a line for all that share a reason."""
     checks: dict[str, dict[str, None]] = {}
@@ -78,8 +117,8 @@ def report(found: Any) -> str:
     """Word a whole Report: its failures in full or, if it has none, what was skipped."""
     outcomes = found.outcomes
     if len(outcomes) == 1:
-        return block(found.layer, outcomes[0])
-    blocks = [block(found.layer, outcome) for outcome in outcomes if outcome.findings]
-    lines = asides(outcomes, "waived") + ([] if blocks else asides(outcomes, "skipped"))
+        (only,) = outcomes
+        return "\n\n".join([block(found.layer, only), *note_blocks(found.layer, only)])
+    lines = asides(outcomes, "waived") + ([] if found.findings else asides(outcomes, "skipped"))
     summary = f"{found.verdict.upper()}  {found.layer}: {overview(outcomes)}"
-    return "\n\n".join([*blocks, "\n  ".join([summary, *lines])])
+    return "\n\n".join([*blocks(found), "\n  ".join([summary, *lines])])

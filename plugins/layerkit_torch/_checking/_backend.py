@@ -37,7 +37,7 @@ class TorchBackend(Backend):
         replay="Draw from PyTorch's generator, and keep state in a module's buffers, "
         "which the checker replays. On a GPU, call torch.use_deterministic_algorithms(True).",
         accumulate="`gx[index] = gy`, or += with repeated indices; use index_add_ or scatter_add_.",
-        cut_graph=".detach(), .data, torch.no_grad() or a hook",
+        cut_graph=".data, .item(), NumPy, a hook, or a .detach() that leaves no gradient",
         value="forward takes another route if ctx.needs_input_grad or requires_grad says so.",
         layout=".view() or raw strides on a tensor that is not contiguous, or a write through "
         ".reshape();\ncall .contiguous() first.",
@@ -46,7 +46,9 @@ class TorchBackend(Backend):
         saved="ctx",
         needs_grad="ctx.needs_input_grad",
         parameter="assign an nn.Parameter to an attribute, and keep modules in an nn.ModuleList",
+        surrogate="surrogate_forward = staticmethod(lambda x, *rest: {factor}x)",
     )
+    half_dtype = "bfloat16"
 
     def __init__(self, is_widened: bool | None = None) -> None:
         self._is_widened = is_widened
@@ -129,7 +131,7 @@ class TorchBackend(Backend):
 
     def _roots(self, example: FlatExample, seed: int) -> dict[str, Any]:
         """Return the layer, its settings, and the modules that it calls but no search finds."""
-        roots = {"": example.layer, **example.settings}
+        roots = example.roots
         snapshot = self.snapshot(roots)
         known = {id(module): module for module in snapshot.modules.values()}
         with ExitStack() as cleanup:

@@ -17,6 +17,7 @@ from torch.nn.parameter import is_lazy
 
 import layerkit as lk
 from layerkit.backends import (
+    Allocator,
     BackwardError,
     Call,
     Cast,
@@ -33,6 +34,7 @@ from ._graph import leaves_behind
 from ._recording import Recording, Setting
 from ._rules import RuleCall, Watcher, function_of
 from ._state import TorchSnapshot
+from ._stops import StopFollower
 from ._tensors import copy_to_numpy, dtype_for, dtype_name, laid_out
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -145,7 +147,7 @@ class TorchLayer(OpenLayer):
 
     def forward(self, arrays: Sequence[lk.Array]) -> list[lk.Array]:
         """Return the float outputs with no gradient asked for, if the layer can run so."""
-        needs_grad = None if self._needs_graph else [False] * len(self.leaves)
+        needs_grad = None if self._needs_graph or self.stops else [False] * len(self.leaves)
         return self._values(self._record(arrays, needs_grad))
 
     def vjp(
@@ -176,9 +178,13 @@ class TorchLayer(OpenLayer):
         setting = self._setting._replace(
             seed=self.seed if self.replays else self.seed + 1, is_widened=self._is_widened(arrays)
         )
-        watcher = Watcher(uses_surrogates=self.uses_surrogates, inspects=inspects)
+        follower = StopFollower(self.stops) if self.stops else None
+        watcher = Watcher(
+            uses_surrogates=self.uses_surrogates, inspects=inspects, follower=follower
+        )
         example = self.example.with_arrays(arrays[:count])
-        return Recording(example.layer, example, needs_grad[:count], setting, watcher)
+        layer = example.layer if self.stand_in is None else self.stand_in
+        return Recording(layer, example, needs_grad[:count], setting, watcher)
 
     def _is_widened(self, arrays: Sequence[lk.Array]) -> bool:
         """Say whether a tensor is float64 that the user had in a shorter dtype."""
@@ -212,6 +218,14 @@ class TorchLayer(OpenLayer):
         rng = np.random.default_rng(self.seed)
         upstream = [np.asarray(rng.standard_normal(y.shape)) for y in self._values(recording)]
         pull(partial(self._backward, recording), upstream)
+
+    def allocators(self) -> list[Allocator]:
+        """List PyTorch's functions that return memory without writing it, and NumPy's."""
+        places: list[tuple[Any, str]] = [
+            (torch, name) for name in ("empty", "empty_like", "empty_strided")
+        ]
+        places += [(torch.Tensor, name) for name in ("new_empty", "new_empty_strided")]
+        return [Allocator(*found, _fill) for found in places] + list(super().allocators())
 
     def forbid_writes(self) -> None:
         """Run one forward and one backward, and raise if either changes what it is handed."""
@@ -261,6 +275,11 @@ class TorchLayer(OpenLayer):
         """Return the classes of the Functions that a call runs, and of the modules."""
         functions = {call.function for call in self._replay.first.watcher.calls.values()}
         return functions | {type(module) for module in self._replay.start.modules.values()}
+
+
+def _fill(tensor: torch.Tensor, value: float) -> None:
+    if tensor.is_floating_point():
+        tensor.data.fill_(value)
 
 
 def _own_parameters(layer: Any) -> dict[int, str]:

@@ -1,7 +1,7 @@
 """``nn.Module``, as the checks for modules handle it."""
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from torch.nn.parameter import is_lazy
 import layerkit as lk
 from layerkit.backends import FlatExample, Modules
 
+from .. import _private
 from ._recording import Recording, Setting
 from ._rules import Watcher
 from ._state import TorchSnapshot, lazy_like
@@ -61,9 +62,27 @@ class TorchModules(Modules):
                     found[name] = value
         return found
 
+    def unsaved(self, module: nn.Module) -> dict[str, Any]:
+        """Return a copy of each buffer that is not persistent."""
+        return {
+            f"{prefix}.{name}".lstrip("."): _clone(getattr(part, name))
+            for prefix, part in module.named_modules()
+            for name in _private.unsaved_buffers(part)
+        }
+
+    def assign(self, module: nn.Module, buffers: Mapping[str, Any]) -> None:
+        """Set buffers to copies of these values."""
+        for path, value in buffers.items():
+            prefix, _, name = path.rpartition(".")
+            setattr(module.get_submodule(prefix), name, _clone(value))
+
     def copy(self, module: nn.Module) -> nn.Module:
         """Return a deep copy, also of the computed and lazy tensors that PyTorch refuses."""
         tensors = TorchSnapshot({"": module}).tensors.values()
         copies = {id(t): t.detach().clone() for t in tensors if not t.is_leaf}
         copies |= {id(t): lazy_like(t) for t in tensors if is_lazy(t)}
         return copy.deepcopy(module, copies)
+
+
+def _clone(tensor: torch.Tensor | None) -> torch.Tensor | None:
+    return None if tensor is None else tensor.detach().clone()

@@ -1,7 +1,7 @@
 """One call of a PyTorch layer, and backward passes over its graph."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any, NamedTuple
 
 import torch
@@ -109,7 +109,9 @@ class Recording:
         guard = Guard(in_graph if self.watcher.inspects else {})
 
         function = function_of(layer)
-        result = (function.apply if function else layer)(*args, **kwargs)
+        follower = self.watcher.follower
+        with follower.following() if follower else nullcontext():
+            result = (function.apply if function else layer)(*args, **kwargs)
         for name in guard.changed():
             if in_graph[name].grad_fn is origins[name]:
                 raise lk.errors.WriteError(
@@ -143,7 +145,9 @@ class Recording:
                 leaf.grad = None
             with self._global_state(self._setting.seed + 1):
                 seeds = [self._tensor(gy, y.dtype, y.device) for y, gy in used]
-                torch.autograd.backward(outputs, seeds, retain_graph=True)
+                # On a GPU too, backward then runs in this thread, where it is watched.
+                with torch.autograd.set_multithreading_enabled(False):
+                    torch.autograd.backward(outputs, seeds, retain_graph=True)
             guard.require_unchanged(self._name)
             return [None if leaf is None else leaf.grad for leaf in wanted]
         finally:

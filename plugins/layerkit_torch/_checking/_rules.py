@@ -10,6 +10,7 @@ import inspect
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import torch
@@ -20,6 +21,7 @@ from layerkit.backends import BackwardError, Cast, Misshapen, Rule
 from .. import _private
 from .._export._call import LayerkitFunction
 from ._graph import leaves_behind
+from ._stops import StopFollower
 from ._tensors import copy_to_numpy, dtype_name, tensors_in
 from ._writes import Guard
 
@@ -60,7 +62,8 @@ def _rule_of(function: Any, args: Sequence[Any]) -> Rule | None:
     if function.__module__.startswith(("torch.", __package__)):
         return None
     has_vjp = function.vjp is not torch.autograd.Function.vjp  # another name for backward
-    return Rule(function.__name__, function.vjp if has_vjp else function.backward)
+    backward = function.vjp if has_vjp else function.backward
+    return Rule(function.__name__, backward, forwards=(function.forward, function.setup_context))
 
 
 @dataclass
@@ -100,6 +103,7 @@ class Watcher:
     Args:
         uses_surrogates: Whether a Function that has a ``surrogate_forward`` answers with that.
         inspects: Whether to keep copies of each call's arguments, and to look for writes.
+        follower: Holds stopped values constant, if that is wanted.
 
     Attributes:
         calls: Each call that is in a graph, by its node, in forward's order.
@@ -109,7 +113,14 @@ class Watcher:
         inputs: The layer's own input tensors, which no backward may write into.
     """
 
-    def __init__(self, *, uses_surrogates: bool = False, inspects: bool = False) -> None:
+    def __init__(
+        self,
+        *,
+        uses_surrogates: bool = False,
+        inspects: bool = False,
+        follower: StopFollower | None = None,
+    ) -> None:
+        self.follower = follower
         self.uses_surrogates = uses_surrogates
         self.inspects = inspects
         self.calls: dict[Any, RuleCall] = {}
@@ -125,6 +136,11 @@ class Watcher:
     def _apply(
         self, function: Any, apply: Callable[..., Any], args: Sequence[Any], kwargs: dict[str, Any]
     ) -> Any:
+        if self.follower is None:
+            return self._watch(function, apply, *args, **kwargs)
+        return self.follower.apply(partial(self._watch, function, apply), args, kwargs)
+
+    def _watch(self, function: Any, apply: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
         rule = _rule_of(function, args)
         if rule is None:
             return apply(*args, **kwargs)

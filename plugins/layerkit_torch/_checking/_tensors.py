@@ -2,8 +2,10 @@
 
 from collections.abc import Mapping
 from dataclasses import fields, is_dataclass
+from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from numpy.lib.stride_tricks import as_strided
 
@@ -34,9 +36,14 @@ def dtype_name(dtype: torch.dtype) -> str:
 
 def dtype_for(array: lk.Array, leaf: Leaf) -> torch.dtype:
     """Return the dtype of the tensor that ``array`` stands for. Bfloat16 travels as float32."""
-    is_bfloat16 = leaf.dtype == "bfloat16" and array.dtype.name == "float32"
-    dtype: torch.dtype = torch.bfloat16 if is_bfloat16 else getattr(torch, array.dtype.name)
-    return dtype
+    if leaf.dtype == "bfloat16" and array.dtype == np.float32:
+        return torch.bfloat16
+    return _namesake(array.dtype)
+
+
+@cache
+def _namesake(dtype: np.dtype[Any]) -> torch.dtype:
+    return getattr(torch, dtype.name)  # type: ignore[no-any-return]
 
 
 def device_of(given: Any) -> torch.device:
@@ -51,8 +58,8 @@ def copy_to_numpy(tensor: torch.Tensor) -> lk.Array:
 
 def laid_out(array: lk.Array, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """Copy ``array`` into a tensor with the same strides, gaps and broadcast axes included."""
-    if min(array.strides, default=0) < 0 or not array.size:  # PyTorch has no negative strides
-        return torch.from_numpy(array.copy()).to(device, dtype).clone()
+    if array.flags.c_contiguous or min(array.strides) < 0:  # PyTorch has no negative strides
+        return torch.from_numpy(array.copy()).to(device, dtype, copy=True)
     strides = [stride // array.itemsize for stride in array.strides]
     span = 1 + sum((n - 1) * stride for n, stride in zip(array.shape, strides, strict=True))
     memory = torch.tensor(as_strided(array, (span,), (array.itemsize,))).to(device, dtype)

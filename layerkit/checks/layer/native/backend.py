@@ -24,13 +24,14 @@ class NativeBackend(Backend):
 
     modules = Links()
     requires_float64 = True
+    half_dtype = "float16"
     advice = Advice(
         upstream="grad_outputs",
         replay="Draw random numbers from self.rng, and keep state in a Link's buffers, "
         "which the checker replays.",
         accumulate="`gx[index] = gy`, or += with repeated indices; "
         "use np.add.at, or += slice by slice.",
-        cut_graph=".data or .detach()",
+        cut_graph=".data, NumPy, or a .detach() that leaves no gradient",
         value="forward takes another route if self.needs_grad says so.",
         layout="writing through .ravel() or .reshape(), which may be a copy;\n"
         "or order='K', .strides or a buffer taken as C-ordered.",
@@ -38,6 +39,7 @@ class NativeBackend(Backend):
         saved="the Function's self",
         needs_grad="self.needs_grad",
         parameter="assign an lk.Parameter to an attribute in __init__",
+        surrogate="def surrogate_forward(self, inputs): return {factor}inputs[0]",
     )
 
     def flatten(self, argument: Any) -> Flattened:

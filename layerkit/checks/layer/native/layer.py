@@ -25,6 +25,7 @@ from ..seeds import stream
 from ..slots import same_bytes
 from ..transforms import pull
 from .state import NativeSnapshot
+from .stops import StopFollower
 from .trace import Trace, rule_of
 from .writes import ForwardWatch, guarded_backward, require_unchanged
 
@@ -90,7 +91,7 @@ class NativeLayer(OpenLayer):
                 self._hold(Leaf(name, name, buffer.dtype.name, False, "buffer"), link, attribute)
 
     def _snapshot(self) -> NativeSnapshot:
-        return NativeSnapshot({"": self.example.layer, **self.example.settings})
+        return NativeSnapshot(self.example.roots)
 
     def _hold(self, leaf: Leaf, owner: Parameter | Link, attribute: str) -> None:
         array = getattr(owner, attribute)
@@ -102,13 +103,14 @@ class NativeLayer(OpenLayer):
         arrays = [array.copy("K") for array in self.point]
         needs_grad = [leaf.requires_grad for leaf in self.leaves]
         inputs = list(map(as_argument, arrays, self.leaves, self._given, needs_grad))
-        return Trace(self._call_layer(inputs, is_recorded=True, watch=None), inputs)
+        return Trace(self._call_layer(inputs, is_recorded=True), inputs)
 
     # Calling
 
     def forward(self, arrays: Sequence[Array]) -> Sequence[Array]:
         """Return the float outputs, as under ``no_grad``."""
-        return self._trace(arrays, is_recorded=False).values()
+        # Only a graph shows which values are stopped.
+        return self._trace(arrays, is_recorded=self.stops is not None).values()
 
     def vjp(
         self, arrays: Sequence[Array], needs_grad: Sequence[bool] | None = None
@@ -139,8 +141,12 @@ class NativeLayer(OpenLayer):
             if self.leaves[position].requires_grad:
                 assert isinstance(held.owner, Parameter)
                 held.owner._requires_grad = needs_grad[position]
-        result = self._call_layer(inputs, is_recorded=is_recorded, watch=watch)
-        return Trace(result, inputs + [held.owner for held in self._held])
+        follower = StopFollower(self.stops) if self.stops else None
+        result = self._call_layer(inputs, is_recorded=is_recorded, watch=watch, follower=follower)
+        trace = Trace(result, inputs + [held.owner for held in self._held])
+        if follower:
+            trace.outputs = list(map(follower.held, trace.outputs))
+        return trace
 
     def _load(self, held: _Held, array: Array) -> None:
         if self._replay.dirty:  # the layer changes its state, so it may write into this
@@ -148,15 +154,26 @@ class NativeLayer(OpenLayer):
         # A link's own __setattr__ would keep the buffer's dtype.
         object.__setattr__(held.owner, held.attribute, to_device(array, held.device))
 
-    def _call_layer(self, inputs: Sequence[Any], *, is_recorded: bool, watch: Watch | None) -> Any:
+    def _call_layer(
+        self,
+        inputs: Sequence[Any],
+        *,
+        is_recorded: bool,
+        watch: Watch | None = None,
+        follower: StopFollower | None = None,
+    ) -> Any:
+        if self.stand_in is None:
+            layer = self.example.layer
+        else:
+            layer, inputs = self.stand_in, list(map(values_of, inputs))
         args, kwargs = self.example.fill(inputs)
-        before = mode.recording, mode.watch
-        mode.recording, mode.watch = is_recorded, watch
+        before = mode.recording, mode.watch, mode.stops
+        mode.recording, mode.watch, mode.stops = is_recorded, watch, follower
         try:
             with seeded(self.seed if self.replays else self.seed + 1):
-                return self.example.layer(*args, **kwargs)
+                return layer(*args, **kwargs)
         finally:
-            mode.recording, mode.watch = before
+            mode.recording, mode.watch, mode.stops = before
 
     # Looking inside
 

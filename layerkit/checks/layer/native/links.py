@@ -1,5 +1,7 @@
 """Links, as the checks for modules handle them."""
 
+import copy
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -42,3 +44,19 @@ class Links(Modules):
             for name, value in vars(link).items()
             if is_array(values_of(value)) or isinstance(value, int | float | np.number)
         }
+
+    def unsaved(self, module: Link) -> dict[str, Any]:
+        """Return a copy of each buffer that is not persistent."""
+        return {
+            f"{prefix}.{name}".lstrip("."): copy.copy(getattr(link, name))
+            for prefix, link in module.named_links()
+            for name, is_persistent in link._buffers.items()
+            if not is_persistent
+        }
+
+    def assign(self, module: Link, buffers: Mapping[str, Any]) -> None:
+        """Set buffers to copies of these values."""
+        links = dict(module.named_links())
+        for path, value in buffers.items():
+            prefix, _, name = path.rpartition(".")
+            setattr(links[prefix], name, copy.copy(value))

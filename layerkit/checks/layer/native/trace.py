@@ -22,7 +22,8 @@ def rule_of(function: Function) -> Rule | None:
     """Describe a Function's backward, unless it is one of the engine's own operators."""
     if type(function).backward.__module__.startswith("layerkit.core."):
         return None
-    return Rule(type(function).__name__, function.backward, "..." in (function.signature or ""))
+    takes_any_axes = "..." in (function.signature or "")
+    return Rule(type(function).__name__, function.backward, takes_any_axes, (function.forward,))
 
 
 class Trace:

@@ -1,0 +1,77 @@
+"""Recognising a failure that may be a deliberate design, and choosing the hint for it."""
+
+from contextlib import ExitStack, suppress
+
+import numpy as np
+
+from ..gradients import thresholds
+from ..gradients.results import Diagnosis, Measurement, Mismatch, Scaled, Wrong
+from ..gradients.vectors import joined
+from ..layer.backend import Advice, Call, OpenLayer
+from ..report import hints
+from .measuring import declaring, measure
+
+
+def design(layer: OpenLayer, found: Measurement, culprit: Call | None, advice: Advice) -> list[str]:
+    """Return the hint for a straight-through estimator, a reversal or a clip; else no lines."""
+    declared = layer.example.declared
+    if declared.surrogate is not None or declared.accuracy:
+        return []
+    rule, is_part = culprit and culprit.rule, culprit is not None and not culprit.is_layer
+    with suppress(Exception), ExitStack() as stack:  # the verdict stands without a hint
+        if culprit and is_part:
+            layer = declaring(stack.enter_context(culprit.alone()), declared)
+            found = measure(layer)
+        for diagnosis in _diagnoses(found):
+            cause = diagnosis.cause
+            name = cause and cause.name
+            if name == "not-linear" and _is_right_unclipped(layer):
+                return hints.clipping()
+            if diagnosis.is_flat or (name is None and _is_stepped(layer)):
+                return hints.straight_through(rule, advice, is_part=is_part)
+            if name in ("sign", "scale") and _returns_its_input(layer):
+                ratio = cause.ratio if isinstance(cause, Scaled) else -1
+                return hints.scaling(ratio, rule, advice, is_part=is_part)
+    return []
+
+
+def solver(layer: OpenLayer, found: Measurement) -> list[str]:
+    """Return the hint for an approximate backward, if all errors are small and fit no pattern."""
+    diagnoses = _diagnoses(found)
+    if layer.example.declared.accuracy or not diagnoses:
+        return []
+    errors = []
+    for diagnosis in diagnoses:
+        if diagnosis.cause and diagnosis.cause.name != "not-linear":  # as an absolute tolerance is
+            return []
+        # An absolute error weighs more beside a tiny upstream gradient than it would in training.
+        weight = min(1.0, diagnosis.upstream_size or 1.0) if diagnosis.cause else 1.0
+        errors.append(diagnosis.relative_error * weight)
+        # One element that is far off is a mistake, however little it counts in the whole.
+        if isinstance(worst := diagnosis.worst, Mismatch):
+            off = abs(worst.claimed - worst.measured) * weight
+            if not off < thresholds.SMALL_ERROR * abs(worst.measured):
+                return []
+    return hints.approximate(max(errors)) if 0 < max(errors) < thresholds.SMALL_ERROR else []
+
+
+def _diagnoses(found: Measurement) -> list[Diagnosis]:
+    return [r.diagnosis for r in found.results if isinstance(r, Wrong) and r.diagnosis]
+
+
+def _is_right_unclipped(layer: OpenLayer) -> bool:
+    unclipped = declaring(layer, layer.example.declared._replace(clips_gradient=True))
+    return measure(unclipped, with_diagnosis=False).verdict == "pass"
+
+
+def _is_stepped(layer: OpenLayer) -> bool:
+    """Say whether hardly any output changes when all leaves move by well over float32's rounding."""
+    factor = 1 + thresholds.SAME_RESULT
+    pairs = zip(layer.leaves, layer.point, strict=True)
+    moved = [np.asarray(array * factor) if leaf.requires_grad else array for leaf, array in pairs]
+    before, after = (joined(layer.with_surrogates().forward(x)) for x in (layer.point, moved))
+    return bool((before == after).mean() > thresholds.STEPPED_OUTPUTS)
+
+
+def _returns_its_input(layer: OpenLayer) -> bool:
+    return bool(np.array_equal(layer.with_surrogates().forward(layer.point)[0], layer.point[0]))

@@ -1,0 +1,252 @@
+"""The check of the gradients at other lengths of each axis.
+
+Code that works in tiles, chunks or strides is right at a short example and wrong past its first
+tile. So each free axis is tried alone at many lengths: with the cheap test first, and with the whole
+check where that has doubts. A failure is then followed down to the length at which it starts.
+
+Forward also takes some shapes by accident, which are no use of the layer. Three are passed over:
+
+- a length of 3 or less that only broadcasting lets through, since forward refuses its like above;
+- an axis with a fixed meaning, such as x, y and z: backward raises, or returns the wrong shape, at
+  every length but the example's;
+- the same loud failure where an axis has outgrown a longer one, as a kernel does its image, if it
+  goes away once that one grows too.
+"""
+
+import time
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from itertools import zip_longest
+
+import numpy as np
+
+from ...core.arrays import Array
+from ..report import failures, notes, reasons
+from ..report.data import Outcome
+from .axes import Axis, free_axes, with_length
+from .check import SkipCheck
+from .integers import integer_inputs
+from .probing import own_numbers
+from .reach import RUNGS, accepted_near, reaches
+from .search import Fault, explain, fault_at
+from .signatures import named_axes
+from .subject import Subject, Variant
+from .suspects import SUSPECTS_MEASURED, Screen, screening, worst_first
+
+#: Tried while there is time: odd and prime lengths, whole blocks, and one more than those.
+_FURTHER = (3, 64, 7, 5, 128, 33, 256, 13, 17, 31, 129, 257, 513, 512, 1024, 1025, 2049)
+#: The time for those, in seconds.
+_SECONDS = 0.25
+#: This many of the layer's own whole numbers, from this size on, are taken for block sizes.
+_OWN_NUMBERS, _SMALLEST_BLOCK = 4, 4
+#: Up to this length, halves and slices of an axis have a length of 1, which broadcasts.
+_BROADCASTING = 3
+
+
+def lengths(subject: Subject, rng: np.random.Generator) -> Outcome | None:
+    """The gradients are right at short, odd and long lengths of each axis."""
+    subject.require_right()
+    if not subject.once(free_axes):
+        raise SkipCheck(reasons.NO_FREE_AXIS)
+    searches = [_AxisSearch(subject, axis) for axis in subject.once(free_axes)]
+
+    with screening(subject) as screen:
+        for search in searches:
+            for length in search.essential():
+                search.screen(screen, length)
+        deadline = time.perf_counter() + _SECONDS
+        for search, length in _in_turns(searches):
+            if time.perf_counter() > deadline:
+                break
+            search.screen(screen, length)
+
+    for search in searches:
+        if failure := search.measure_suspects():
+            return failure
+    tried = [f"{s.axis.name} from {min(s.errors)} to {max(s.errors)}" for s in searches if s.errors]
+    if not tried:
+        raise SkipCheck(reasons.NO_FREE_AXIS)
+    return Outcome("", "pass", ", ".join(tried))
+
+
+def variants(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
+    """Yield the example at the lengths that are always tried."""
+    for axis in subject.once(free_axes):
+        search = _AxisSearch(subject, axis)
+        for length in (*search.essential(), *_FURTHER[:2]):
+            with suppress(SkipCheck):
+                yield search.variant(length)
+
+
+def _in_turns(searches: Sequence["_AxisSearch"]) -> Iterator[tuple["_AxisSearch", int]]:
+    for turn in zip_longest(*(search.further() for search in searches)):
+        yield from ((s, length) for s, length in zip(searches, turn, strict=True) if length)
+
+
+class _AxisSearch:
+    """The search along one axis.
+
+    Attributes:
+        errors: By length, what the cheap test has found: 0 where the gradients look right.
+    """
+
+    def __init__(self, subject: Subject, axis: Axis) -> None:
+        self.subject, self.axis = subject, axis
+        self.errors: dict[int, float] = {}
+        self._usual = axis.length(subject.arrays)
+        self._reach = subject.once(reaches)[axis]
+        self._faults: dict[int, Fault | None] = {self._usual: None}
+
+    # Which lengths
+
+    def essential(self) -> list[int]:
+        """List the lengths that are tried whatever the time."""
+        if self._reach.obstacle:
+            what = f"{self.axis.name} beyond a length of {self._reach.length}"
+            self.subject.note(notes.cut_short(what, self._reach.obstacle))
+        longest = [rung for rung in RUNGS if rung <= self._reach.length][-1:]
+        blocks = [size + 1 for size in self._block_sizes()]
+        return self._allowed([1, 2, self._usual + 1, RUNGS[0], *longest], self._reach.length) + (
+            self._allowed(blocks, 2 * self._reach.length)
+        )
+
+    def further(self) -> list[int]:
+        """List the lengths that are tried while there is time."""
+        blocks = [n for size in self._block_sizes() for n in (size, 2 * size, 2 * size + 1)]
+        return self._allowed([*blocks, 2 * self._usual, *_FURTHER], self._reach.length)
+
+    def _block_sizes(self) -> list[int]:
+        numbers = self.subject.once(own_numbers)
+        sizes = [n for n in numbers if type(n) is int and _SMALLEST_BLOCK <= n <= 2 * RUNGS[-1]]
+        return sorted(map(int, sizes))[-_OWN_NUMBERS:]
+
+    def _allowed(self, lengths: Sequence[int], longest: int) -> list[int]:
+        """Leave out what another check tries, or what a waiver of another check rules out."""
+        subject, (leaf, position) = self.subject, self.axis.positions[0]
+        is_batch = self.axis.name == "axis batch" or (
+            not leaf and position == -subject.arrays[0].ndim < -1
+        )
+        shortest = 2 if is_batch or (not leaf and "batch-of-one" in subject.example.waive) else 1
+        has_indices = any(leaf in subject.once(integer_inputs) for leaf, _ in self.axis.positions)
+        if has_indices and "repeated-indices" in subject.example.waive:
+            longest = self._usual
+        return [n for n in lengths if shortest <= n <= longest and n != self._usual]
+
+    def variant(self, length: int, arrays: Sequence[Array] | None = None) -> Variant:
+        """Return the example, or ``arrays``, at another length."""
+        description = f"a length of {length} along {self.axis.name}"
+        new = with_length(self.subject, arrays or self.subject.arrays, self.axis, length)
+        if new is None:
+            raise SkipCheck(reasons.loses_meaning(description))
+        return Variant(description, new)
+
+    # Testing them
+
+    def screen(self, screen: Screen, length: int) -> None:
+        """Give a length the cheap test; or, if forward refuses it, the next multiple that it takes."""
+        if length in self.errors:
+            return
+        try:
+            with suppress(SkipCheck):
+                variant = self.variant(length)
+                self.errors[length] = screen.discrepancy(variant.arrays or (), variant.description)
+                return
+            with suppress(SkipCheck):
+                arrays = accepted_near(self.subject, screen.probe, self.axis, length)
+                near = self.axis.length(arrays) if arrays else self._usual
+                if arrays and near not in (length, self._usual, *self.errors):
+                    self.errors[near] = screen.discrepancy(arrays, self.axis.name)
+        except MemoryError:
+            self._note_memory(length)
+
+    def _note_memory(self, length: int) -> None:
+        what = f"a length of {length} along {self.axis.name}"
+        self.subject.note(notes.cut_short(what, "it ran out of memory"))
+
+    def measure_suspects(self) -> Outcome | None:
+        """Give the shortest suspects and the worst the whole check, and explain the first fault."""
+        suspects = worst_first(self.errors)
+        half = SUSPECTS_MEASURED // 2
+        shortest = sorted(n for n in suspects if n > _BROADCASTING)[:1]
+        tiny = [n for n in suspects if n <= _BROADCASTING]
+        worst = [n for n in suspects if n > _BROADCASTING][:half]
+        for length in sorted({*tiny, *shortest, *worst}):
+            if self._fault(length):
+                return self._explain(length)
+        return None
+
+    def _fault(self, length: int) -> Fault | None:
+        """Return what is wrong at a length; None if nothing is, or if it cannot be told."""
+        if length not in self._faults:
+            try:
+                fault = fault_at(self.subject, self.variant(length))
+            except SkipCheck:
+                return None
+            except MemoryError:
+                self._note_memory(length)
+                return None
+            if fault and self._is_accident(length, fault):
+                self.errors.pop(length, None)
+                return None
+            self._faults[length] = fault
+        return self._faults[length]
+
+    def _is_accident(self, length: int, fault: Fault) -> bool:
+        subject = self.subject
+        with suppress(SkipCheck):
+            like_it = self.variant(length + 2 * self._usual).arrays or ()
+            if length <= _BROADCASTING and not subject.accepts(like_it):
+                return True
+        if not fault.is_loud:
+            return False
+        is_ever_right = any(not error for n, error in self.errors.items() if n > 1)
+        is_declared = named_axes(subject, subject.arrays) is not None
+        if not (is_ever_right or is_declared):
+            return True
+        return self._is_right_in_order(length)
+
+    def _is_right_in_order(self, length: int) -> bool:
+        """Say whether a fault goes away once the axes that this one has passed move with it."""
+        subject = self.subject
+        arrays: Sequence[Array] | None = subject.arrays
+        for other in subject.once(free_axes):
+            was = other.length(subject.arrays)
+            if arrays is not None and (was - self._usual) * (was - length) < 0:
+                moved = length + was - self._usual if was > self._usual else length
+                arrays = with_length(subject, arrays, other, moved)
+        if arrays is None or all(
+            new is old for new, old in zip(arrays, subject.arrays, strict=True)
+        ):
+            return False
+        try:
+            return fault_at(subject, self.variant(length, arrays)) is None
+        except SkipCheck:
+            return True
+
+    # Explaining a fault
+
+    def _explain(self, wrong: int) -> Outcome:
+        """Bisect for the shortest length that fails, and look at the lengths just above it."""
+        right = max((n for n in self._right() if n < wrong), default=0)
+        undecided = list(range(right + 1, wrong))
+        while undecided:
+            middle = undecided.pop(len(undecided) // 2)
+            if self._fault(middle):
+                wrong, undecided = middle, [n for n in undecided if n < middle]
+            elif middle in self._faults:
+                undecided = [n for n in undecided if n > middle]
+            elif len(undecided) > RUNGS[0]:  # forward refuses it; a long stretch is thinned out
+                undecided = [n for n in undecided if n % self._usual == 0][::2]
+        suspects = sorted(n for n, error in self.errors.items() if error and n > wrong + 2)
+        for above in (wrong + 1, wrong + 2, *suspects[:1]):
+            self._fault(above)
+
+        fault = self._faults[wrong]
+        assert fault is not None
+        outcome = explain(self.subject, self.variant(wrong), fault, fixed=self.axis)
+        wrongs = sorted(n for n, found in self._faults.items() if found)
+        return failures.at_lengths(outcome, self.axis.name, self._right(), wrongs)
+
+    def _right(self) -> list[int]:
+        screened = {n for n, error in self.errors.items() if not error and not self._faults.get(n)}
+        return sorted(screened | {n for n, fault in self._faults.items() if fault is None})

@@ -1,0 +1,74 @@
+"""Many quick calls of an example on other arrays, with the layer opened just once."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from ...core.arrays import Array
+from ..layer.backend import OpenLayer
+from ..layer.memory import tolerating_refusal
+from ..layer.transforms import pull
+from ..layer.user_code import numbers_named
+from .subject import Subject
+
+
+class Probe:
+    """An open layer, in float64 if it takes that."""
+
+    def __init__(self, layer: OpenLayer) -> None:
+        self.layer = layer
+
+    def at(self, arrays: Sequence[Array]) -> OpenLayer:
+        """Return the layer at other inputs, of any shapes."""
+        point = self.layer.point
+        inputs = [np.asarray(new, old.dtype) for new, old in zip(arrays, point, strict=False)]
+        return self.layer.at([*inputs, *point[len(inputs) :]])
+
+    def outputs(self, arrays: Sequence[Array] | None) -> Sequence[Array] | None:
+        """Return the float outputs at other inputs; None if there are none, or forward refuses."""
+        if arrays is not None:
+            with tolerating_refusal():
+                layer = self.at([array.copy() for array in arrays])
+                return layer.forward(layer.point)
+        return None
+
+    def accepts(self, arrays: Sequence[Array] | None) -> bool:
+        """Say whether forward takes these inputs."""
+        return self.outputs(arrays) is not None
+
+
+@contextmanager
+def probing(subject: Subject) -> Iterator[Probe]:
+    """Open the example for a block."""
+    with subject.open() as layer:
+        layer.is_probe = True
+        yield Probe(layer)
+
+
+def run_both_ways(layer: OpenLayer, needs_grad: Sequence[bool] | None = None) -> None:
+    """Run forward and backward at the layer's point, for the sake of watching them."""
+    with tolerating_refusal(), layer.uncompiled():
+        outputs, pull_back = layer.vjp(layer.point, needs_grad)
+        pull(pull_back, [np.ones_like(output) for output in outputs])
+
+
+def own_numbers(subject: Subject) -> dict[float, set[str]]:
+    """Return the numbers that the layer holds, is passed, or names in its code, with their names."""
+    with subject.open() as layer:
+        numbers = numbers_named(lambda: run_both_ways(layer))
+        scalars = [
+            (leaf.name, a.item())
+            for leaf, a in zip(layer.leaves, layer.point, strict=True)
+            if a.size == 1
+        ]
+    for name, value in (*subject.inputs.settings.items(), *scalars):
+        if type(value) in (int, float) and abs(value) < np.inf:
+            numbers.setdefault(value, set()).add(name)
+    return numbers
+
+
+def integers_named(subject: Subject, word: str) -> list[int]:
+    """List the layer's own whole numbers that have ``word`` in their name."""
+    numbers = subject.once(own_numbers).items()
+    return [int(n) for n, names in numbers if n % 1 == 0 and any(word in x.lower() for x in names)]

@@ -1,0 +1,86 @@
+"""How long each axis can be made, in the time that a check has.
+
+Forward is timed at rising lengths n. Between the last two, its time grows as n to some power p,
+which predicts the length at which it would take too long. The next length is tried only below that.
+"""
+
+import math
+import time
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from ...core.arrays import Array
+from .axes import Axis, free_axes, with_length
+from .probing import Probe, probing
+from .resizing import TooLarge
+from .subject import Subject
+
+#: Each lies just past a power of two, and so past every tile, block and chunk up to that size.
+RUNGS = (65, 257, 1025, 4097)
+#: A forward may take this many seconds at a long length; a check makes about five calls there.
+_SECONDS = 0.015
+#: The first rung is tried even if a forward would take up to this many seconds.
+_MOST_SECONDS = 5.0
+#: No layer's time grows faster than a matrix product's.
+_HIGHEST_POWER = 3
+
+
+class Reach(NamedTuple):
+    """The longest length to try along an axis."""
+
+    length: int
+    #: What kept it below the first rung, or ended a try; None if nothing did.
+    obstacle: str | None = None
+
+
+def reaches(subject: Subject) -> dict[Axis, Reach]:
+    """Return the reach of each free axis."""
+    axes = subject.once(free_axes)
+    with probing(subject) as probe:
+        usual = _seconds(probe, subject.arrays) or _SECONDS
+        return {axis: _reach(subject, probe, axis, usual) for axis in axes}
+
+
+def accepted_near(subject: Subject, probe: Probe, axis: Axis, length: int) -> list[Array] | None:
+    """Return inputs that forward takes at this length, or else at a multiple of the example's."""
+    usual = max(axis.length(subject.arrays), 1)
+    for candidate in dict.fromkeys([length, math.ceil(length / usual) * usual]):
+        if probe.accepts(arrays := with_length(subject, subject.arrays, axis, candidate)):
+            return arrays
+    return None
+
+
+def _reach(subject: Subject, probe: Probe, axis: Axis, seconds: float) -> Reach:
+    length = max(axis.length(subject.arrays), 1)
+    if seconds * RUNGS[0] / length > _MOST_SECONDS:
+        return Reach(length + 1, "forward is too slow")
+    longest = max(RUNGS[0], length + 1)
+    for rung in (rung for rung in RUNGS if rung > length):
+        if rung > longest and length >= RUNGS[0] and seconds * rung / length > _SECONDS:
+            break
+        try:
+            now = _seconds(probe, accepted_near(subject, probe, axis, rung))
+        except TooLarge:
+            return Reach(length + 1, "the inputs would be too large" if length < RUNGS[0] else None)
+        except MemoryError:
+            return Reach(length + 1, "it ran out of memory")
+        if now is None:  # forward refuses it, and will refuse the lengths around it at no cost
+            return Reach(max(longest, rung))
+        power = math.log(now / seconds) / math.log(rung / length)
+        power = min(max(power, 1), _HIGHEST_POWER)
+        length, seconds = rung, now
+        longest = max(rung, int(rung * (_SECONDS / now) ** (1 / power)))
+        if longest < 4 * rung - 3:  # the next rung
+            break
+    return Reach(min(longest, 2 * length + 1))
+
+
+def _seconds(probe: Probe, arrays: Sequence[Array] | None) -> float | None:
+    """Time a forward that has run before, and so is compiled; None if there are no inputs."""
+    times = []
+    for _ in range(2):
+        start = time.perf_counter()
+        if not probe.accepts(arrays):
+            return None
+        times.append(time.perf_counter() - start)
+    return min(times)
