@@ -1,8 +1,8 @@
 """A JAX function or module as a pure function of arrays.
 
-A layer runs eagerly, as the user's own first call would. But JAX then compiles each operation anew
-for each shape, and a ``scan`` for each call. So the whole layer is jitted where that is quicker: if
-its calls are slow, or are spread over many shapes. Code that cannot be traced stays eager.
+At the example a layer runs eagerly, as the user's own first call would. But JAX then compiles each
+operation anew for each shape, and a ``scan`` for each call. So the whole layer is jitted for the
+derived inputs, and at the example too if it is slow. Code that cannot be traced stays eager.
 """
 
 import copy
@@ -40,6 +40,11 @@ __tracebackhide__ = True  # a report shows the layer's own lines
 
 #: A second call that takes this many seconds is compiling something again, or is large.
 _SLOW = 0.015
+#: Each program runs a few times on small arrays, so optimising it would cost more than it saves.
+_QUICK_COMPILATION = {
+    "xla_backend_optimization_level": 0,
+    "xla_llvm_disable_expensive_passes": True,
+}
 
 
 @dataclass
@@ -52,6 +57,8 @@ class Traits:
     trainable: Sequence[bool]
     bounds: Bounds
     is_slow: bool
+    #: Whether a call changes anything, such as NumPy's random state.
+    has_state: bool
     #: The number of its leaves, when no argument is left out or shared.
     leaf_count: int
     #: For each view of the layer, its two programs under jit.
@@ -83,7 +90,9 @@ class JaxLayer(OpenLayer):
         self._weights = weights_of(example.layer)
         self._open_call = open_call
         snapshot = partial(JaxSnapshot, example.roots)
-        self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, seed))
+        self._is_reopened = traits is not None
+        first_call = self._first_call if traits is None or traits.has_state else lambda: None
+        self._replay = cleanup.enter_context(replaying(snapshot, first_call, seed))
         self.traits = traits or self._find_traits()
         for weight, is_trainable in zip(self._weights, self.traits.trainable, strict=True):
             kind = "parameter" if is_trainable else "buffer"
@@ -111,7 +120,14 @@ class JaxLayer(OpenLayer):
             is_read = _rules.differentiated_weights(of_weights, weights) if weights else []
         pairs = zip(self._weights, is_read, strict=True)
         trainable = [weight.is_trainable and bool(read) for weight, read in pairs]
-        return Traits(functions, trainable, Bounds(), is_slow, len(inputs) + len(weights))
+        return Traits(
+            functions,
+            trainable,
+            Bounds(),
+            is_slow,
+            bool(self._replay.dirty),
+            len(inputs) + len(weights),
+        )
 
     def _result(self, values: Sequence[Any]) -> Any:
         count = len(self.example.leaves)
@@ -178,7 +194,7 @@ class JaxLayer(OpenLayer):
     # Under jit
 
     def _may_jit(self) -> bool:
-        is_quicker = (self.is_probe or self.traits.is_slow) and not self._replay.dirty
+        is_quicker = (self._is_reopened or self.traits.is_slow) and not self.traits.has_state
         return bool(self.stops or (is_quicker and not jax.config.jax_disable_jit))  # type: ignore[attr-defined]
 
     def _or_else_eagerly(self) -> AbstractContextManager[None]:
@@ -201,8 +217,9 @@ class JaxLayer(OpenLayer):
             outputs, backward = _differentiate(partial(forward, point=point), values, needs_grad)
             return outputs, backward(seeds)[0]
 
+        jit = partial(jax.jit, compiler_options=_QUICK_COMPILATION)
         view = self.uses_surrogates, id(self.stand_in)
-        return self._programs.setdefault(view, (jax.jit(forward), jax.jit(both)))
+        return self._programs.setdefault(view, (jit(forward), jit(both)))
 
     def _jitted_vjp(self, arrays: Sequence[lk.Array]) -> tuple[list[lk.Array], PullBack]:
         forward, both = self._jitted()

@@ -47,6 +47,7 @@ CONTRACT: Mapping[str, ContractCheck] = {
     "distinct-axes": shapes.distinct_axes,
     "equal-axes": shapes.equal_axes,
     "value-range": sweeps.value_range,
+    "large-mean": precision.large_mean,
     "labels": sweeps.labels,
     "masks": sweeps.masks,
     "shared-input": values.shared_input,
@@ -82,7 +83,7 @@ GRADIENT_CHECKS: Sequence[ContractCheck] = [
 ]
 
 #: The broad searches, which often meet a fault that an earlier check has found.
-SEARCHES = frozenset({"value-range", "labels", "masks", "shared-input", "lengths"})
+SEARCHES = frozenset({"value-range", "large-mean", "labels", "masks", "shared-input", "lengths"})
 
 #: Release 0.1.0 left these names free, so a plugin's check that has one keeps it.
 YIELDING = SEARCHES | {"stop-gradient", "unchecked", "overflow", "half-precision", "coverage"}

@@ -1,4 +1,4 @@
-"""The notes on a layer that is right in float64, and breaks down in a shorter float."""
+"""The checks of a layer that is right in float64, and breaks down in a shorter float."""
 
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -11,17 +11,26 @@ from ..gradients.vectors import largest, norm
 from ..layer.backend import OpenLayer
 from ..layer.memory import tolerating_refusal
 from ..layer.protocol import Leaf
-from ..report import notes, reasons
+from ..layer.seeds import stream
+from ..report import failures, notes, reasons
+from ..report.data import Outcome
 from .check import SkipCheck
-from .meaning import kept
+from .meaning import kept, meaningful
 from .probing import probing
 from .reach import accepted_near, reaches
-from .subject import Subject, refusals
+from .runs import upstream_for
+from .subject import Subject, Variant, refusals
 from .sweeps import swept_inputs
 from .values import changed
 
 #: Logits and pre-activations reach these sizes in training. Float32's exp overflows from 89 on.
 _SIZES = (30.0, 100.0)
+#: A mean of this many times the spread leaves float32 four digits, and a one-pass variance one.
+_MEAN = 1000
+#: A gradient has lost its digits if it errs by this share of itself,
+_LOST_DIGITS = 0.01
+#: unless it has faded to this share of its size at the example, as a saturated gate's does.
+_FADED = 0.1
 #: The spacing at 1 of each half float.
 _SPACINGS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 #: A running sum of ones stops at 256 in bfloat16, and at 2,048 in float16.
@@ -66,6 +75,73 @@ def _large_inputs(
             yield size, kept(subject, subject.arrays, arrays) or arrays
 
 
+def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
+    """In float32, a large mean costs a hand-written backward no more digits than it must.
+
+    E[x²] − E[x]² is right in float64, where the other checks measure, and useless in float32 once
+    the mean is a thousand times the spread.
+    """
+    subject.require_right()
+    first = swept_inputs(subject)[0]
+    if subject.inputs.leaves[first].dtype != "float32":
+        raise SkipCheck(reasons.NOT_FLOAT32)
+    leaves = _through_rules(subject)
+    if not leaves:
+        raise SkipCheck(reasons.NO_HAND_WRITTEN_BACKWARD)
+    mean = _MEAN * float(subject.arrays[first].std() or 1)
+    description = f"{subject.inputs.leaves[first].name} with a mean of {mean:.0f}, in float32"
+    arrays = changed(subject, lambda array: array + mean, first_only=True)
+    variant = meaningful(subject, Variant(description, arrays))
+
+    def run(layer: OpenLayer, dtype: str) -> dict[int | Leaf, Array]:
+        return _results(layer.in_dtype(dtype), leaves, stream(subject.seed, "upstream"))
+
+    with probing(subject) as probe, refusals(description):
+        layer = probe.at(variant.arrays or ())
+        usual, single, exact = (
+            run(probe.layer, "float64"),
+            run(layer, "float32"),
+            run(layer, "float64"),
+        )
+        nearby = [run(_moved(layer, thresholds.PRECISION, rng), "float64") for _ in range(2)]
+    errors = {
+        where: _distance(single[where], exact[where]) / (norm(exact[where]) or np.inf)
+        for where in exact
+    }
+    of_forward = max(error for where, error in errors.items() if isinstance(where, int))
+    for leaf in leaves:
+        if leaf not in exact or norm(exact[leaf]) < _FADED * norm(usual[leaf]):
+            continue
+        explained = max(_distance(other[leaf], exact[leaf]) for other in nearby) / (
+            norm(exact[leaf]) or np.inf
+        )
+        if errors[leaf] > max(_LOST_DIGITS, thresholds.NUDGE_MARGIN * max(explained, of_forward)):
+            failure = failures.cancellation(leaf, errors[leaf])
+            return failures.exposed(failure, description, subject.inputs_of(variant))
+    return None
+
+
+def _through_rules(subject: Subject) -> list[Leaf]:
+    """List the leaves whose gradient passes through a hand-written backward."""
+    with subject.open() as layer:
+        leaves, calls = [leaf for leaf in layer.leaves if leaf.requires_grad], layer.calls()
+    if calls is None:
+        return leaves
+    return [leaf for leaf in leaves if any(c.leaves is None or leaf in c.leaves for c in calls)]
+
+
+def _moved(layer: OpenLayer, spacing: float, rng: np.random.Generator) -> OpenLayer:
+    """Move each float by about one spacing."""
+    return layer.at(
+        [
+            np.asarray(a * (1 + spacing * rng.standard_normal(a.shape)))
+            if a.dtype.kind == "f"
+            else a
+            for a in layer.point
+        ]
+    )
+
+
 def half_precision(subject: Subject, rng: np.random.Generator) -> None:
     """Note a result that a half float gets grossly wrong, at the example or in a long sum."""
     subject.require_right()
@@ -75,11 +151,8 @@ def half_precision(subject: Subject, rng: np.random.Generator) -> None:
     axes = [axis for axis, reach in subject.once(reaches).items() if 4 * reach.length >= length]
     if dtype is None:
         raise SkipCheck(reasons.NO_HALF_FLOAT)
-    with subject.open() as layer:
-        leaves = [leaf for leaf in layer.leaves if leaf.requires_grad]
-        if not given and (calls := layer.calls()) is not None:
-            # How a framework adds up its own gradients is no matter of the user's layer.
-            leaves = [x for x in leaves if any(c.leaves is None or x in c.leaves for c in calls)]
+    # How a framework adds up its own gradients matters only if the user has chosen the dtype.
+    leaves = subject.require_running().leaves if given else _through_rules(subject)
 
     with probing(subject) as probe:
         with refusals(f"{dtype} inputs"):
@@ -134,11 +207,7 @@ def _loss(
 
     spacing = _SPACINGS[dtype]
     single = _results(layer.in_dtype("float32"), leaves)
-    moved = [
-        a * (1 + spacing * rng.standard_normal(a.shape)) if a.dtype.kind == "f" else a
-        for a in layer.point
-    ]
-    nearby = _results(layer.at(list(map(np.asarray, moved))).in_dtype("float64"), leaves)
+    nearby = _results(_moved(layer, spacing, rng).in_dtype("float64"), leaves)
     for where in gross:
         magnified = _distance(single[where], exact[where]) * spacing / thresholds.PRECISION
         if errors[where] > _MARGIN * max(magnified, _distance(nearby[where], exact[where])):
@@ -157,12 +226,19 @@ def _rounded(array: Array, dtype: str) -> Array:
     return np.asarray(np.ldexp(np.rint(fraction * steps) / steps, exponent))
 
 
-def _results(layer: OpenLayer, leaves: Sequence[Leaf]) -> dict[int | Leaf, Array]:
-    """Return the float outputs by their index, and the gradients of these leaves, in float64."""
+def _results(
+    layer: OpenLayer, leaves: Sequence[Leaf], rng: np.random.Generator | None = None
+) -> dict[int | Leaf, Array]:
+    """Return the float outputs by their index, and the gradients of these leaves, in float64.
+
+    The upstream gradients are drawn from ``rng``; without one, they are ones.
+    """
     found: dict[int | Leaf, Array] = {}
     if leaves:
         outputs, pull_back = layer.vjp(layer.point)
-        gradients = pull_back([np.ones_like(output) for output in outputs])
+        gradients = pull_back(
+            upstream_for(outputs, rng) if rng else list(map(np.ones_like, outputs))
+        )
         by_name = {leaf.name: g for leaf, g in zip(layer.leaves, gradients, strict=True)}
         found = {x: g for x in leaves if isinstance(g := by_name[x.name], np.ndarray)}
     else:

@@ -42,7 +42,6 @@ class Probe:
 def probing(subject: Subject) -> Iterator[Probe]:
     """Open the example for a block."""
     with subject.open() as layer:
-        layer.is_probe = True
         yield Probe(layer)
 
 

@@ -39,10 +39,11 @@ def mixed(array: Array, rng: np.random.Generator) -> Array:
 
 
 def lengthened(array: Array, axis: int, length: int, mix: bool, seed: int) -> Array:
-    """Return an array with another length along one axis, which starts as ``array`` does.
+    """Return an array with another length along one axis.
 
     With ``mix``, each new element lies between two old ones in its own column. So every column
-    keeps its range, and with one ``seed``, an array that lies below another still does.
+    keeps its range, and with one ``seed``, an array that lies below another still does. Half of the
+    old elements go to the far end, so that a maximum may lie in the last block as well as the first.
     """
     rng, old = np.random.default_rng(seed), array.shape[axis]
     shape = list(array.shape)
@@ -56,4 +57,6 @@ def lengthened(array: Array, axis: int, length: int, mix: bool, seed: int) -> Ar
         with np.errstate(invalid="ignore"):
             between = share * added + (1 - share) * others
         np.copyto(added, between, where=np.isfinite(between), casting="same_kind")
+    if length > old:
+        new = new.take(np.r_[: old // 2, old:length, old // 2 : old], axis)
     return new

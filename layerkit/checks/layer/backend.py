@@ -70,8 +70,6 @@ class OpenLayer(ABC):
         uses_surrogates: Whether a rule that has a ``surrogate_forward`` answers with that.
         replays: Whether each call starts from the same state. If not, it goes on from the last
             call's, with other random numbers.
-        is_probe: Whether it gets a few calls at each of many shapes. A framework that compiles
-            each operation for each shape may then compile the whole layer instead.
         stand_in: A function for ``forward`` to call in the layer's place, if there is one.
         stops: If set, the values whose gradient the layer stops are to be held constant.
     """
@@ -83,7 +81,6 @@ class OpenLayer(ABC):
         self.point: list[Array] = [array.copy("K") for array in example.arrays]
         self.uses_surrogates = False
         self.replays = True
-        self.is_probe = False
         self.stand_in: Callable[..., Any] | None = None
         self.stops: Stops | None = None
 

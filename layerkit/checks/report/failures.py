@@ -194,6 +194,17 @@ def dtype(wanted: str, outputs: dict[int, str], casts: Sequence[Cast], advice: A
     )
 
 
+def cancellation(leaf: Leaf, error: float) -> Outcome:
+    """At inputs with a large mean, a gradient in float32 has this relative error."""
+    failure = _failure(
+        f"the gradient for {leaf} is wrong in float32, and right in float64",
+        f"The relative error is {relative(error)}, far more than forward's or the inputs' rounding.",
+        "Likely cause: backward takes a difference of large terms, such as E[x²] − E[x]².",
+        "Fix: subtract the mean first, or save what forward computed.",
+    )
+    return replace(failure, findings=[replace(failure.findings[0], wrong=leaf.key)])
+
+
 def raised_in_dtype(error: BaseException, wanted: str) -> Outcome:
     """Backward raised for inputs of the dtype ``wanted``."""
     return raised(error, f"Exposed by {wanted} inputs.")
