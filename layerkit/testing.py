@@ -32,8 +32,8 @@ def parametrize_layers(*layers: Any, seed: int = 0, strict: bool = False) -> pyt
     """Make one test per layer, example and check, of a function that calls ``layer_check()``.
 
     A check that does not apply, or is waived, skips with its reason. One that is inconclusive
-    fails, as does a name that is unknown, or a plugin that does not load or has no layer. A note is a
-    ``layerkit.errors.CheckNote`` warning.
+    fails, as does a name that is unknown, or a plugin that does not load or has no layer. A note
+    is a ``layerkit.errors.CheckNote`` warning.
 
     Args:
         *layers: Function or Link classes, Examples, or the names of plugins or registered layers.

@@ -70,7 +70,8 @@ class LogSoftmaxFunction(_AlongAxis, lk.Function):
 
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
         (gy,) = grad_outputs
-        return gy - self.xp.exp(self.y) * gy.sum(self.axis, keepdims=True)
+        total = gy.sum(self.axis, np.promote_types(gy.dtype, np.float32), keepdims=True)
+        return gy - self.xp.exp(self.y) * total.astype(gy.dtype, copy=False)
 
 
 class Softmax(_AlongAxis, lk.Link):

@@ -27,10 +27,12 @@ class LinearFunction(lk.Function):
         x, weight, _ = inputs
         gy = _rows(grad_outputs[0])
         need_x, need_weight, need_bias = self.needs_grad
+        wide = np.promote_types(gy.dtype, np.float32)
         return (
             (gy @ weight).reshape(x.shape) if need_x else None,
             gy.T @ _rows(x) if need_weight else None,
-            gy.sum(axis=0) if need_bias else None,
+            # In float16, a running sum would stop growing after 2,048 rows.
+            gy.sum(axis=0, dtype=wide).astype(gy.dtype, copy=False) if need_bias else None,
         )
 
 

@@ -38,7 +38,7 @@ class Axis(NamedTuple):
 def with_length(
     subject: Subject, arrays: Sequence[Array], axis: Axis, length: int
 ) -> list[Array] | None:
-    """Return the inputs with another length along an axis; None if they would lose their meaning."""
+    """Return the inputs with another length along an axis; None if they would make no sense."""
     new = list(arrays)
     for leaf, position in axis.positions:
         mix = subject.inputs.leaves[leaf].requires_grad

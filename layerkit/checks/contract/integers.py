@@ -132,7 +132,7 @@ def _segments(probe: Probe, arrays: Sequence[Array], index: int) -> Integers | N
 
 
 def _only_selects(probe: Probe, arrays: Sequence[Array], index: int) -> bool:
-    """Say whether the integers just pick outputs: in reverse or repeated, they bring no new one."""
+    """Say whether the integers just pick outputs: reversed or repeated, they bring no new one."""
     array = arrays[index]
     usual = probe.outputs(arrays)
     backwards = probe.outputs(_replaced(arrays, index, array[::-1]))

@@ -1,8 +1,8 @@
 """The check of the gradients at other lengths of each axis.
 
 Code that works in tiles, chunks or strides is right at a short example and wrong past its first
-tile. So each free axis is tried alone at many lengths: with the cheap test first, and with the whole
-check where that has doubts. A failure is then followed down to the length at which it starts.
+tile. So each free axis is tried alone at many lengths: with the cheap test first, and with the
+whole check where that has doubts. A failure is followed down to the length at which it starts.
 
 Forward also takes some shapes by accident, which are no use of the layer. Three are passed over:
 
@@ -21,17 +21,22 @@ from itertools import zip_longest
 import numpy as np
 
 from ...core.arrays import Array
+from ..layer.seeds import stream
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from .axes import Axis, free_axes, with_length
 from .check import SkipCheck
 from .integers import integer_inputs
+from .meaning import structures
 from .probing import own_numbers
 from .reach import RUNGS, accepted_near, reaches
+from .resizing import untied
 from .search import Fault, explain, fault_at
 from .signatures import named_axes
 from .subject import Subject, Variant
 from .suspects import SUSPECTS_MEASURED, Screen, screening, worst_first
+from .sweeps import mask_values
+from .values import free_inputs
 
 #: Tried while there is time: odd and prime lengths, whole blocks, and one more than those.
 _FURTHER = (3, 64, 7, 5, 128, 33, 256, 13, 17, 31, 129, 257, 513, 512, 1024, 1025, 2049)
@@ -76,6 +81,15 @@ def variants(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
         for length in (*search.essential(), *_FURTHER[:2]):
             with suppress(SkipCheck):
                 yield search.variant(length)
+
+
+def _off_kinks(subject: Subject) -> list[Array]:
+    """Return the example's arrays without zeros and ties, which a long axis would multiply."""
+    arrays, rng = subject.arrays, stream(subject.seed, "lengths")
+    for index in free_inputs(subject):
+        if not mask_values(arrays[index]) and index not in subject.once(structures):
+            arrays[index] = untied(arrays[index], rng)
+    return arrays
 
 
 def _in_turns(searches: Sequence["_AxisSearch"]) -> Iterator[tuple["_AxisSearch", int]]:
@@ -135,7 +149,7 @@ class _AxisSearch:
     def variant(self, length: int, arrays: Sequence[Array] | None = None) -> Variant:
         """Return the example, or ``arrays``, at another length."""
         description = f"a length of {length} along {self.axis.name}"
-        new = with_length(self.subject, arrays or self.subject.arrays, self.axis, length)
+        new = with_length(self.subject, arrays or self.subject.once(_off_kinks), self.axis, length)
         if new is None:
             raise SkipCheck(reasons.loses_meaning(description))
         return Variant(description, new)
@@ -143,7 +157,7 @@ class _AxisSearch:
     # Testing them
 
     def screen(self, screen: Screen, length: int) -> None:
-        """Give a length the cheap test; or, if forward refuses it, the next multiple that it takes."""
+        """Give a length the cheap test; or, if forward refuses it, a multiple of the example's."""
         if length in self.errors:
             return
         try:
@@ -155,7 +169,7 @@ class _AxisSearch:
                 arrays = accepted_near(self.subject, screen.probe, self.axis, length)
                 near = self.axis.length(arrays) if arrays else self._usual
                 if arrays and near not in (length, self._usual, *self.errors):
-                    self.errors[near] = screen.discrepancy(arrays, self.axis.name)
+                    self.screen(screen, near)
         except MemoryError:
             self._note_memory(length)
 
@@ -208,15 +222,14 @@ class _AxisSearch:
     def _is_right_in_order(self, length: int) -> bool:
         """Say whether a fault goes away once the axes that this one has passed move with it."""
         subject = self.subject
-        arrays: Sequence[Array] | None = subject.arrays
+        start = subject.once(_off_kinks)
+        arrays: Sequence[Array] | None = start
         for other in subject.once(free_axes):
             was = other.length(subject.arrays)
             if arrays is not None and (was - self._usual) * (was - length) < 0:
                 moved = length + was - self._usual if was > self._usual else length
                 arrays = with_length(subject, arrays, other, moved)
-        if arrays is None or all(
-            new is old for new, old in zip(arrays, subject.arrays, strict=True)
-        ):
+        if arrays is None or all(new is old for new, old in zip(arrays, start, strict=True)):
             return False
         try:
             return fault_at(subject, self.variant(length, arrays)) is None

@@ -9,14 +9,17 @@ from ..report import reasons
 from .check import SkipCheck
 from .integers import following, integer_inputs
 from .probing import integers_named
-from .structure import Restore, structure_of, with_norm_of
+from .structure import Restore, refuse_large_matrix, structure_of
 from .subject import Subject, Variant
 
 
 def structures(subject: Subject) -> dict[int, Restore]:
     """Return how to restore the structure of each float input that has one, by position."""
     floats = [(i, array) for i, array in enumerate(subject.arrays) if array.dtype.kind == "f"]
-    found = {i: structure_of(array, is_first=i == floats[0][0]) for i, array in floats}
+    found = {
+        i: structure_of(array, is_first=i == floats[0][0], is_alone=len(floats) == 1)
+        for i, array in floats
+    }
     return {i: restore for i, restore in found.items() if restore is not None}
 
 
@@ -31,9 +34,9 @@ def kept(subject: Subject, before: Sequence[Array], after: Sequence[Array]) -> l
     for index, (old, new) in enumerate(zip(before, after, strict=True)):
         if new is old or new.dtype.kind != "f" or not new.size:
             continue
-        arrays[index] = with_norm_of(old, new)
+        refuse_large_matrix(old, new)
         if (restore := subject.once(structures).get(index)) and np.isfinite(new).all():
-            arrays[index] = restore(arrays[index].astype(np.float64)).astype(new.dtype)
+            arrays[index] = restore(new.astype(np.float64)).astype(new.dtype)
 
     if all(old.shape == new.shape for old, new in zip(before, after, strict=True)):
         return arrays

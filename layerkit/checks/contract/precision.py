@@ -18,7 +18,7 @@ from .check import SkipCheck
 from .meaning import kept, meaningful
 from .probing import probing
 from .reach import accepted_near, reaches
-from .runs import upstream_for
+from .rounding import Results, distance, either_way, results_of, through_rules
 from .subject import Subject, Variant, refusals
 from .sweeps import swept_inputs
 from .values import changed
@@ -83,63 +83,35 @@ def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """
     subject.require_right()
     first = swept_inputs(subject)[0]
-    if subject.inputs.leaves[first].dtype != "float32":
+    leaf = subject.inputs.leaves[first]
+    if leaf.dtype != "float32":
         raise SkipCheck(reasons.NOT_FLOAT32)
-    leaves = _through_rules(subject)
-    if not leaves:
+    if leaf not in through_rules(subject):
         raise SkipCheck(reasons.NO_HAND_WRITTEN_BACKWARD)
     mean = _MEAN * float(subject.arrays[first].std() or 1)
-    description = f"{subject.inputs.leaves[first].name} with a mean of {mean:.0f}, in float32"
     arrays = changed(subject, lambda array: array + mean, first_only=True)
-    variant = meaningful(subject, Variant(description, arrays))
+    variant = meaningful(subject, Variant(f"{leaf.name} with a mean of {mean:.0f}", arrays))
 
-    def run(layer: OpenLayer, dtype: str) -> dict[int | Leaf, Array]:
-        return _results(layer.in_dtype(dtype), leaves, stream(subject.seed, "upstream"))
+    def run(layer: OpenLayer) -> Results:
+        return results_of(layer, [leaf], stream(subject.seed, "upstream"))
 
-    with probing(subject) as probe, refusals(description):
+    with probing(subject) as probe, refusals(variant.description):
         layer = probe.at(variant.arrays or ())
-        usual, single, exact = (
-            run(probe.layer, "float64"),
-            run(layer, "float32"),
-            run(layer, "float64"),
-        )
-        nearby = [run(_moved(layer, thresholds.PRECISION, rng), "float64") for _ in range(2)]
-    errors = {
-        where: _distance(single[where], exact[where]) / (norm(exact[where]) or np.inf)
-        for where in exact
-    }
-    of_forward = max(error for where, error in errors.items() if isinstance(where, int))
-    for leaf in leaves:
-        if leaf not in exact or norm(exact[leaf]) < _FADED * norm(usual[leaf]):
-            continue
-        explained = max(_distance(other[leaf], exact[leaf]) for other in nearby) / (
-            norm(exact[leaf]) or np.inf
-        )
-        if errors[leaf] > max(_LOST_DIGITS, thresholds.NUDGE_MARGIN * max(explained, of_forward)):
-            failure = failures.cancellation(leaf, errors[leaf])
-            return failures.exposed(failure, description, subject.inputs_of(variant))
-    return None
+        usual = run(probe.layer)
+        single, exact = run(layer.in_dtype("float32")), run(layer.in_dtype("float64"))
+        nearby = list(map(run, either_way(layer, thresholds.PRECISION, rng)))
+    if leaf not in exact or not norm(exact[leaf]) > _FADED * max(norm(usual[leaf]), _LOST_DIGITS):
+        return None
 
+    def error(got: Results, where: int | Leaf) -> float:
+        return distance(got[where], exact[where]) / (norm(exact[where]) or np.inf)
 
-def _through_rules(subject: Subject) -> list[Leaf]:
-    """List the leaves whose gradient passes through a hand-written backward."""
-    with subject.open() as layer:
-        leaves, calls = [leaf for leaf in layer.leaves if leaf.requires_grad], layer.calls()
-    if calls is None:
-        return leaves
-    return [leaf for leaf in leaves if any(c.leaves is None or leaf in c.leaves for c in calls)]
-
-
-def _moved(layer: OpenLayer, spacing: float, rng: np.random.Generator) -> OpenLayer:
-    """Move each float by about one spacing."""
-    return layer.at(
-        [
-            np.asarray(a * (1 + spacing * rng.standard_normal(a.shape)))
-            if a.dtype.kind == "f"
-            else a
-            for a in layer.point
-        ]
-    )
+    explained = [error(single, where) for where in exact if isinstance(where, int)]  # by forward
+    explained += [error(other, leaf) for other in nearby]  # by the rounding of the inputs
+    if error(single, leaf) <= max(_LOST_DIGITS, thresholds.NUDGE_MARGIN * max(explained)):
+        return None
+    failure = failures.cancellation(leaf, error(single, leaf))
+    return failures.exposed(failure, variant.description, subject.inputs_of(variant))
 
 
 def half_precision(subject: Subject, rng: np.random.Generator) -> None:
@@ -149,10 +121,12 @@ def half_precision(subject: Subject, rng: np.random.Generator) -> None:
     dtype = given or subject.backend.half_dtype
     length = _LONG_SUM_IN_FLOAT16 if given == "float16" else _LONG_SUM
     axes = [axis for axis, reach in subject.once(reaches).items() if 4 * reach.length >= length]
+    if dtype == "float16" and not given:  # NumPy's own sums stop at 2,048, so all would be noted
+        axes = []
     if dtype is None:
         raise SkipCheck(reasons.NO_HALF_FLOAT)
     # How a framework adds up its own gradients matters only if the user has chosen the dtype.
-    leaves = subject.require_running().leaves if given else _through_rules(subject)
+    leaves = subject.require_running().leaves if given else through_rules(subject)
 
     with probing(subject) as probe:
         with refusals(f"{dtype} inputs"):
@@ -186,31 +160,32 @@ def _loss(
     """Compare a half float with float64, on the same rounded inputs and an upstream of ones.
 
     Two runs show what rounding explains. Float32's error, scaled up by the ratio of the spacings,
-    shows how the layer's own arithmetic magnifies rounding. And inputs that are moved by one spacing
+    shows how the layer's own arithmetic magnifies rounding. And inputs that are moved a little
     show whether the result jumps there, as a choice among near ties does.
     """
     layer = layer.at([_rounded(array, dtype) for array in layer.point])
     half, exact = (
-        _results(layer.in_dtype(dtype), leaves),
-        _results(layer.in_dtype("float64"), leaves),
+        results_of(layer.in_dtype(dtype), leaves),
+        results_of(layer.in_dtype("float64"), leaves),
     )
-    errors = {where: _distance(half[where], exact[where]) for where in exact}
+    errors = {where: distance(half[where], exact[where]) for where in exact}
+    limits = np.finfo(np.float16)
     gross = [
         where
         for where, wanted in exact.items()
-        if 0 < np.abs(wanted).max(initial=0) < np.finfo(np.float16).max / 2
-        and errors[where]
-        > _GROSS_ERROR * norm(wanted) + np.finfo(np.float16).tiny * wanted.size**0.5
+        if limits.tiny < np.abs(wanted).max(initial=0) < limits.max / 2
+        and errors[where] > _GROSS_ERROR * norm(wanted)
     ]
     if not gross:
         return None
 
     spacing = _SPACINGS[dtype]
-    single = _results(layer.in_dtype("float32"), leaves)
-    nearby = _results(_moved(layer, spacing, rng).in_dtype("float64"), leaves)
+    single = results_of(layer.in_dtype("float32"), leaves)
+    nearby = [results_of(other, leaves) for other in either_way(layer, spacing, rng)]
     for where in gross:
-        magnified = _distance(single[where], exact[where]) * spacing / thresholds.PRECISION
-        if errors[where] > _MARGIN * max(magnified, _distance(nearby[where], exact[where])):
+        magnified = distance(single[where], exact[where]) * spacing / thresholds.PRECISION
+        jump = max(distance(other[where], exact[where]) for other in nearby)
+        if errors[where] > _MARGIN * max(magnified, jump):
             got, wanted = half[where].reshape(-1), exact[where].reshape(-1)
             worst = np.nan_to_num(np.abs(got - wanted), nan=np.inf).argmax()
             return _Loss(where, got[worst], wanted[worst])
@@ -218,35 +193,11 @@ def _loss(
 
 
 def _rounded(array: Array, dtype: str) -> Array:
-    """Round floats to the significant bits of a half float."""
+    """Round floats to a half float. NumPy lacks bfloat16, which has float32's range."""
     if array.dtype.kind != "f":
         return array
+    if dtype == "float16":
+        return array.astype(dtype).astype(np.float64)
     fraction, exponent = np.frexp(array.astype(np.float64))
     steps = 2 / _SPACINGS[dtype]
     return np.asarray(np.ldexp(np.rint(fraction * steps) / steps, exponent))
-
-
-def _results(
-    layer: OpenLayer, leaves: Sequence[Leaf], rng: np.random.Generator | None = None
-) -> dict[int | Leaf, Array]:
-    """Return the float outputs by their index, and the gradients of these leaves, in float64.
-
-    The upstream gradients are drawn from ``rng``; without one, they are ones.
-    """
-    found: dict[int | Leaf, Array] = {}
-    if leaves:
-        outputs, pull_back = layer.vjp(layer.point)
-        gradients = pull_back(
-            upstream_for(outputs, rng) if rng else list(map(np.ones_like, outputs))
-        )
-        by_name = {leaf.name: g for leaf, g in zip(layer.leaves, gradients, strict=True)}
-        found = {x: g for x in leaves if isinstance(g := by_name[x.name], np.ndarray)}
-    else:
-        outputs = layer.forward(layer.point)
-    return {where: a.astype(np.float64) for where, a in (*enumerate(outputs), *found.items())}
-
-
-def _distance(got: Array, wanted: Array) -> float:
-    """Return ‖got − wanted‖, which is infinite if one of them is not finite."""
-    distance = norm(got - wanted) if got.shape == wanted.shape else 0.0
-    return distance if distance < np.inf else np.inf

@@ -53,7 +53,7 @@ def run_both_ways(layer: OpenLayer, needs_grad: Sequence[bool] | None = None) ->
 
 
 def own_numbers(subject: Subject) -> dict[float, set[str]]:
-    """Return the numbers that the layer holds, is passed, or names in its code, with their names."""
+    """Return the numbers that the layer holds, is passed, or names in its code, with names."""
     with subject.open() as layer:
         numbers = numbers_named(lambda: run_both_ways(layer))
         scalars = [

@@ -60,3 +60,16 @@ def lengthened(array: Array, axis: int, length: int, mix: bool, seed: int) -> Ar
     if length > old:
         new = new.take(np.r_[: old // 2, old:length, old // 2 : old], axis)
     return new
+
+
+def untied(array: Array, rng: np.random.Generator) -> Array:
+    """Part any zeros and ties, by moving each element a little within the array's range."""
+    finite = array[np.isfinite(array)].astype(np.float64)
+    if finite.all() and np.unique(finite).size == finite.size:
+        return array
+    low, high = finite.min(), finite.max()
+    if low == high:
+        low, high = sorted((0, high or 1))
+    new = array.copy()
+    new[np.isfinite(array)] = finite + _MIXING[0] * (rng.uniform(low, high, finite.size) - finite)
+    return new

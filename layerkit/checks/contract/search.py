@@ -132,7 +132,7 @@ def fault_at(subject: Subject, variant: Variant) -> Fault | None:
 
 
 def explain(subject: Subject, variant: Variant, fault: Fault, fixed: Axis | None = None) -> Outcome:
-    """Diagnose a fault, and give the smallest input that shows it, with any ``fixed`` axis as it is."""
+    """Diagnose a fault, and shrink the input that shows it along all axes but ``fixed``."""
     try:
         return _explain(subject, variant, fault, fixed)
     except MemoryError:  # the verdict stands without a diagnosis

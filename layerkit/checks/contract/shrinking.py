@@ -42,7 +42,7 @@ def shrink(
 def _cuts(
     subject: Subject, arrays: Sequence[Array], axes: Sequence[Axis], shortest: int
 ) -> Iterator[list[Array]]:
-    """Yield ``arrays`` with a half or a quarter cut off either end of an axis, the longest first."""
+    """Yield ``arrays`` with a half or a quarter cut off either end of one axis."""
     for axis in sorted(axes, key=lambda axis: -axis.length(arrays)):
         length = axis.length(arrays)
         if length <= shortest:

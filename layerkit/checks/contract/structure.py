@@ -24,10 +24,11 @@ _LARGEST_MATRIX = 300
 _FEWEST_SORTED = 3
 
 
-def structure_of(array: Array, *, is_first: bool) -> Restore | None:
+def structure_of(array: Array, *, is_first: bool, is_alone: bool) -> Restore | None:
     """Return how to restore the structure of an example's float array; None if it has none.
 
     The first input is the layer's data, so it is not taken for a grid just because it is sorted.
+    Nor is the only input taken for a contraction just because it is small.
     """
     if array.size < 2 or not np.isfinite(array).all() or array.min() == array.max():
         return None
@@ -46,6 +47,9 @@ def structure_of(array: Array, *, is_first: bool) -> Restore | None:
         and (np.diff(array) > 0).all()
     ):
         return partial(_sorted, array)
+    is_matrix = _is_square(array) and array.shape[-1] <= _LARGEST_MATRIX
+    if is_matrix and not is_alone and _norm(array) < 1:
+        return _if_square(partial(_contraction, _norm(array)))
     return None
 
 
@@ -54,15 +58,11 @@ def is_binary(array: Array) -> bool:
     return np.array_equal(np.unique(array), [0, 1])
 
 
-def with_norm_of(before: Array, after: Array) -> Array:
-    """Scale a square matrix that has grown to its earlier norm, so that a contraction stays one."""
-    has_grown = _is_square(before) and _is_square(after) and after.shape[-1] > before.shape[-1]
-    if not (has_grown and np.isfinite(after).all() and after.any()):
-        return after
-    if after.shape[-1] > _LARGEST_MATRIX:
+def refuse_large_matrix(before: Array, after: Array) -> None:
+    """Skip a square matrix that has grown too large to factorise, as the layer may do too."""
+    is_square = _is_square(before) and _is_square(after)
+    if is_square and after.shape[-1] > max(before.shape[-1], _LARGEST_MATRIX):
         raise TooLarge(reasons.too_large(after.shape))
-    old, new = (np.linalg.matrix_norm(a.astype(np.float64), ord=2).max() for a in (before, after))
-    return (after * old / new).astype(after.dtype) if old < 1 else after
 
 
 def _is_square(array: Array) -> bool:
@@ -158,3 +158,12 @@ def _triangular(triangle: Restore, example: Array, array: Array) -> Array:
 def _orthogonal(array: Array) -> Array:
     q, r = np.linalg.qr(array)
     return np.asarray(q * np.where(np.diagonal(r, axis1=-2, axis2=-1) < 0, -1, 1)[..., None, :])
+
+
+def _norm(array: Array) -> float:
+    return float(np.linalg.matrix_norm(array, ord=2).max())
+
+
+def _contraction(norm: float, array: Array) -> Array:
+    """Keep within the example's norm, for an iteration that converges only then."""
+    return array * norm / max(_norm(array), norm)

@@ -13,7 +13,7 @@ from ...core.arrays import Array
 from ...core.example import Example
 from ...registry import Registry
 from ..gradients import thresholds
-from ..gradients.results import Measurement, NotRepeatable, ValueDiffers, WrongShape
+from ..gradients.results import Agrees, Measurement, NotRepeatable, ValueDiffers, WrongShape
 from ..layer.backend import OpenLayer
 from ..layer.inputs import FlatExample, Key
 from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
@@ -155,6 +155,16 @@ class Subject:
     def has_stops(self) -> bool:
         """Whether the example is right only with its stopped values held constant."""
         return bool(self.require_running().stops)
+
+    @property
+    def epsilon(self) -> float:
+        """The spacing at 1 of the shortest float that forward computes in, as the example shows."""
+        results = self.require_running().results
+        noisy = [r.resolution for r in results if isinstance(r, Agrees) and r.is_over_stairs]
+        if not noisy:
+            return thresholds.EPSILON
+        is_half = min(noisy) > thresholds.HALF_PRECISION
+        return thresholds.HALF_PRECISION if is_half else thresholds.PRECISION
 
     def tolerance(self, usual: float) -> float:
         """Return how far two runs may differ. A solver may start from its last result."""

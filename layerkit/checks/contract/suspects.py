@@ -7,8 +7,6 @@ from itertools import zip_longest
 import numpy as np
 
 from ...core.arrays import Array
-from ..gradients import thresholds
-from ..gradients.results import Agrees
 from ..gradients.screening import discrepancy_at
 from ..layer.protocol import BackwardError
 from ..layer.seeds import stream
@@ -34,11 +32,10 @@ class Screen:
         #: What memory that is never written is filled with.
         self.fill = np.nan
         self._subject = subject
-        self._epsilon = _epsilon(subject)
         self._rng = stream(subject.seed, "screen")
 
     def discrepancy(self, arrays: Sequence[Array], description: str) -> float:
-        """Return the relative error at these inputs; 0 if they look right. Skip what cannot be told."""
+        """Return the relative error at these inputs; 0 if they look right. It may skip."""
         found = self._discrepancy(arrays, description)
         if found is not None:
             return found
@@ -58,19 +55,11 @@ class Screen:
         accuracy = layer.example.declared.accuracy or 0.0
         with refusals(description):
             try:
-                return discrepancy_at(differentiated(layer), self._rng, self._epsilon, accuracy)
+                return discrepancy_at(
+                    differentiated(layer), self._rng, self._subject.epsilon, accuracy
+                )
             except BackwardError:
                 return np.inf
-
-
-def _epsilon(subject: Subject) -> float:
-    """Return the spacing at 1 of the float that forward computes in, as the example has shown it."""
-    results = subject.require_running().results
-    noisy = [r.resolution for r in results if isinstance(r, Agrees) and r.is_over_stairs]
-    if not noisy:
-        return thresholds.EPSILON
-    is_half = min(noisy) > thresholds.HALF_PRECISION
-    return thresholds.HALF_PRECISION if is_half else thresholds.PRECISION
 
 
 @contextmanager
@@ -83,7 +72,7 @@ def screening(subject: Subject) -> Iterator[Screen]:
 
 
 def among(derive: Derive) -> GradientCheck:
-    """Make the check that screens the variants, which change only arrays, and measures the worst."""
+    """Make the check that screens variants of the arrays alone, and measures the worst."""
     return GradientCheck(derive, _search)
 
 
@@ -110,7 +99,7 @@ def _search(subject: Subject, variants: Sequence[Variant]) -> Outcome | None:
 
 
 def worst_first(errors: dict[int, float]) -> list[int]:
-    """List the suspects. Those with an infinite error alternate with the others, and crowd none out."""
+    """List the suspects. Infinite errors alternate with finite ones, and crowd none out."""
     infinite = [index for index, error in errors.items() if error == np.inf]
     finite = sorted(
         (i for i, error in errors.items() if 0 < error < np.inf), key=lambda i: -errors[i]

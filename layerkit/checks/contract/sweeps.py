@@ -34,6 +34,8 @@ _MEANS = (30, -100, 1000)
 _INPUTS_SWEPT = 3
 #: An additive mask holds values below this where it hides an element.
 _HIDDEN = -1e3
+#: Below this, a finite one swamps what it is added to.
+_SWAMPING = -1e5
 
 
 def _with(subject: Subject, index: int, array: Array, description: str) -> Variant:
@@ -48,7 +50,7 @@ def _with(subject: Subject, index: int, array: Array, description: str) -> Varia
 
 
 def swept_inputs(subject: Subject) -> list[int]:
-    """List the first float input, and those like it. The others may be weights, bounds or scales."""
+    """List the first float input, and those like it. Others may be weights, bounds or scales."""
     free, arrays = free_inputs(subject), subject.arrays
     if not free:
         raise SkipCheck(reasons.NO_FLOAT_INPUT)
@@ -58,7 +60,7 @@ def swept_inputs(subject: Subject) -> list[int]:
 
 @among
 def value_range(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
-    """Sweep each sign from 0.01 to 100, look around the layer's own numbers, and add a large mean."""
+    """Sweep each sign from 0.01 to 100, look around the layer's numbers, and add a large mean."""
     waive = subject.example.waive
     for index in swept_inputs(subject):
         old = subject.arrays[index].astype(np.float64)
@@ -67,7 +69,6 @@ def value_range(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]
             candidates = [(old * size / largest(old), f"scaled to {size:.3g}") for size in sizes]
         else:
             candidates = [*_bands(old.shape, rng), *_windows(subject, old.shape, rng)]
-            candidates += [(old + mean, f"with a mean of {mean}") for mean in _MEANS]
 
         # A waiver of either end of the range holds here too.
         for array, description in candidates:
@@ -75,6 +76,12 @@ def value_range(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]
             is_small = "small-inputs" in waive and largest(array) < np.abs(old).min()
             if not (is_large or is_small):
                 yield _with(subject, index, array, description)
+
+        # A short float inside the layer would round the spread away beside a large mean.
+        if subject.epsilon == thresholds.EPSILON and "large-inputs" not in waive:
+            for mean in _MEANS:
+                variant = _with(subject, index, old + mean, f"with a mean of {mean}")
+                yield variant._replace(negligible=thresholds.NEGLIGIBLE_AT_LARGE_MEAN)
 
 
 def _bands(shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[tuple[Array, str]]:
@@ -107,7 +114,7 @@ def _windows(
             yield rng.permutation(part).reshape(shape), f"near ±{number:.6g}"
 
 
-def mask_values(array: Array) -> Sequence[object]:
+def mask_values(array: Array) -> Sequence[float]:
     """Return the two values of an array that is a mask; none for any other."""
     if array.dtype.kind == "b":
         return False, True
@@ -118,11 +125,13 @@ def mask_values(array: Array) -> Sequence[object]:
 
 @at_each
 def masks(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
-    """Set a whole row of each mask, and then all of it, either way: frameworks differ on which hides."""
+    """Set a whole row of each mask, and then all of it, to each of its two values."""
     found = {i: mask_values(a) for i, a in enumerate(subject.arrays) if a.ndim and a.size}
     if not any(found.values()):
         raise SkipCheck(reasons.NO_MASK)
     for index, values in found.items():
+        # Beside so large a number the scores are rounded away, and forward is flat by accident.
+        values = [value for value in values if not -np.inf < value < _SWAMPING]
         old, name = subject.arrays[index], subject.inputs.leaves[index].name
         rows = (
             {"a row that is all": (0,) * (old.ndim - 1), "every element": ()}

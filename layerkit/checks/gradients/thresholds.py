@@ -313,6 +313,8 @@ REPEATS = 4
 NEGLIGIBLE = 1e-9
 #: Mistakes at large inputs are gross, while their products magnify a saturated gate's noise.
 NEGLIGIBLE_AT_LARGE_INPUTS = 1e-5
+#: A backward that rounds its input to float32 errs by 1e-4 at a mean of 1,000.
+NEGLIGIBLE_AT_LARGE_MEAN = 1e-3
 #: An output this many times larger than at the example lies on a pole,
 POLE_GROWTH = 1e12
 #: unless the inputs have grown by more than this factor.

@@ -51,7 +51,7 @@ class Stops:
             return
 
     def add_place(self) -> None:
-        """Count the line that is running among the places, for a backend that holds values itself."""
+        """Count the line that is running among the places, without marking a value."""
         self.places[current_place()] = None
 
     def is_stopped(self, value: Any) -> bool:

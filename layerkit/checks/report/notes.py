@@ -1,4 +1,4 @@
-"""The notes in words: a hazard under a use that the layer has not claimed, or what went unchecked."""
+"""The notes in words: a hazard under a use that the layer has not claimed, or a gap."""
 
 import linecache
 from collections.abc import Collection, Mapping, Sequence
@@ -54,7 +54,8 @@ def zero_on_both_sides(leaves: Sequence[Leaf]) -> Finding:
     """Forward does not depend on these leaves, and backward agrees."""
     return _note(
         "unchecked",
-        f"the gradient for {listed(list(map(str, leaves)))} is zero on both sides, so nothing was tested",
+        f"the gradient for {listed(list(map(str, leaves)))} is zero on both sides, "
+        "so nothing was tested",
         "If it should have an effect, look for a wrong axis, or check at other inputs.",
         "If not, make it a constant or remove it.",
     )
@@ -70,7 +71,7 @@ def no_gradient_checked() -> Finding:
     return _note(
         "unchecked",
         "no gradient was checked: those checks were all waived or skipped",
-        "To have them run, declare what backward gives with surrogate=, accuracy= or clips_gradient=.",
+        "To have them run, declare the design with surrogate=, accuracy= or clips_gradient=.",
     )
 
 
@@ -87,7 +88,7 @@ def stopped(stops: Sequence[Place | None]) -> Finding:
 
 
 def overflow(size: float, value: float, wanted: float) -> Finding:
-    """At float32 inputs of up to ``size``, an output is ``value`` where float64 gives ``wanted``."""
+    """At float32 inputs of up to ``size``, an output is ``value`` and not ``wanted``."""
     return _note(
         "overflow",
         f"in float32, forward is not finite at inputs of up to ±{size:g}",
@@ -100,7 +101,8 @@ def widened(leaves: Sequence[Leaf]) -> Finding:
     """These float64 parameters or buffers make the outputs float64."""
     return _note(
         "dtype",
-        f"float32 inputs give a float64 output, because of the float64 {listed(list(map(str, leaves)))}",
+        f"float32 inputs give a float64 output, "
+        f"because of the float64 {listed(list(map(str, leaves)))}",
         "It would widen every layer after it. Give its array the dtype float32.",
     )
 

@@ -31,7 +31,7 @@ class StopFollower(TorchFunctionMode):
 
     @contextmanager
     def following(self) -> Iterator[None]:
-        """Follow a block. A mode is off inside PyTorch's own functions, so ``detach`` is wrapped."""
+        """Follow a block. A mode is off inside PyTorch's functions, so ``detach`` is wrapped."""
         real = torch.Tensor.detach
 
         def detach(tensor: torch.Tensor) -> torch.Tensor:
