@@ -335,7 +335,7 @@ class JaxLayer(OpenLayer):
 
 
 def _differentiate(run: Run, values: Sequence[Any], needs_grad: Sequence[bool]) -> tuple[Any, Any]:
-    """Return the outputs of ``run``, and the function that gives the needed gradients by position."""
+    """Return the outputs of ``run``, and a pull-back to the needed gradients, by position."""
 
     def of_needed(needed: dict[int, Any]) -> list[Any]:
         return run([needed.get(i, value) for i, value in enumerate(values)])

@@ -27,7 +27,7 @@ class LinearFunction(lk.Function):
         x, weight, _ = inputs
         gy = _rows(grad_outputs[0])
         need_x, need_weight, need_bias = self.needs_grad
-        wide = np.promote_types(gy.dtype, np.float32)
+        wide = self.xp.promote_types(gy.dtype, "float32")
         return (
             (gy @ weight).reshape(x.shape) if need_x else None,
             gy.T @ _rows(x) if need_weight else None,

@@ -167,7 +167,7 @@ def _indices(probe: Probe, arrays: Sequence[Array], index: int) -> Integers:
 def following(
     meaning: Integers, index: int, before: Sequence[Array], after: Sequence[Array]
 ) -> Array | None:
-    """Return the integers at ``index`` that suit the shapes of ``after``; None if there are none."""
+    """Return the integers at ``index`` that suit the shapes of ``after``, if any do."""
     old, new = before[index], after[index]
     if meaning.kind == "permutation":
         if meaning.inverse_of is not None:

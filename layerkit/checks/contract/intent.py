@@ -65,7 +65,7 @@ def _is_right_unclipped(layer: OpenLayer) -> bool:
 
 
 def _is_stepped(layer: OpenLayer) -> bool:
-    """Say whether hardly any output changes when all leaves move by well over float32's rounding."""
+    """Say whether hardly any output changes when all leaves move by more than rounding."""
     factor = 1 + thresholds.SAME_RESULT
     pairs = zip(layer.leaves, layer.point, strict=True)
     moved = [np.asarray(array * factor) if leaf.requires_grad else array for leaf, array in pairs]

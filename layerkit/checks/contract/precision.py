@@ -86,7 +86,7 @@ def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     leaf = subject.inputs.leaves[first]
     if leaf.dtype != "float32":
         raise SkipCheck(reasons.NOT_FLOAT32)
-    if leaf not in through_rules(subject):
+    if leaf not in subject.once(through_rules):
         raise SkipCheck(reasons.NO_HAND_WRITTEN_BACKWARD)
     mean = _MEAN * float(subject.arrays[first].std() or 1)
     arrays = changed(subject, lambda array: array + mean, first_only=True)
@@ -126,7 +126,7 @@ def half_precision(subject: Subject, rng: np.random.Generator) -> None:
     if dtype is None:
         raise SkipCheck(reasons.NO_HALF_FLOAT)
     # How a framework adds up its own gradients matters only if the user has chosen the dtype.
-    leaves = subject.require_running().leaves if given else through_rules(subject)
+    leaves = subject.require_running().leaves if given else subject.once(through_rules)
 
     with probing(subject) as probe:
         with refusals(f"{dtype} inputs"):

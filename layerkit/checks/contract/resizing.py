@@ -43,7 +43,7 @@ def lengthened(array: Array, axis: int, length: int, mix: bool, seed: int) -> Ar
 
     With ``mix``, each new element lies between two old ones in its own column. So every column
     keeps its range, and with one ``seed``, an array that lies below another still does. Half of the
-    old elements go to the far end, so that a maximum may lie in the last block as well as the first.
+    old elements go to the far end, so that the last block may hold a maximum too.
     """
     rng, old = np.random.default_rng(seed), array.shape[axis]
     shape = list(array.shape)

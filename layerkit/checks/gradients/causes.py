@@ -268,8 +268,8 @@ def _overwrites(point: Point, position: int, located: WrongRegion) -> bool:
     if is_indexed:
         # An index may repeat within one output too, of whose share only a part is then kept.
         return any(is_share_whole)
-    # Without an index array, the write that survives is always the last or always the first.
-    return all(is_share_whole) and kept_ends in ({(True, False)}, {(False, True)})
+    # Without an index array, the last write survives. Keeping the first is a forgotten term.
+    return all(is_share_whole) and kept_ends == {(False, True)}
 
 
 def _lie_at_repeated_indices(point: Point, position: int, wrong: Sequence[int]) -> bool:

@@ -198,7 +198,7 @@ def cancellation(leaf: Leaf, error: float) -> Outcome:
     """At inputs with a large mean, a gradient in float32 has this relative error."""
     failure = _failure(
         f"the gradient for {leaf} is wrong in float32, and right in float64",
-        f"The relative error is {relative(error)}, far more than forward's or the inputs' rounding.",
+        f"The relative error is {relative(error)}, far more than rounding explains.",
         "Likely cause: backward takes a difference of large terms, such as E[x²] − E[x]².",
         "Fix: subtract the mean first, or save what forward computed.",
     )
