@@ -1,8 +1,10 @@
 import subprocess
 import sys
 
+import numpy as np
 import pytest
 
+import layerkit as lk
 from layerkit.registry import default_registry
 from layerkit.testing import parametrize_layers
 
@@ -34,7 +36,7 @@ def test_one_test_per_example_and_check_under_xdist(tmp_path):
     command = [sys.executable, "-m", "pytest", "-n", "2", "-q", "-rfs", "-p", "no:hypothesispytest"]
     text = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "FAILED test_double.py::test_contract[Double-plain-dtype]" in text
-    assert "1 failed, 28 passed, 13 skipped" in text
+    assert "1 failed, 40 passed, 23 skipped" in text
     assert "returns float64 for input 0" in text
     assert "waived: on purpose" in text
     assert "testing.py" not in text
@@ -65,3 +67,16 @@ def test_a_failed_plugin_fails(monkeypatch):
     (check,) = checks_of("broken")
     with pytest.raises(pytest.fail.Exception, match="no_such_module"):
         check()
+
+
+def test_a_note_is_a_warning_and_with_strict_a_failure():
+    example = lk.Example(lambda x: x * x.detach(), np.arange(1.0, 4.0))
+
+    def step(**options):
+        checks = parametrize_layers(example, **options).args[1]
+        return next(check for check in checks if repr(check).endswith("stop-gradient"))
+
+    with pytest.warns(lk.errors.CheckNote, match="stops a gradient"):
+        step()()
+    with pytest.raises(pytest.fail.Exception, match="stops a gradient"):
+        step(strict=True)()

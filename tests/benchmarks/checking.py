@@ -51,3 +51,17 @@ def float64_pass(size, batch):
 
 def contract():
     return lambda: lk.check_layer(L.Linear)
+
+
+def torch_contract():
+    import torch
+
+    module, x = torch.nn.LayerNorm(4), torch.from_numpy(normal(3, 4))
+    return lambda: lk.check_layer(module, x)
+
+
+def jax_contract():
+    import jax
+
+    x = jax.numpy.asarray(normal(3, 4))
+    return lambda: lk.check_layer(lambda x: x * jax.nn.softmax(x), x)

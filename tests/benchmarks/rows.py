@@ -62,5 +62,9 @@ ROWS = [
         "checking.linear 1000 100", "checking.float64_pass 1000 100", 200),
     Row("contract", "The whole contract on Linear / the limit",
         "checking.contract", 1.0, 1),
+    Row("contract-torch", "The whole contract on PyTorch's LayerNorm / the limit",
+        "checking.torch_contract", 2.0, 1),
+    Row("contract-jax", "The whole contract on a small JAX function / the limit",
+        "checking.jax_contract", 2.0, 1),
 ]
 # fmt: on

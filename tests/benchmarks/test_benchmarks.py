@@ -46,6 +46,7 @@ def test_a_row_that_cannot_run_fails_alone(monkeypatch, capsys):
 @pytest.mark.slow
 def test_every_other_workload_runs(tmp_path, monkeypatch):
     pytest.importorskip("torch")
+    pytest.importorskip("jax")
     monkeypatch.setenv(worker.DATA_VARIABLE, str(write_digits(tmp_path)))
     sides = {side for row in ROWS for side in (row.ours, row.peer) if isinstance(side, str)}
     for side in sorted(side for side in sides if not side.startswith(("training", "layers"))):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
+from layerkit.checks.contract import CONTRACT
 from layerkit.checks.runner import Suite
 from tests.checks import twins
 
@@ -150,7 +151,10 @@ def with_plugin(checks, example):
     plugin = types.SimpleNamespace(layerkit_checks=lk.hookimpl(lambda: checks()))
     registry = lk.Registry({"extra": plugin}, discover=False)
     suite = Suite("Layer", example.layer, given=example, registry=registry)
-    return {o.check: (o.status, o.summary) for o in suite.report(0, suite.steps(0)[21:]).outcomes}
+    return {
+        o.check: (o.status, o.summary)
+        for o in suite.report(0, suite.steps(0)[len(CONTRACT) :]).outcomes
+    }
 
 
 def test_plugins_add_checks():
@@ -173,6 +177,17 @@ def test_plugins_add_checks():
         "waived": ("waived", "why"),
         "extra:zeros": ("pass", ""),
     }
+
+
+def test_a_check_that_is_newer_than_a_plugins_yields_its_name():
+    plugin = types.SimpleNamespace(
+        layerkit_checks=lk.hookimpl(lambda: [lk.Check("overflow", lambda example, rng: False)])
+    )
+    example = lk.Example(Log(), X, waive={"overflow": "the plugin's"})
+    registry = lk.Registry({"extra": plugin}, discover=False)
+    report = Suite("Layer", example.layer, given=example, registry=registry).report(0)
+    statuses = {outcome.check: outcome.status for outcome in report.outcomes}
+    assert (statuses["overflow"], statuses["layerkit:overflow"]) == ("waived", "pass")
 
 
 def test_a_broken_hook_is_no_pass_and_names_its_plugin():

@@ -8,6 +8,7 @@ import math
 import numpy as np
 
 import layerkit as lk
+from layerkit.checks.api import suite_for
 
 TWINS = []
 
@@ -34,6 +35,12 @@ def function(forward, backward, signature=None):
 
     Layer.signature = signature
     return Layer()
+
+
+def only(check, layer, *inputs, **options):
+    """Run just the check of this name, and return the Report."""
+    suite = suite_for(lk.Example(layer, *inputs, **options))
+    return suite.report(0, [step for step in suite.steps(0) if step.id.endswith(f"-{check}")])
 
 
 def floats(rng, *shape):
@@ -381,3 +388,119 @@ def drops_in_evaluation(broken, rng):
             return x * (lk.rng().random(x.shape) < (0.5 if self.training or broken else 1))
 
     return lk.Example(Layer(), floats(rng, 4, 3))
+
+
+@breaks("value-range")
+def knee_in_the_wrong_place(broken, rng):
+    def backward(_, x, gy):
+        return gy * np.where(x < -3, 0, np.where(x > (2.5 if broken else 3), 1, (2 * x + 3) / 6))
+
+    layer = function(lambda _, x: x * np.clip(x + 3, 0, 6) / 6, backward)
+    return lk.Example(layer, floats(rng, 4, 3) / 2)
+
+
+@breaks("large-mean")
+def one_pass_variance_in_backward(broken, rng):
+    def mean(x):
+        return x.mean(-1, keepdims=True)
+
+    def forward(_, x):
+        return (x - mean(x)) / np.sqrt(x.var(-1, keepdims=True) + 1)
+
+    def backward(self, x, gy):
+        y = forward(self, x)
+        variance = mean(x * x) - mean(x) ** 2 if broken else x.var(-1, keepdims=True)
+        return (gy - mean(gy) - y * mean(gy * y)) / np.sqrt(variance + 1)
+
+    return lk.Example(function(forward, backward), floats(rng, 4, 5))
+
+
+@breaks("labels")
+def takes_label_zero_for_padding(broken, rng):
+    def backward(_, x, labels, gy):
+        is_used = (labels > 0 if broken else labels >= 0)[:, None]
+        return gy[:, None] * (np.arange(x.shape[1]) == labels[:, None]) * is_used, None
+
+    layer = function(
+        lambda _, x, labels: x[np.arange(len(x)), labels], backward, "x: n 5, labels: int[5] n"
+    )
+    return lk.Example(layer, floats(rng, 3, 5), np.array([2, 1, 3]))
+
+
+@breaks("masks")
+def divides_by_an_empty_row(broken, rng):
+    def count(x, mask, least):
+        return np.maximum(mask.sum(-1, dtype=x.dtype), least)
+
+    layer = function(
+        lambda _, x, mask: (x * mask).sum(-1) / count(x, mask, 1),
+        lambda _, x, mask, gy: ((gy / count(x, mask, 1 - broken))[:, None] * mask, None),
+    )
+    return lk.Example(layer, floats(rng, 2, 3), np.ones((2, 3), bool))
+
+
+@breaks("shared-input")
+def counts_one_use_of_one_array(broken, rng):
+    def backward(_, a, b, gy):
+        return gy * b, gy * a * (not (broken and np.shares_memory(a, b)))
+
+    return lk.Example(function(lambda _, a, b: a * b, backward), *floats(rng, 2, 4, 3))
+
+
+@breaks("lengths")
+def overwrites_each_tile(broken, rng):
+    def backward(_, q, k, gy):
+        gq = np.zeros(q.shape, q.dtype)
+        for i in range(0, len(k), 48):
+            gq = gq * (not broken) + gy[:, i : i + 48] @ k[i : i + 48]
+        return gq, gy.T @ q
+
+    layer = function(lambda _, q, k: q @ k.T, backward)
+    return lk.Example(layer, floats(rng, 3, 4), floats(rng, 5, 4))
+
+
+# These checks make notes, which fail only in a strict run.
+
+NOTES = {"stop-gradient", "unchecked", "overflow", "half-precision", "coverage"}
+
+
+@breaks("stop-gradient")
+def detaches_a_factor(broken, rng):
+    return lk.Example(lambda x: x * (x.detach() if broken else x), floats(rng, 4, 3))
+
+
+@breaks("unchecked")
+def cancels_an_input(broken, rng):
+    return lk.Example(lambda x, w: x + w - broken * w, floats(rng, 4, 3), floats(rng, 3))
+
+
+@breaks("overflow")
+def overflows_in_float32(broken, rng):
+    layer = function(
+        lambda _, x: np.log1p(np.exp(x)) if broken else np.logaddexp(x, 0),
+        lambda _, x, gy: gy * np.exp(-np.logaddexp(-x, 0)),
+    )
+    return lk.Example(layer, floats(rng, 4, 3))
+
+
+@breaks("half-precision")
+def adds_up_in_float16(broken, rng):
+    def backward(_, x, b, gy):
+        wide = gy.dtype if broken else np.promote_types(gy.dtype, np.float32)
+        return gy, gy.sum(axis=0, dtype=wide).astype(gy.dtype)
+
+    x, b = floats(rng, 4, 3).astype(np.float16), floats(rng, 3).astype(np.float16)
+    return lk.Example(function(lambda _, x, b: x + b, backward), x, b)
+
+
+@breaks("coverage")
+def has_a_branch_that_never_runs(broken, rng):
+    def backward(_, x, gy):
+        if not broken:
+            return 2 * gy
+        return gy + gy
+
+    def plain(_, x, gy):
+        return 2 * gy
+
+    return lk.Example(function(lambda _, x: 2 * x, backward if broken else plain), floats(rng, 4))

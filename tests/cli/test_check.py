@@ -248,3 +248,23 @@ def test_the_name_of_a_project_that_is_not_installed_points_to_its_folder(name):
     result = CliRunner().invoke(main, ["check", name])
     assert result.exit_code == 2
     assert "layerkit check ./layerkit-soft-gate" in result.output
+
+
+def test_a_note_shows_in_each_output_and_fails_only_a_strict_run():
+    write(
+        "noted.py",
+        LAYER.replace(
+            "        return +",
+            "        if self is None:\n            return inputs\n        return +",
+        ),
+    )
+    result = check("noted.py", "--html", "page.html")
+    assert result.exit_code == 0
+    assert "NOTE  Sine [coverage]: 1 line of Sine.backward never ran" in result.stdout
+    assert "1 passed; 1 note" in result.stdout
+    assert "never ran" in Path("page.html").read_text("utf-8")
+    (layer,) = json.loads(check("noted.py", "--json").stdout)["layers"]
+    assert [note["location"] for note in layer["notes"]] == ["noted.py:13"]
+    strict = check("noted.py", "--strict")
+    assert strict.exit_code == 1
+    assert "-k coverage --strict" in strict.stdout

@@ -1,4 +1,4 @@
-"""Every bundled layer keeps the whole contract, checked as a plugin's author would check it."""
+"""Every bundled layer keeps the whole contract with no note, checked as a plugin would be."""
 
 import numpy as np
 import pytest
@@ -9,7 +9,7 @@ from tests.plugins.cases import bundled
 ENTRIES = bundled()
 
 
-@parametrize_layers(*sorted({entry.plugin for entry in ENTRIES.values()}))
+@parametrize_layers(*sorted({entry.plugin for entry in ENTRIES.values()}), strict=True)
 def test_contract(layer_check):
     layer_check()
 

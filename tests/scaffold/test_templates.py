@@ -33,7 +33,7 @@ def test_a_project_of_every_template_passes_its_tests_uninstalled(projects):
 )
 def test_a_single_file_passes_until_a_sign_is_flipped(tmp_path, template):
     path = new_file("trial", tmp_path, template).target
-    layerkit("check", path)
+    layerkit("check", "--strict", path)
     flipped = re.sub(r"(?s)(def backward.*?return )", r"\1-", path.read_text("utf-8"), count=1)
     path.write_text(flipped.replace("-gx,", "None if gx is None else -gx,"), "utf-8")
     first_input = "prediction" if template == "loss" else "x"
@@ -52,7 +52,7 @@ def test_the_printed_command_works_without_an_activated_environment(tmp_path):
 def test_a_project_passes_its_tests_the_check_and_its_docs_build(projects, index, template):
     project = projects[index]
     run(sys.executable, "-m", "pytest", "-W", "error", cwd=project)
-    layerkit("check", ".", cwd=project)
+    layerkit("check", "--strict", ".", cwd=project)
     run(sys.executable, "-m", "sphinx", "-W", "docs", "docs/_build", cwd=project)
     page = (project / "docs/_build/index.html").read_text("utf-8")
     for part in (f'id="F.my_{template}"', "{{ 7 * 7 }}", "&lt;b&gt;*x*&lt;/b&gt;"):

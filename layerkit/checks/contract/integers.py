@@ -107,6 +107,8 @@ def _permutation(probe: Probe, arrays: Sequence[Array], index: int) -> Integers 
         return Integers("permutation", inverse_of=inverse if inverse < index else None)
     if not _is_permutation(arrays[index]) or arrays[index].shape[-1] < _SHORTEST_PERMUTATION:
         return None
+    if (np.diff(arrays[index]) == 1).all():  # an arange is anyone's first choice of indices
+        return None
     is_table_larger = _takes_value(probe, arrays, index, arrays[index].shape[-1])
     return None if is_table_larger else Integers("permutation")
 

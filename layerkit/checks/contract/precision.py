@@ -100,7 +100,9 @@ def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
         usual = run(probe.layer)
         single, exact = run(layer.in_dtype("float32")), run(layer.in_dtype("float64"))
         nearby = list(map(run, either_way(layer, thresholds.PRECISION, rng)))
-    if leaf not in exact or not norm(exact[leaf]) > _FADED * max(norm(usual[leaf]), _LOST_DIGITS):
+    if leaf not in exact or not all(np.isfinite(single[i]).all() for i in single if i != leaf):
+        return None  # a forward that overflows is for the note on that
+    if not norm(exact[leaf]) > _FADED * max(norm(usual[leaf]), _LOST_DIGITS):
         return None
 
     def error(got: Results, where: int | Leaf) -> float:

@@ -58,5 +58,6 @@ def either_way(layer: OpenLayer, spacing: float, rng: np.random.Generator) -> li
 
 def distance(got: Array, wanted: Array) -> float:
     """Return ‖got − wanted‖, which is infinite if one of them is not finite."""
-    apart = norm(got - wanted) if got.shape == wanted.shape else 0.0
+    with np.errstate(all="ignore"):
+        apart = norm(got - wanted) if got.shape == wanted.shape else 0.0
     return apart if apart < np.inf else np.inf

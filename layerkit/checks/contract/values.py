@@ -183,7 +183,6 @@ def repeated_indices(subject: Subject, rng: np.random.Generator) -> Iterator[Var
 
 
 @at_each
-@_on_kinks
 def shared_input(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Pass one array for two inputs, as self-attention does."""
     arrays, structured = subject.arrays, subject.once(structures)

@@ -47,12 +47,14 @@ def check_all_gradients(
     shapes = [array.shape for array in function.point]
     with np.errstate(all="ignore"):
         as_given = _in_given_dtypes(function)
-        if obstacle := _find_obstacle(as_given, rng):
+        if obstacle := _find_not_finite(as_given, rng):
             return Measurement(function.leaves, shapes, obstacle=obstacle)
 
         measured_at = _in_float64(as_given)
         around = Neighborhood(measured_at, rng, negligible=negligible)
-        returned = around.point.raw_vjp(around.upstream)
+        if not as_given.is_repeatable():
+            return Measurement(function.leaves, shapes, obstacle=results.NotRepeatable())
+        returned = around.returned
         well_shaped = [i for i, grad in enumerate(returned) if not isinstance(grad, Misshapen)]
         found = _check_leaves(around, well_shaped)
         if measured_at is not as_given:
@@ -152,12 +154,10 @@ def _in_given_dtypes(function: Trainable) -> Point:
     return Point(function, function.point, None if is_double else dtypes)
 
 
-def _find_obstacle(
-    point: Point, rng: np.random.Generator
-) -> results.NotFiniteAtPoint | results.NotRepeatable | None:
+def _find_not_finite(point: Point, rng: np.random.Generator) -> results.NotFiniteAtPoint | None:
     if not point.is_finite.all() and not _is_masked(point, rng):
         return results.NotFiniteAtPoint(int(np.count_nonzero(~point.is_finite)), point.values.size)
-    return None if point.is_repeatable() else results.NotRepeatable()
+    return None
 
 
 def _is_masked(point: Point, rng: np.random.Generator) -> bool:

@@ -246,6 +246,8 @@ def _overwrites(point: Point, position: int, located: WrongRegion) -> bool:
         return False
     if _is_scan(columns, located.claimed.shape) and not is_indexed:
         return False
+    if not is_indexed and all(_is_mirrored(columns[j]) for j in wrong):
+        return False
     outputs_per_use = min(right_lengths, default=1)
     is_square = point.values.size == located.claimed.size
 
@@ -268,8 +270,8 @@ def _overwrites(point: Point, position: int, located: WrongRegion) -> bool:
     if is_indexed:
         # An index may repeat within one output too, of whose share only a part is then kept.
         return any(is_share_whole)
-    # Without an index array, the last write survives. Keeping the first is a forgotten term.
-    return all(is_share_whole) and kept_ends == {(False, True)}
+    # Without an index array, the write that survives is always the last or always the first.
+    return all(is_share_whole) and kept_ends in ({(True, False)}, {(False, True)})
 
 
 def _lie_at_repeated_indices(point: Point, position: int, wrong: Sequence[int]) -> bool:
@@ -287,6 +289,12 @@ def _lie_at_repeated_indices(point: Point, position: int, wrong: Sequence[int]) 
             if np.isin(places, values[counts > 1]).all():
                 return True
     return False
+
+
+def _is_mirrored(column: dict[int, float]) -> bool:
+    """Say whether an element has just two uses, and equal ones, as a lost factor of 2 has."""
+    shares = np.abs(list(column.values()))
+    return len(shares) == 2 and np.ptp(shares) <= thresholds.WHOLE_SHARE * shares.max()
 
 
 def _is_scan(columns: dict[int, dict[int, float]], shape: tuple[int, ...]) -> bool:

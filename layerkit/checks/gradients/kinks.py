@@ -11,9 +11,10 @@ from itertools import pairwise
 import numpy as np
 
 from . import thresholds
+from .differences import Differences
 from .neighborhood import Neighborhood
 from .point import Direction, Point
-from .vectors import inner
+from .vectors import inner, norm
 from .vjp_test import Comparison, VjpTest
 
 
@@ -66,6 +67,8 @@ def is_within_step(test: VjpTest, failed: Comparison) -> bool:
     """
     failed = test.narrowed(failed)
     step = float(np.median(test.slopes.step[failed.upstream != 0]))
+    if step > thresholds.QUICK_STEPS[0] and _holds_at_fine_step(test, failed):
+        step = thresholds.QUICK_STEPS[0]  # what backward does further out is then no excuse
 
     def mean_claim(distance: float) -> float:
         ends = [test.point.moved(test.direction, side * distance) for side in (1, -1)]
@@ -78,3 +81,15 @@ def is_within_step(test: VjpTest, failed: Comparison) -> bool:
     # did from the measurement: s(h) + (s(h) − s(2h)) / (2² − 1).
     remainders = [near + (near - far) / (2**2 - 1) for near, far in pairwise(shifts)]
     return any(abs(rest) > thresholds.BLUR_SHARE * failed.error for rest in remainders)
+
+
+def _holds_at_fine_step(test: VjpTest, failed: Comparison) -> bool:
+    """Say whether the quick steps clearly measure what a coarser step has."""
+    if test.slopes.stair_width:
+        return False
+    fine = Differences(test.point, test.direction, thresholds.QUICK_STEPS).slopes_from_pair()
+    is_used = failed.upstream != 0
+    upstream = failed.upstream[is_used]
+    apart = abs(upstream @ fine.slope[is_used] - failed.measured)
+    uncertainty = norm(upstream * fine.uncertainty[is_used])
+    return bool(thresholds.DEVIATIONS * max(apart, uncertainty) < failed.error)

@@ -30,7 +30,8 @@ class Neighborhood:
             that the layer computes in a short float.
         directions: One source of directions per leaf.
         upstream: An ordinary random u.
-        gradients: Backward's Jᵀu for it.
+        returned: Backward's Jᵀu for it.
+        gradients: The same, with zeros where backward returns none.
     """
 
     def __init__(
@@ -47,7 +48,8 @@ class Neighborhood:
         self.negligible = negligible
         self.directions = [Directions(point, i, rng) for i in range(len(point.arrays))]
         self.upstream = point.random_upstream(rng)
-        self.gradients = point.vjp(self.upstream)
+        self.returned = point.raw_vjp(self.upstream)
+        self.gradients = point.dense(self.returned)
         self._jitters: dict[tuple[float, bool, int], list[Point]] = {}
 
     def scan(self, direction: Direction) -> Differences:

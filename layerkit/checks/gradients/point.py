@@ -122,11 +122,15 @@ class Point:
 
     def vjp(self, upstream: Array) -> list[Array]:
         """Return backward's Jᵀu in float64, with zeros for a leaf that gets no usable gradient."""
+        return self.dense(self.raw_vjp(upstream))
+
+    def dense(self, gradients: Sequence[Gradient]) -> list[Array]:
+        """Return gradients in float64, with zeros in place of any that is absent or misshapen."""
         return [
             np.zeros(x.shape)
             if gradient is None or isinstance(gradient, Misshapen)
             else np.asarray(gradient, np.float64)
-            for x, gradient in zip(self.arrays, self.raw_vjp(upstream), strict=True)
+            for x, gradient in zip(self.arrays, gradients, strict=True)
         ]
 
     def raw_vjp(self, upstream: Array) -> Sequence[Gradient]:

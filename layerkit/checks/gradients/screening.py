@@ -36,12 +36,11 @@ def discrepancy_at(
         if any(isinstance(gradient, Misshapen) for gradient in returned):
             return np.inf
 
-        direction, gradients = {}, []
-        for position, (x, gradient) in enumerate(zip(point.arrays, returned, strict=True)):
+        direction = {}
+        for position, x in enumerate(point.arrays):
             reach = np.where(x == 0, typical(x) or 1.0, np.where(np.isfinite(x), np.abs(x), 0.0))
             direction[position] = reach * random_signed(rng, x.shape)
-            gradients.append(np.zeros(x.shape) if gradient is None else np.asarray(gradient, float))
-        claimed, terms = inner_and_terms(gradients, direction)
+        claimed, terms = inner_and_terms(point.dense(returned), direction)
         if not np.isfinite(claimed):
             return np.inf if point.is_finite.all() else None
 

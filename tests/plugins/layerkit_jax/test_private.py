@@ -53,3 +53,14 @@ def test_calls_are_intercepted_for_a_block():
 def test_a_stopped_or_unused_input_is_not_differentiated():
     function = jax.jit(lambda a, b, c: a * jax.lax.stop_gradient(b))
     assert _private.differentiated_inputs(function, [1.0, 2.0, 3.0]) == [True, False, False]
+
+
+def test_a_rules_forwards_are_found():
+    assert [f.__name__ for f in _private.forwards_of(scale)] == ["scale", "<lambda>"]
+    assert [f.__name__ for f in _private.forwards_of(double)] == ["double"]
+
+
+def test_stop_gradient_is_intercepted_for_a_block():
+    with _private.after_stop_gradient(lambda x: x + 1):
+        assert jax.value_and_grad(jax.lax.stop_gradient)(1.0) == (2, 0)
+    assert jax.lax.stop_gradient(1.0) == 1

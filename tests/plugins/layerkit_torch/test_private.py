@@ -133,3 +133,9 @@ def test_a_generated_function_leads_back_to_its_operator(operator):
     assert found.backward is backward
     assert _private.operator_name(found.operator) == _private.operator_name(operator)
     assert (list(args), kwargs) == ([argument], {"factor": 3.0})
+
+
+def test_unsaved_buffers_are_named():
+    module = torch.nn.BatchNorm1d(2)
+    module.register_buffer("state", None, persistent=False)
+    assert _private.unsaved_buffers(module) == ["state"]

@@ -143,9 +143,9 @@ def test_a_write_and_a_layout_are_blamed_too():
 
 
 def test_a_right_rule_is_not_blamed_for_a_cut_beside_it():
-    (finding,) = lk.check_gradients(lambda x: Sine.apply(x) * x.detach(), X, raises=False).findings
+    (finding,) = lk.check_gradients(lambda x: Sine.apply(x) * x.data, X, raises=False).findings
     assert finding.location is None
-    assert "Sine is right on its own: look for .detach()" in finding.message
+    assert "Sine is right on its own: look for .data" in finding.message
 
 
 @torch.library.custom_op("layerkit_tests::cube", mutates_args=())
@@ -245,7 +245,7 @@ def test_a_value_that_changes_when_a_gradient_is_needed_fails():
 
 def test_a_right_rule_is_not_blamed_for_having_more_calls_than_are_tried():
     def layer(x):
-        return sum(Sine.apply(k * x) for k in range(1, 20)) * x.detach()
+        return sum(Sine.apply(k * x) for k in range(1, 20)) * x.data
 
     assert lk.check_gradients(layer, X, raises=False).findings[0].location is None
 
