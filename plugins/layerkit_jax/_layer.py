@@ -33,18 +33,14 @@ from layerkit.backends import (
 from . import _private, _rules
 from ._arrays import as_array, as_jax, is_float
 from ._bounds import Bounds
-from ._stops import Run, find_stops, with_stops_held
+from ._programs import Programs, cotangents, differentiate, jitted
+from ._stops import find_stops
 from ._weights import JaxSnapshot, weights_of, with_weights
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
 #: A second call that takes this many seconds is compiling something again, or is large.
 _SLOW = 0.015
-#: Each program runs a few times on small arrays, so optimising it would cost more than it saves.
-_QUICK_COMPILATION = {
-    "xla_backend_optimization_level": 0,
-    "xla_llvm_disable_expensive_passes": True,
-}
 
 
 @dataclass
@@ -62,7 +58,7 @@ class Traits:
     #: The number of its leaves, when no argument is left out or shared.
     leaf_count: int
     #: For each view of the layer, its two programs under jit.
-    jitted: dict[object, tuple[Any, Any]] = field(default_factory=dict)
+    jitted: dict[object, Programs] = field(default_factory=dict)
     #: The lines that call ``stop_gradient``, once they have been looked for.
     stops: Stops | None = None
 
@@ -168,7 +164,7 @@ class JaxLayer(OpenLayer):
             values = self._values(arrays)
             if self._may_jit():
                 with self._or_else_eagerly():
-                    return list(map(as_array, self._jitted()[0](values, self._stops_point())))
+                    return list(map(as_array, self._jitted().forward(values, self._stops_point())))
             return list(map(as_array, self._outputs(values)))
 
     def vjp(
@@ -204,33 +200,23 @@ class JaxLayer(OpenLayer):
     def _stops_point(self) -> list[jax.Array] | None:
         return list(map(as_jax, self.stops.point, self.leaves)) if self.stops else None
 
-    def _jitted(self) -> tuple[Any, Any]:
-        """Return forward; and the program that gives the outputs and the gradients together."""
-        needs_grad = [leaf.requires_grad for leaf in self.leaves]
-
-        def forward(values: Sequence[Any], point: Sequence[Any] | None) -> list[Any]:
-            if point is None:
-                return self._outputs(values)
-            return with_stops_held(self._outputs, values, point)
-
-        def both(values: Sequence[Any], point: Sequence[Any] | None, seeds: Sequence[Any]) -> Any:
-            outputs, backward = _differentiate(partial(forward, point=point), values, needs_grad)
-            return outputs, backward(seeds)[0]
-
-        jit = partial(jax.jit, compiler_options=_QUICK_COMPILATION)
+    def _jitted(self) -> Programs:
         view = self.uses_surrogates, id(self.stand_in)
-        return self._programs.setdefault(view, (jit(forward), jit(both)))
+        if view not in self._programs:
+            needs_grad = [leaf.requires_grad for leaf in self.leaves]
+            self._programs[view] = jitted(self._outputs, needs_grad)
+        return self._programs[view]
 
     def _jitted_vjp(self, arrays: Sequence[lk.Array]) -> tuple[list[lk.Array], PullBack]:
         forward, both = self._jitted()
         with self._running(arrays):
             values, point = self._values(arrays), self._stops_point()
             plain = forward(values, point)
-            outputs, _ = both(values, point, _seeds(plain, [None] * len(plain)))
+            outputs, _ = both(values, point, cotangents(plain, [None] * len(plain)))
 
         def pull_back(upstream: Sequence[lk.Array | None]) -> list[Any]:
             with self._running(arrays):
-                _, gradients = both(values, point, _seeds(outputs, upstream))
+                _, gradients = both(values, point, cotangents(outputs, upstream))
             return [as_array(gradients[i]) if i in gradients else None for i in range(len(values))]
 
         return list(map(as_array, outputs)), pull_back
@@ -244,11 +230,11 @@ class JaxLayer(OpenLayer):
             needs_grad = [leaf.requires_grad for leaf in self.leaves]
         with self._running(arrays):
             values = self._values(arrays)
-            outputs, backward = _differentiate(self._outputs, values, needs_grad)
+            outputs, backward = differentiate(self._outputs, values, needs_grad)
 
         def pull_back(upstream: Sequence[lk.Array | None]) -> list[Any]:
             with self._running(arrays):
-                seeds = _seeds(outputs, upstream)
+                seeds = cotangents(outputs, upstream)
                 try:
                     (gradients,) = backward(seeds)
                 except Exception as error:
@@ -331,25 +317,7 @@ class JaxLayer(OpenLayer):
         with self._running(self.point):
             needs_grad = [leaf in leaves for leaf in self.leaves]
             values = self._values(self.point)
-            return _rules.record_calls(lambda: _differentiate(self._outputs, values, needs_grad))
-
-
-def _differentiate(run: Run, values: Sequence[Any], needs_grad: Sequence[bool]) -> tuple[Any, Any]:
-    """Return the outputs of ``run``, and a pull-back to the needed gradients, by position."""
-
-    def of_needed(needed: dict[int, Any]) -> list[Any]:
-        return run([needed.get(i, value) for i, value in enumerate(values)])
-
-    outputs, backward = jax.vjp(of_needed, {i: v for i, v in enumerate(values) if needs_grad[i]})
-    return outputs, backward
-
-
-def _seeds(outputs: Sequence[Any], upstream: Sequence[lk.Array | None]) -> list[Any]:
-    pairs = zip(outputs, upstream, strict=True)
-    return [
-        jax.device_put(np.zeros(y.shape, y.dtype) if u is None else np.array(u, y.dtype))
-        for y, u in pairs
-    ]
+            return _rules.record_calls(lambda: differentiate(self._outputs, values, needs_grad))
 
 
 @contextmanager

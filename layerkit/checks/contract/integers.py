@@ -212,6 +212,8 @@ def _spread(indices: Array, was: int, now: int) -> Array | None:
     """Spread indices over an axis of another length. A negative one may be a mark, and stays."""
     if not 0 < now <= np.iinfo(indices.dtype).max:
         return None
+    if indices.max() < now < was:  # they fit, and squeezed together they would repeat
+        return indices
     spread = indices.astype(np.int64) * (now - 1) // max(was - 1, 1)
     return np.where((indices >= 0) & (indices < was), spread, indices).astype(indices.dtype)
 

@@ -26,7 +26,6 @@ from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from .axes import Axis, free_axes, with_length
 from .check import SkipCheck
-from .integers import integer_inputs
 from .meaning import structures
 from .probing import own_numbers
 from .reach import RUNGS, accepted_near, reaches
@@ -135,15 +134,12 @@ class _AxisSearch:
         return sorted(map(int, sizes))[-_OWN_NUMBERS:]
 
     def _allowed(self, lengths: Sequence[int], longest: int) -> list[int]:
-        """Leave out what another check tries, or what a waiver of another check rules out."""
+        """Leave out the batch of one, which another check tries, or a waiver of that rules out."""
         subject, (leaf, position) = self.subject, self.axis.positions[0]
         is_batch = self.axis.name == "axis batch" or (
             not leaf and position == -subject.arrays[0].ndim < -1
         )
         shortest = 2 if is_batch or (not leaf and "batch-of-one" in subject.example.waive) else 1
-        has_indices = any(leaf in subject.once(integer_inputs) for leaf, _ in self.axis.positions)
-        if has_indices and "repeated-indices" in subject.example.waive:
-            longest = self._usual
         return [n for n in lengths if shortest <= n <= longest and n != self._usual]
 
     def variant(self, length: int, arrays: Sequence[Array] | None = None) -> Variant:

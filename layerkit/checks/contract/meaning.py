@@ -47,8 +47,16 @@ def kept(subject: Subject, before: Sequence[Array], after: Sequence[Array]) -> l
         added = set(np.setdiff1d(integers, before[index]).tolist())
         if meaning.limit and added and added & padding_indices(subject, meaning.limit):
             return None
+        if "repeated-indices" in subject.example.waive and _repeats(integers) > _repeats(
+            before[index]
+        ):
+            return None
         arrays[index] = integers
     return arrays
+
+
+def _repeats(integers: Array) -> int:
+    return integers.size - np.unique(integers).size
 
 
 def meaningful(subject: Subject, variant: Variant) -> Variant:

@@ -109,3 +109,14 @@ def test_carried_state_passes_but_learnt_state_must_be_saved():
     x = normal((4, 3), np.float32)
     assert lk.check_layer(Cell(is_always_updated=True), x).verdict == "pass"
     assert only("state-dict", Cell(is_always_updated=False), x).verdict == "fail"
+
+
+def test_a_waiver_of_repeated_indices_holds_at_every_shape():
+    def assign(_, table, ids, gy):
+        gradient = np.zeros_like(table)
+        gradient[ids] = gy
+        return gradient, None
+
+    layer = function(lambda _, table, ids: table[ids], assign)
+    waive = {"repeated-indices": "they are distinct"}
+    lk.check_layer(lk.Example(layer, normal((5, 4)), np.array([4, 0, 1]), waive=waive))
