@@ -25,7 +25,7 @@ from ..report import notes, reasons
 from . import lengths, shapes, storage, sweeps, values
 from .check import SkipCheck
 from .meaning import meaningful
-from .probing import probing, run_both_ways
+from .probing import may_never_end, probing, run_both_ways
 from .statements import definition_of, missed_lines
 from .subject import Subject
 
@@ -135,7 +135,8 @@ def _runs_otherwise(subject: Subject) -> _Runs:
             trainable,
         ):
             yield partial(run_both_ways, layer, [leaf in asked for leaf in layer.leaves])
-        for dtype in filter(None, ("float32", "float16", subject.backend.half_dtype)):
+        halves = () if subject.once(may_never_end) else ("float16", subject.backend.half_dtype)
+        for dtype in filter(None, ("float32", *halves)):
             yield partial(run_both_ways, layer.in_dtype(dtype))
         yield partial(storage.run_in_other_layouts, layer)
 

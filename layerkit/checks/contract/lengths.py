@@ -108,6 +108,8 @@ class _AxisSearch:
         self.errors: dict[int, float] = {}
         self._usual = axis.length(subject.arrays)
         self._reach = subject.once(reaches)[axis]
+        #: The shortest length that has not fitted into memory.
+        self._too_long = np.inf
         self._faults: dict[int, Fault | None] = {self._usual: None}
 
     # Which lengths
@@ -153,8 +155,8 @@ class _AxisSearch:
     # Testing them
 
     def screen(self, screen: Screen, length: int) -> None:
-        """Give a length the cheap test; or, if forward refuses it, a multiple of the example's."""
-        if length in self.errors:
+        """Give a length the cheap test; or, if forward refuses it, the next rounder one."""
+        if length in self.errors or length >= self._too_long:
             return
         try:
             with suppress(SkipCheck):
@@ -170,7 +172,8 @@ class _AxisSearch:
             self._note_memory(length)
 
     def _note_memory(self, length: int) -> None:
-        what = f"a length of {length} along {self.axis.name}"
+        self._too_long = min(self._too_long, length)
+        what = f"a longer {self.axis.name}"
         self.subject.note(notes.cut_short(what, "it ran out of memory"))
 
     def measure_suspects(self) -> Outcome | None:

@@ -47,9 +47,8 @@ def kept(subject: Subject, before: Sequence[Array], after: Sequence[Array]) -> l
         added = set(np.setdiff1d(integers, before[index]).tolist())
         if meaning.limit and added and added & padding_indices(subject, meaning.limit):
             return None
-        if "repeated-indices" in subject.example.waive and _repeats(integers) > _repeats(
-            before[index]
-        ):
+        repeats_more = _repeats(integers) > _repeats(before[index])
+        if repeats_more and "repeated-indices" in subject.example.waive:
             return None
         arrays[index] = integers
     return arrays

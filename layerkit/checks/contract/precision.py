@@ -15,13 +15,13 @@ from ..layer.seeds import stream
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from .check import SkipCheck
-from .meaning import kept, meaningful
-from .probing import probing
+from .meaning import kept, meaningful, structures
+from .probing import may_never_end, probing
 from .reach import accepted_near, reaches
 from .rounding import Results, distance, either_way, results_of, through_rules
 from .subject import Subject, Variant, refusals
 from .sweeps import swept_inputs
-from .values import changed
+from .values import changed, free_inputs
 
 #: Logits and pre-activations reach these sizes in training. Float32's exp overflows from 89 on.
 _SIZES = (30.0, 100.0)
@@ -41,9 +41,15 @@ _GROSS_ERROR = 1 / 4
 _MARGIN = 4
 
 
+def _require_safe(subject: Subject) -> None:
+    subject.require_right()
+    if subject.once(may_never_end):
+        raise SkipCheck(reasons.MAY_NEVER_END)
+
+
 def overflow(subject: Subject, rng: np.random.Generator) -> None:
     """Note a forward that is not finite at float32 inputs of up to 100, though its value is."""
-    subject.require_right()
+    _require_safe(subject)
     first = swept_inputs(subject)[0]
     highest = np.finfo(np.float32).max / thresholds.OVERFLOW_HEADROOM
     candidates = list(_large_inputs(subject, first, rng))
@@ -81,7 +87,7 @@ def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     E[x²] − E[x]² is right in float64, where the other checks measure, and useless in float32 once
     the mean is a thousand times the spread.
     """
-    subject.require_right()
+    _require_safe(subject)
     first = swept_inputs(subject)[0]
     leaf = subject.inputs.leaves[first]
     if leaf.dtype != "float32":
@@ -118,7 +124,7 @@ def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
 
 def half_precision(subject: Subject, rng: np.random.Generator) -> None:
     """Note a result that a half float gets grossly wrong, at the example or in a long sum."""
-    subject.require_right()
+    _require_safe(subject)
     given = next((leaf.dtype for leaf in subject.inputs.leaves if leaf.dtype in _SPACINGS), None)
     dtype = given or subject.backend.half_dtype
     length = _LONG_SUM_IN_FLOAT16 if given == "float16" else _LONG_SUM
@@ -141,11 +147,18 @@ def half_precision(subject: Subject, rng: np.random.Generator) -> None:
                 break
             with tolerating_refusal():
                 if arrays := accepted_near(subject, probe, axis, length):
+                    arrays = _of_one_sign(subject, arrays)
                     where = f"a length of {axis.length(arrays)} along {axis.name}"
                     loss = _loss(probe.at(arrays), leaves, dtype, rng)
     # A layer that was never given float16 need not keep within its narrow range.
     if loss and (given or np.isfinite(loss.got)):
         subject.note(notes.imprecise(loss.where, dtype, where, loss.got, loss.wanted))
+
+
+def _of_one_sign(subject: Subject, arrays: Sequence[Array]) -> list[Array]:
+    """Drop the signs of the inputs that have both, so that a long sum grows and does not cancel."""
+    free = set(free_inputs(subject)) - subject.once(structures).keys()
+    return [np.abs(a) if i in free and a.max() > 0 else a for i, a in enumerate(arrays)]
 
 
 class _Loss(NamedTuple):

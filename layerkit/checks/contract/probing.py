@@ -9,8 +9,11 @@ from ...core.arrays import Array
 from ..layer.backend import OpenLayer
 from ..layer.memory import tolerating_refusal
 from ..layer.transforms import pull
-from ..layer.user_code import numbers_named
+from ..layer.user_code import numbers_named, runs_a_while_loop
 from .subject import Subject
+
+#: A number up to this may be a solver's tolerance.
+_LARGEST_TOLERANCE = 1e-3
 
 
 class Probe:
@@ -65,6 +68,17 @@ def own_numbers(subject: Subject) -> dict[float, set[str]]:
         if type(value) in (int, float) and abs(value) < np.inf:
             numbers.setdefault(value, set()).add(name)
     return numbers
+
+
+def may_never_end(subject: Subject) -> bool:
+    """Say whether the layer seems to loop until it meets a tolerance.
+
+    In a shorter float, or outside its domain, it may never do so, and nothing could stop it.
+    """
+    if not any(0 < number <= _LARGEST_TOLERANCE for number in subject.once(own_numbers)):
+        return False
+    with subject.open() as layer:
+        return runs_a_while_loop(lambda: run_both_ways(layer))
 
 
 def integers_named(subject: Subject, word: str) -> list[int]:

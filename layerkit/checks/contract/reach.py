@@ -42,9 +42,10 @@ def reaches(subject: Subject) -> dict[Axis, Reach]:
 
 
 def accepted_near(subject: Subject, probe: Probe, axis: Axis, length: int) -> list[Array] | None:
-    """Return inputs that forward takes at this length, or else at a multiple of the example's."""
+    """Return inputs that forward takes at this length, or else at the next rounder one."""
     usual = max(axis.length(subject.arrays), 1)
-    for candidate in dict.fromkeys([length, math.ceil(length / usual) * usual]):
+    multiple, power_of_two = math.ceil(length / usual) * usual, 2 ** math.ceil(math.log2(length))
+    for candidate in dict.fromkeys([length, multiple, power_of_two]):
         if probe.accepts(arrays := with_length(subject, subject.arrays, axis, candidate)):
             return arrays
     return None
@@ -54,9 +55,9 @@ def _reach(subject: Subject, probe: Probe, axis: Axis, seconds: float) -> Reach:
     length = max(axis.length(subject.arrays), 1)
     if seconds * RUNGS[0] / length > _MOST_SECONDS:
         return Reach(length + 1, "forward is too slow")
-    longest = max(RUNGS[0], length + 1)
+    longest = RUNGS[0] if length < RUNGS[0] else max(length + 1, int(length * _SECONDS / seconds))
     for rung in (rung for rung in RUNGS if rung > length):
-        if rung > longest and length >= RUNGS[0] and seconds * rung / length > _SECONDS:
+        if rung > longest:
             break
         try:
             now = _seconds(probe, accepted_near(subject, probe, axis, rung))
@@ -65,13 +66,11 @@ def _reach(subject: Subject, probe: Probe, axis: Axis, seconds: float) -> Reach:
         except MemoryError:
             return Reach(length + 1, "it ran out of memory")
         if now is None:  # forward refuses it, and will refuse the lengths around it at no cost
-            return Reach(max(longest, rung))
+            return Reach(rung)
         power = math.log(now / seconds) / math.log(rung / length)
         power = min(max(power, 1), _HIGHEST_POWER)
         length, seconds = rung, now
         longest = max(rung, int(rung * (_SECONDS / now) ** (1 / power)))
-        if longest < 4 * rung - 3:  # the next rung
-            break
     return Reach(min(longest, 2 * length + 1))
 
 

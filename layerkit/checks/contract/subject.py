@@ -44,10 +44,12 @@ class Variant(NamedTuple):
     shared: tuple[int, int] | None = None
     only_output: int | None = None
     training: bool | None = None
-    #: Whether it is made to land on kinks.
+    #: Whether it may land on kinks, or on terms that are lost beside a mask's huge constant.
     seeks_kinks: bool = False
     #: The share of the usual gradient below which an error is put down to rounding.
     negligible: float = thresholds.NEGLIGIBLE
+    #: If set, this is no input, but the reason why some are left out.
+    left_out: str = ""
 
 
 class Subject:

@@ -83,6 +83,8 @@ def _search(subject: Subject, variants: Sequence[Variant]) -> Outcome | None:
     with screening(subject) as screen:
         for index, variant in enumerate(variants):
             try:
+                if variant.left_out:
+                    raise SkipCheck(variant.left_out)
                 errors[index] = screen.discrepancy(variant.arrays or (), variant.description)
             except SkipCheck as skip:
                 skips[index] = skip

@@ -10,10 +10,11 @@ from ...core.arrays import Array
 from ..gradients import thresholds
 from ..gradients.vectors import largest
 from ..report import reasons
+from ..report.text import listed
 from .check import SkipCheck
 from .integers import integer_inputs
 from .meaning import padding_indices, structures
-from .probing import integers_named, own_numbers
+from .probing import integers_named, may_never_end, own_numbers
 from .search import at_each
 from .structure import is_binary
 from .subject import Subject, Variant
@@ -30,7 +31,7 @@ _OWN_NUMBERS, _SMALLEST_OWN, _LARGEST_OWN = 12, 1e-3, 1e6
 _WINDOW = np.array([1e-3, -1e-3, 0.02, -0.02, 0.1, -0.1])
 #: Means that are large beside the spread, and cancel in a careless variance.
 _MEANS = (30, -100, 1000)
-#: How many inputs of the first one's shape are swept, that one included.
+#: How many inputs are swept.
 _INPUTS_SWEPT = 3
 #: An additive mask holds values below this where it hides an element.
 _HIDDEN = -1e3
@@ -50,44 +51,62 @@ def _with(subject: Subject, index: int, array: Array, description: str) -> Varia
 
 
 def swept_inputs(subject: Subject) -> list[int]:
-    """List the first float input, and those like it. Others may be weights, bounds or scales."""
+    """List the first float input, and the largest others that have both signs.
+
+    One with a single sign may be a bound or a scale, whose order among the inputs matters.
+    """
     free, arrays = free_inputs(subject), subject.arrays
     if not free:
         raise SkipCheck(reasons.NO_FLOAT_INPUT)
-    alike = [i for i in free[1:] if arrays[i].shape == arrays[free[0]].shape]
-    return [free[0], *(i for i in alike if arrays[i].min() < 0 < arrays[i].max())][:_INPUTS_SWEPT]
+    others = [i for i in free[1:] if arrays[i].min() < 0 < arrays[i].max()]
+    return [free[0], *sorted(others, key=lambda i: -arrays[i].size)][:_INPUTS_SWEPT]
 
 
 @among
 def value_range(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Sweep each sign from 0.01 to 100, look around the layer's numbers, and add a large mean."""
-    waive = subject.example.waive
-    for index in swept_inputs(subject):
-        old = subject.arrays[index].astype(np.float64)
-        if index in subject.once(structures):  # only its size can change
-            sizes = np.geomspace(_SMALLEST, _LARGEST, 2 * _FEWEST_BANDS)
-            candidates = [(old * size / largest(old), f"scaled to {size:.3g}") for size in sizes]
-        else:
-            candidates = [*_bands(old.shape, rng), *_windows(subject, old.shape, rng)]
+    swept, leaves = swept_inputs(subject), subject.inputs.leaves
+    for index in swept:
+        old = subject.arrays[index]
+        keeps_sign = not old.min() <= 0 <= old.max() and subject.once(may_never_end)
+        for variant in _sweep(subject, index, rng):
+            assert variant.arrays is not None
+            if not (keeps_sign and (np.sign(variant.arrays[index]) != np.sign(old)).any()):
+                yield variant
+        if keeps_sign:
+            yield Variant("", left_out=reasons.other_sign(leaves[index].name))
+    if others := [leaves[i].name for i in free_inputs(subject) if i not in swept]:
+        yield Variant("", left_out=reasons.not_swept(listed(others)))
 
-        # A waiver of either end of the range holds here too.
-        for array, description in candidates:
-            is_large = "large-inputs" in waive and largest(array) > largest(old)
-            is_small = "small-inputs" in waive and largest(array) < np.abs(old).min()
-            if not (is_large or is_small):
-                yield _with(subject, index, array, description)
 
-        # A short float inside the layer would round the spread away beside a large mean.
-        if subject.epsilon == thresholds.EPSILON and "large-inputs" not in waive:
-            for mean in _MEANS:
-                variant = _with(subject, index, old + mean, f"with a mean of {mean}")
-                yield variant._replace(negligible=thresholds.NEGLIGIBLE_AT_LARGE_MEAN)
+def _sweep(subject: Subject, index: int, rng: np.random.Generator) -> Iterator[Variant]:
+    waive, old = subject.example.waive, subject.arrays[index].astype(np.float64)
+    if index in subject.once(structures):  # only its size can change
+        sizes = np.geomspace(_SMALLEST, _LARGEST, 2 * _FEWEST_BANDS)
+        candidates = [(old * size / largest(old), f"scaled to {size:.3g}") for size in sizes]
+    else:
+        candidates = [*_bands(old.shape, rng), *_windows(subject, old.shape, rng)]
+
+    # A waiver of either end of the range holds here too.
+    for array, description in candidates:
+        is_large = "large-inputs" in waive and largest(array) > largest(old)
+        is_small = "small-inputs" in waive and largest(array) < np.abs(old).min()
+        if not (is_large or is_small):
+            yield _with(subject, index, array, description)
+
+    # A short float inside the layer would round the spread away beside a large mean.
+    if subject.epsilon == thresholds.EPSILON and "large-inputs" not in waive:
+        for mean in _MEANS:
+            variant = _with(subject, index, old + mean, f"with a mean of {mean}")
+            yield variant._replace(negligible=thresholds.NEGLIGIBLE_AT_LARGE_MEAN)
 
 
 def _bands(shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[tuple[Array, str]]:
     """Yield arrays of one sign and a narrow range, which saturate nothing; then some of both."""
     size = math.prod(shape)
-    count = min(max(math.ceil(_VALUES / size), _FEWEST_BANDS), _MOST_BANDS * (2 if size < 4 else 1))
+    count = min(
+        max(math.ceil(_VALUES / size), _FEWEST_BANDS), _MOST_BANDS * (2 if size == 1 else 1)
+    )
     edges = np.geomspace(_SMALLEST, _LARGEST, count + 1)
     for low, high in pairwise(edges):
         for sign in (1, -1):
@@ -142,7 +161,7 @@ def masks(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
             arrays = subject.arrays
             arrays[index] = old.copy()
             arrays[index][row] = value
-            yield Variant(f"{name} with {words} {value}", arrays)
+            yield Variant(f"{name} with {words} {value}", arrays, seeks_kinks=True)
 
 
 @at_each

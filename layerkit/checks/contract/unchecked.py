@@ -16,6 +16,7 @@ from . import sweeps, values
 from .check import SkipCheck
 from .meaning import meaningful
 from .measuring import measure
+from .probing import may_never_end
 from .subject import Subject, Variant
 
 #: So many random inputs all but surely change a step function's output.
@@ -91,4 +92,6 @@ def _livelier(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     for check in [*checks, values.other_mode] if subject.modules else checks:
         with suppress(SkipCheck):
             yield from check.derive(subject, rng)
-    yield Variant("inputs of the other sign", values.changed(subject, np.negative, first_only=True))
+    if not subject.once(may_never_end):
+        negated = values.changed(subject, np.negative, first_only=True)
+        yield Variant("inputs of the other sign", negated)

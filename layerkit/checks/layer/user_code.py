@@ -4,6 +4,7 @@ Python's trace function is set for one run at a time, and whichever was set befo
 this works under a coverage tool or a debugger, which miss only that run.
 """
 
+import dis
 import inspect
 import math
 import sys
@@ -130,6 +131,25 @@ def numbers_named(run: Callable[[], object]) -> dict[float, set[str]]:
 
     _traced(run, on_call)
     return found
+
+
+def runs_a_while_loop(run: Callable[[], object]) -> bool:
+    """Say whether ``run`` calls a function of the user's that has a ``while``, or JAX's."""
+    codes: set[CodeType] = set()
+
+    def on_call(frame: FrameType, event: str, argument: object) -> None:
+        if is_users(frame):
+            codes.add(frame.f_code)
+
+    _traced(run, on_call)
+    return any("while_loop" in code.co_names or _has_while(code) for code in codes)
+
+
+def _has_while(code: CodeType) -> bool:
+    """Look for a jump back that does not lead to the head of a ``for``. It needs no source."""
+    instructions = {step.offset: step for step in dis.get_instructions(code)}
+    targets = [step.argval for step in instructions.values() if "JUMP_BACKWARD" in step.opname]
+    return any(instructions[at].opname not in ("FOR_ITER", "EXTENDED_ARG") for at in targets)
 
 
 def _numbers_in(

@@ -26,6 +26,7 @@ ONLY_AXIS = "a vector's only axis is no batch"
 NO_RULE = "it has no forward and backward of the user's whose source is at hand"
 NO_HAND_WRITTEN_BACKWARD = "it has no hand-written backward"
 NOT_FLOAT32 = "the example is not float32"
+MAY_NEVER_END = "it loops until a tolerance is met, which in a shorter float may be never"
 NO_HALF_FLOAT = "the framework has no half float"
 NO_OPTIONAL_INPUT = "no optional input"
 NO_PARAMETER = "no parameter"
@@ -88,7 +89,7 @@ def negligible(where: str) -> str:
 
 def kink_between_calls(where: str) -> str:
     """Each call gives a subgradient there, but their product is none."""
-    return f"on {where} each call is right, but the chain rule fails at their kinks"
+    return f"on {where} each call is right, but the chain rule fails at their kinks or rounding"
 
 
 def loses_meaning(where: str) -> str:
@@ -109,6 +110,16 @@ def out_of_memory(where: str) -> str:
 def edits_in_place(where: str) -> str:
     """Forward writes into one input, as it has declared, and so into the other too."""
     return f"forward writes into an input, which rules out {where}"
+
+
+def not_swept(names: str) -> str:
+    """These inputs may be bounds or scales, whose sign and order matter; or they are too many."""
+    return f"the values of {names} were not swept"
+
+
+def other_sign(name: str) -> str:
+    """A solver is not taken outside the signs of its example."""
+    return f"{name} was not given the other sign, for which its loop might never end"
 
 
 def too_many_suspects(count: int) -> str:

@@ -46,7 +46,7 @@ class StopFollower(TorchFunctionMode):
             with self:
                 yield
         finally:
-            del torch.Tensor.detach
+            torch.Tensor.detach = real
 
     def __torch_function__(
         self, func: Any, types: Any, args: Sequence[Any] = (), kwargs: Any = None
@@ -75,7 +75,7 @@ class StopFollower(TorchFunctionMode):
         has_gradient = any(isinstance(v, torch.Tensor) and v.requires_grad for v in values)
         is_in_place = name == "__setitem__" or (name.endswith("_") and not name.endswith("__"))
         # An attribute such as .data is no deliberate stop, wherever it is read.
-        stops = name == "detach" or not (torch.is_grad_enabled() or name == "__get__")
+        stops = name.rstrip("_") == "detach" or not (torch.is_grad_enabled() or name == "__get__")
 
         if has_gradient and not stops:
             if name.strip("_") not in _COMPARISONS:
@@ -87,6 +87,8 @@ class StopFollower(TorchFunctionMode):
                 args = (args[0], self._with_held_row(args[1], kwargs["padding_idx"]), *args[2:])
             return func(*args, **kwargs)
 
+        if name == "requires_grad_" and not has_gradient:  # it starts a graph of its own
+            args[0].data = self._held(args[0])
         result = func(*args, **kwargs)
         written = args[0] if is_in_place else result
         results = [

@@ -50,3 +50,28 @@ def test_a_padding_index_is_left_alone():
     layer.padding_idx = 0
     type(layer).forward = lambda self, inputs: inputs[0][inputs[1] + 0 * self.padding_idx]
     assert only("labels", layer, normal((6, 4)), np.array([1, 3, 2])).verdict == "pass"
+
+
+def test_data_after_a_weight_is_swept_and_an_input_that_is_not_is_named():
+    layer = function(lambda _, w, x: w * x, lambda _, w, x, gy: ((gy * x).sum(0), gy * w * (x < 9)))
+    assert only("value-range", layer, normal(3), normal((4, 3))).wrong == [1]
+    report = only("value-range", layer, normal(3), np.abs(normal((4, 3))))
+    assert "the values of input 1 were not swept" in str(report)
+
+
+def test_a_loop_that_ends_at_a_tolerance_gets_no_input_at_which_it_might_not():
+    def root(_, x):
+        if x.dtype == np.float16 or (x < 0).any():
+            raise ValueError
+        y = np.ones_like(x)
+        while np.abs(y * y - x).max(initial=0) > 1e-5 * x.max(initial=0) + 1e-9:
+            y = (y + x / y) / 2
+        return np.sqrt(x)
+
+    seen = []
+    layer = function(
+        lambda self, x: seen.append(x) or root(self, x), lambda _, x, gy: gy / (2 * np.sqrt(x))
+    )
+    for check in ("value-range", "overflow", "half-precision", "coverage"):
+        assert only(check, layer, np.array([0.5, 2.0, 3.0])).findings == []
+    assert not any(x.dtype == np.float16 or (x < 0).all() for x in seen)

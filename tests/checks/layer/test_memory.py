@@ -36,3 +36,12 @@ def test_a_failure_stands_if_its_diagnosis_does_not_fit(monkeypatch):
     monkeypatch.setattr("layerkit.checks.gradients.all_gradients.diagnose", diagnose)
     layer = hungry(lambda x: False, slope=lambda x: 2 * (x < 100))
     assert only("large-inputs", layer, normal((3, 4))).wrong == [0]
+
+
+def test_many_lengths_that_do_not_fit_get_one_note():
+    def backward(_, x, gy):
+        if x.size > 8 * 8:
+            raise MemoryError
+        return gy
+
+    assert len(only("lengths", function(lambda _, x: x, backward), normal(4)).notes) == 1

@@ -50,3 +50,14 @@ def test_one_tensor_is_given_for_two_inputs():
 
 def test_an_edit_in_place_rules_that_out():
     assert only("shared-input", lambda a, b: a.mul_(b), X, -X.flip(0)).findings == []
+
+
+def test_a_long_sum_in_forward_is_noted_whatever_the_examples_signs():
+    assert len(only("half-precision", lambda x: sum(x), (X - X.mean(0)).bfloat16()).notes) == 1
+
+
+def test_scores_that_are_lost_beside_a_masks_constant_are_no_failure():
+    def attend(x, mask):
+        return (x + (1 - mask) * torch.finfo(x.dtype).min).softmax(-1)
+
+    assert only("masks", attend, X, torch.tensor([[1, 1, 0, 0]] * 3)).verdict == "pass"

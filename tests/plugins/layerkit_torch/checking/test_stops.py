@@ -47,12 +47,15 @@ def with_a_scale_from_no_grad(x):
         lambda x: x * x.detach() * (x >= x.detach().median()),
         lambda x: torch.nn.functional.gumbel_softmax(x, hard=True),
         lambda x: torch.nn.functional.embedding(torch.tensor([0, 2]), x, padding_idx=0),
+        lambda x: x * x.clone().detach_(),
+        lambda x: x * x.detach().requires_grad_(),
         with_a_scale_from_no_grad,
     ],
 )
 def test_a_deliberate_stop_passes_with_a_note(layer):
+    detach = vars(torch.Tensor)["detach"]
     assert [note.check for note in lk.check_gradients(layer, X).notes] == ["stop-gradient"]
-    assert "detach" not in vars(torch.Tensor)
+    assert vars(torch.Tensor)["detach"] is detach
 
 
 @pytest.mark.parametrize(
