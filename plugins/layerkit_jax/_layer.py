@@ -1,8 +1,8 @@
 """A JAX function or module as a pure function of arrays.
 
-At the example a layer runs eagerly, as the user's own first call would. But JAX then compiles each
-operation anew for each shape, and a ``scan`` for each call. So the whole layer is jitted for the
-derived inputs, and at the example too if it is slow. Code that cannot be traced stays eager.
+At the example's shapes a layer runs eagerly, where XLA cannot simplify a NaN away. But JAX then
+compiles each operation anew for each shape, and a ``scan`` for each call. So the whole layer is
+jitted at other shapes, and at all if it is slow. Code that cannot be traced stays eager.
 """
 
 import copy
@@ -55,8 +55,8 @@ class Traits:
     is_slow: bool
     #: Whether a call changes anything, such as NumPy's random state.
     has_state: bool
-    #: The number of its leaves, when no argument is left out or shared.
-    leaf_count: int
+    #: The shape of each leaf, at the example.
+    shapes: Sequence[tuple[int, ...]]
     #: For each view of the layer, its two programs under jit.
     jitted: dict[object, Programs] = field(default_factory=dict)
     #: The lines that call ``stop_gradient``, once they have been looked for.
@@ -86,7 +86,6 @@ class JaxLayer(OpenLayer):
         self._weights = weights_of(example.layer)
         self._open_call = open_call
         snapshot = partial(JaxSnapshot, example.roots)
-        self._is_reopened = traits is not None
         first_call = self._first_call if traits is None or traits.has_state else lambda: None
         self._replay = cleanup.enter_context(replaying(snapshot, first_call, seed))
         self.traits = traits or self._find_traits()
@@ -94,7 +93,7 @@ class JaxLayer(OpenLayer):
             kind = "parameter" if is_trainable else "buffer"
             leaf = Leaf(weight.name, weight.name, weight.value.dtype.name, is_trainable, kind)  # type: ignore[arg-type]
             self.hold(leaf, as_array(weight.value))
-        self._programs = self.traits.jitted if len(self.leaves) == self.traits.leaf_count else {}
+        self._programs = self.traits.jitted if len(self.leaves) == len(self.traits.shapes) else {}
 
     def _first_call(self) -> None:
         with _precision(self.point):
@@ -115,6 +114,7 @@ class JaxLayer(OpenLayer):
 
             is_read = _rules.differentiated_weights(of_weights, weights) if weights else []
         pairs = zip(self._weights, is_read, strict=True)
+        shapes = [value.shape for value in (*inputs, *weights)]
         trainable = [weight.is_trainable and bool(read) for weight, read in pairs]
         return Traits(
             functions,
@@ -122,7 +122,7 @@ class JaxLayer(OpenLayer):
             Bounds(),
             is_slow,
             bool(self._replay.dirty),
-            len(inputs) + len(weights),
+            shapes,
         )
 
     def _result(self, values: Sequence[Any]) -> Any:
@@ -162,7 +162,7 @@ class JaxLayer(OpenLayer):
         """Return the float outputs of a plain call, which runs no rule."""
         with self._running(arrays):
             values = self._values(arrays)
-            if self._may_jit():
+            if self._may_jit(arrays):
                 with self._or_else_eagerly():
                     return list(map(as_array, self._jitted().forward(values, self._stops_point())))
             return list(map(as_array, self._outputs(values)))
@@ -171,7 +171,7 @@ class JaxLayer(OpenLayer):
         self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
     ) -> tuple[list[lk.Array], PullBack]:
         """Return the float outputs as the rules compute them, and the backward pass."""
-        if needs_grad is None and self._may_jit():
+        if needs_grad is None and self._may_jit(arrays):
             with self._or_else_eagerly():
                 return self._jitted_vjp(arrays)
         return self._eager_vjp(arrays, needs_grad)
@@ -189,8 +189,9 @@ class JaxLayer(OpenLayer):
 
     # Under jit
 
-    def _may_jit(self) -> bool:
-        is_quicker = (self._is_reopened or self.traits.is_slow) and not self.traits.has_state
+    def _may_jit(self, arrays: Sequence[lk.Array]) -> bool:
+        is_new = not {array.shape for array in arrays} <= set(self.traits.shapes)
+        is_quicker = (is_new or self.traits.is_slow) and not self.traits.has_state
         return bool(self.stops or (is_quicker and not jax.config.jax_disable_jit))  # type: ignore[attr-defined]
 
     def _or_else_eagerly(self) -> AbstractContextManager[None]:

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
+from tests.checks.twins import only
 from tests.plugins.layerkit_jax.layers import (
     averaging,
     averaging_backward,
@@ -124,3 +125,14 @@ def test_the_contract_reaches_jax_code():
     )
     report = lk.check_layer(take, point()[1], jnp.array([0, 3, 1]), raises=False)
     assert {finding.check for finding in report.findings} == {"repeated-indices"}
+
+
+@pytest.mark.slow
+def test_a_nan_that_jit_would_simplify_away_is_found():
+    def shares(x, mask):
+        gates = jax.numpy.exp(x) * mask.astype(x.dtype)
+        total = gates.sum(-1, keepdims=True)
+        return jax.numpy.where(total > 0, gates / total, 0)
+
+    x, mask = jax.numpy.arange(6.0).reshape(2, 3) / 5, jax.numpy.ones((2, 3), bool)
+    assert [finding.cause for finding in only("masks", shares, x, mask).findings] == ["nan"]
