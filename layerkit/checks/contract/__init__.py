@@ -7,7 +7,7 @@ A check makes a note by ``subject.note``.
 - The checks: ``basics``, ``values``, ``sweeps``, ``shapes``, ``lengths``, ``storage``, ``calls``
   and ``modules``; for notes, ``unchecked``, ``precision`` and ``coverage``.
 - One point: ``measuring`` gives its verdict, ``blame`` the rule at fault, and ``intent`` a hint.
-- Many points: ``search`` measures each, and ``suspects`` only those that a cheap test doubts.
+- Many points: ``search`` measures each, and ``screening`` only those that a cheap test doubts.
   ``skips`` excuses a difference, and ``shrinking`` cuts a failing input down.
 - What an example means: ``axes`` and ``reach`` for its shapes, ``integers`` and ``structure`` for
   its values. ``meaning`` makes each derived input keep that.

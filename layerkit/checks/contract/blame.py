@@ -44,8 +44,8 @@ def describe(
             blames[leaf] = _blame(_on_the_way(calls, leaf), verdicts, declared)
 
     rules = [blame.rule for blame in blames.values()]
-    culprit = next((call for call in calls or () if call.rule in rules), None)
-    hint = intent.design(layer, found, culprit, advice) if is_example else []
+    faulty = next((call for call in calls or () if call.rule in rules), None)
+    hint = intent.design(layer, found, faulty, advice) if is_example else []
     return hints.added(wording.outcome(found, blames, advice), hint or intent.solver(layer, found))
 
 

@@ -5,13 +5,11 @@ checks derive, until every line has run. All examples of a layer count together.
 """
 
 import ast
-import inspect
 import linecache
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import partial
 from types import CodeType
-from typing import Any
 
 import numpy as np
 
@@ -22,6 +20,7 @@ from ..layer.seeds import stream
 from ..layer.transforms import OneOutput
 from ..layer.user_code import LineRecorder, Place
 from ..report import notes, reasons
+from ..report.tracebacks import written_function
 from . import lengths, shapes, storage, sweeps, values
 from .check import SkipCheck
 from .meaning import meaningful
@@ -69,7 +68,9 @@ def _rules_code(subject: Subject) -> set[CodeType]:
     with subject.open() as layer:
         rules = [call.rule for call in layer.calls() or ()]
     ours = {"layerkit", "torch", *(plugin.package for plugin in discovery.bundled())}
-    functions = [_written(function) for r in rules for function in (r.backward, *r.forwards)]
+    functions = [
+        written_function(function) for r in rules for function in (r.backward, *r.forwards)
+    ]
     return {
         function.__code__
         for function in functions
@@ -77,11 +78,6 @@ def _rules_code(subject: Subject) -> set[CodeType]:
         and str(function.__module__).partition(".")[0] not in ours
         and definition_of(function.__code__) is not None
     }
-
-
-def _written(function: Any) -> Any:
-    function = inspect.unwrap(function)
-    return _written(function.func) if isinstance(function, partial) else function
 
 
 def _unreached(subject: Subject) -> dict[Place, str]:

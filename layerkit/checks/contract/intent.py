@@ -12,15 +12,15 @@ from ..report import hints
 from .measuring import declaring, measure
 
 
-def design(layer: OpenLayer, found: Measurement, culprit: Call | None, advice: Advice) -> list[str]:
+def design(layer: OpenLayer, found: Measurement, faulty: Call | None, advice: Advice) -> list[str]:
     """Return the hint for a straight-through estimator, a reversal or a clip; else no lines."""
     declared = layer.example.declared
     if declared.surrogate is not None or declared.accuracy:
         return []
-    rule, is_part = culprit and culprit.rule, culprit is not None and not culprit.is_layer
+    rule, is_part = faulty and faulty.rule, faulty is not None and not faulty.is_layer
     with suppress(Exception), ExitStack() as stack:  # the verdict stands without a hint
-        if culprit and is_part:
-            layer = declaring(stack.enter_context(culprit.alone()), declared)
+        if faulty and is_part:
+            layer = declaring(stack.enter_context(faulty.alone()), declared)
             found = measure(layer)
         for diagnosis in _diagnoses(found):
             cause = diagnosis.cause

@@ -28,12 +28,12 @@ from .axes import Axis, free_axes, with_length
 from .check import SkipCheck
 from .meaning import structures
 from .probing import own_numbers
-from .reach import RUNGS, accepted_near, reaches
+from .reach import LONG_LENGTHS, accepted_near, reaches
 from .resizing import untied
+from .screening import CANDIDATES_MEASURED, Screen, screening, worst_first
 from .search import Fault, explain, fault_at
 from .signatures import named_axes
 from .subject import Subject, Variant
-from .suspects import SUSPECTS_MEASURED, Screen, screening, worst_first
 from .sweeps import mask_values
 from .values import free_inputs
 
@@ -65,7 +65,7 @@ def lengths(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             search.screen(screen, length)
 
     for search in searches:
-        if failure := search.measure_suspects():
+        if failure := search.measure_candidates():
             return failure
     tried = [f"{s.axis.name} from {min(s.errors)} to {max(s.errors)}" for s in searches if s.errors]
     if not tried:
@@ -119,11 +119,11 @@ class _AxisSearch:
         if self._reach.obstacle:
             what = f"{self.axis.name} beyond a length of {self._reach.length}"
             self.subject.note(notes.cut_short(what, self._reach.obstacle))
-        longest = [rung for rung in RUNGS if rung <= self._reach.length][-1:]
+        longest = [n for n in LONG_LENGTHS if n <= self._reach.length][-1:]
         blocks = [size + 1 for size in self._block_sizes()]
-        return self._allowed([1, 2, self._usual + 1, RUNGS[0], *longest], self._reach.length) + (
-            self._allowed(blocks, 2 * self._reach.length)
-        )
+        return self._allowed(
+            [1, 2, self._usual + 1, LONG_LENGTHS[0], *longest], self._reach.length
+        ) + (self._allowed(blocks, 2 * self._reach.length))
 
     def further(self) -> list[int]:
         """List the lengths that are tried while there is time."""
@@ -132,7 +132,9 @@ class _AxisSearch:
 
     def _block_sizes(self) -> list[int]:
         numbers = self.subject.once(own_numbers)
-        sizes = [n for n in numbers if type(n) is int and _SMALLEST_BLOCK <= n <= 2 * RUNGS[-1]]
+        sizes = [
+            n for n in numbers if type(n) is int and _SMALLEST_BLOCK <= n <= 2 * LONG_LENGTHS[-1]
+        ]
         return sorted(map(int, sizes))[-_OWN_NUMBERS:]
 
     def _allowed(self, lengths: Sequence[int], longest: int) -> list[int]:
@@ -176,13 +178,13 @@ class _AxisSearch:
         what = f"a longer {self.axis.name}"
         self.subject.note(notes.cut_short(what, "it ran out of memory"))
 
-    def measure_suspects(self) -> Outcome | None:
-        """Give the shortest suspects and the worst the whole check, and explain the first fault."""
-        suspects = worst_first(self.errors)
-        half = SUSPECTS_MEASURED // 2
-        shortest = sorted(n for n in suspects if n > _BROADCASTING)[:1]
-        tiny = [n for n in suspects if n <= _BROADCASTING]
-        worst = [n for n in suspects if n > _BROADCASTING][:half]
+    def measure_candidates(self) -> Outcome | None:
+        """Measure the shortest candidates and the worst in full, and explain the first fault."""
+        candidates = worst_first(self.errors)
+        half = CANDIDATES_MEASURED // 2
+        shortest = sorted(n for n in candidates if n > _BROADCASTING)[:1]
+        tiny = [n for n in candidates if n <= _BROADCASTING]
+        worst = [n for n in candidates if n > _BROADCASTING][:half]
         for length in sorted({*tiny, *shortest, *worst}):
             if self._fault(length):
                 return self._explain(length)
@@ -247,10 +249,12 @@ class _AxisSearch:
                 wrong, undecided = middle, [n for n in undecided if n < middle]
             elif middle in self._faults:
                 undecided = [n for n in undecided if n > middle]
-            elif len(undecided) > RUNGS[0]:  # forward refuses it; a long stretch is thinned out
+            elif (
+                len(undecided) > LONG_LENGTHS[0]
+            ):  # forward refuses it; a long stretch is thinned out
                 undecided = [n for n in undecided if n % self._usual == 0][::2]
-        suspects = sorted(n for n, error in self.errors.items() if error and n > wrong + 2)
-        for above in (wrong + 1, wrong + 2, *suspects[:1]):
+        candidates = sorted(n for n, error in self.errors.items() if error and n > wrong + 2)
+        for above in (wrong + 1, wrong + 2, *candidates[:1]):
             self._fault(above)
 
         fault = self._faults[wrong]

@@ -16,10 +16,10 @@ from .resizing import TooLarge
 from .subject import Subject
 
 #: Each lies just past a power of two, and so past every tile, block and chunk up to that size.
-RUNGS = (65, 257, 1025, 4097)
+LONG_LENGTHS = (65, 257, 1025, 4097)
 #: A forward may take this many seconds at a long length; a check makes about five calls there.
 _SECONDS = 0.015
-#: The first rung is tried even if a forward would take up to this many seconds.
+#: The first long length is tried even if a forward would take up to this many seconds.
 _MOST_SECONDS = 5.0
 #: No layer's time grows faster than a matrix product's.
 _HIGHEST_POWER = 3
@@ -29,7 +29,7 @@ class Reach(NamedTuple):
     """The longest length to try along an axis."""
 
     length: int
-    #: What kept it below the first rung, or ended a try; None if nothing did.
+    #: What kept it below the first long length, or ended a try; None if nothing did.
     obstacle: str | None = None
 
 
@@ -53,24 +53,27 @@ def accepted_near(subject: Subject, probe: Probe, axis: Axis, length: int) -> li
 
 def _reach(subject: Subject, probe: Probe, axis: Axis, seconds: float) -> Reach:
     length = max(axis.length(subject.arrays), 1)
-    if seconds * RUNGS[0] / length > _MOST_SECONDS:
+    if seconds * LONG_LENGTHS[0] / length > _MOST_SECONDS:
         return Reach(length + 1, "forward is too slow")
-    longest = RUNGS[0] if length < RUNGS[0] else max(length + 1, int(length * _SECONDS / seconds))
-    for rung in (rung for rung in RUNGS if rung > length):
-        if rung > longest:
+    longest = LONG_LENGTHS[0]
+    if length >= longest:  # the example is long already, and predicts the next length itself
+        longest = max(length + 1, int(length * _SECONDS / seconds))
+    for longer in [n for n in LONG_LENGTHS if n > length]:
+        if longer > longest:
             break
         try:
-            now = _seconds(probe, accepted_near(subject, probe, axis, rung))
+            now = _seconds(probe, accepted_near(subject, probe, axis, longer))
         except TooLarge:
-            return Reach(length + 1, "the inputs would be too large" if length < RUNGS[0] else None)
+            is_short = length < LONG_LENGTHS[0]
+            return Reach(length + 1, "the inputs would be too large" if is_short else None)
         except MemoryError:
             return Reach(length + 1, "it ran out of memory")
         if now is None:  # forward refuses it, and will refuse the lengths around it at no cost
-            return Reach(rung)
-        power = math.log(now / seconds) / math.log(rung / length)
+            return Reach(longer)
+        power = math.log(now / seconds) / math.log(longer / length)
         power = min(max(power, 1), _HIGHEST_POWER)
-        length, seconds = rung, now
-        longest = max(rung, int(rung * (_SECONDS / now) ** (1 / power)))
+        length, seconds = longer, now
+        longest = max(longer, int(longer * (_SECONDS / now) ** (1 / power)))
     return Reach(min(longest, 2 * length + 1))
 
 

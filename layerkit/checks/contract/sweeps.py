@@ -15,10 +15,10 @@ from .check import SkipCheck
 from .integers import integer_inputs
 from .meaning import padding_indices, structures
 from .probing import integers_named, may_never_end, own_numbers
+from .screening import among
 from .search import at_each
 from .structure import is_binary
 from .subject import Subject, Variant
-from .suspects import among
 from .values import free_inputs
 
 #: The sweep covers these magnitudes, with this many values of each sign: each is 3% above the last.
@@ -35,8 +35,8 @@ _MEANS = (30, -100, 1000)
 _INPUTS_SWEPT = 3
 #: An additive mask holds values below this where it hides an element.
 _HIDDEN = -1e3
-#: Below this, a finite one swamps what it is added to.
-_SWAMPING = -1e5
+#: Below this, a finite one absorbs what it is added to.
+_ABSORBING = -1e5
 
 
 def _with(subject: Subject, index: int, array: Array, description: str) -> Variant:
@@ -66,6 +66,8 @@ def swept_inputs(subject: Subject) -> list[int]:
 def value_range(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Sweep each sign from 0.01 to 100, look around the layer's numbers, and add a large mean."""
     swept, leaves = swept_inputs(subject), subject.inputs.leaves
+    if others := [leaves[i].name for i in free_inputs(subject) if i not in swept]:
+        yield Variant("", left_out=reasons.not_swept(listed(others)))
     for index in swept:
         old = subject.arrays[index]
         keeps_sign = not old.min() <= 0 <= old.max() and subject.once(may_never_end)
@@ -75,8 +77,6 @@ def value_range(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]
                 yield variant
         if keeps_sign:
             yield Variant("", left_out=reasons.other_sign(leaves[index].name))
-    if others := [leaves[i].name for i in free_inputs(subject) if i not in swept]:
-        yield Variant("", left_out=reasons.not_swept(listed(others)))
 
 
 def _sweep(subject: Subject, index: int, rng: np.random.Generator) -> Iterator[Variant]:
@@ -150,7 +150,7 @@ def masks(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
         raise SkipCheck(reasons.NO_MASK)
     for index, values in found.items():
         # Beside so large a number the scores are rounded away, and forward is flat by accident.
-        values = [value for value in values if not -np.inf < value < _SWAMPING]
+        values = [value for value in values if not -np.inf < value < _ABSORBING]
         old, name = subject.arrays[index], subject.inputs.leaves[index].name
         rows = (
             {"a row that is all": (0,) * (old.ndim - 1), "every element": ()}

@@ -38,14 +38,14 @@ def stop_gradient(subject: Subject, rng: np.random.Generator) -> None:
 
 
 def unchecked(subject: Subject, rng: np.random.Generator) -> None:
-    """Note the gradients that are zero at the example, and at inputs that should wake them."""
+    """Note the gradients that are zero at the example, and at other parameters and scales too."""
     subject.require_right()
     zero = _zero_leaves(subject, subject.require_running())
     for other in subject.siblings if zero else ():
         with suppress(SkipCheck):
             names = {leaf.name for leaf in _tested(other.require_running())}
             zero = [leaf for leaf in zero if leaf.name not in names]
-    for variant in _livelier(subject, rng) if zero else ():
+    for variant in _other_points(subject, rng) if zero else ():
         with tolerating_refusal(), subject.open(meaningful(subject, variant)) as layer:
             tested = _tested(measure(layer, with_diagnosis=False))
             zero = [leaf for leaf in zero if leaf not in tested]
@@ -86,8 +86,8 @@ def _is_discrete(layer: OpenLayer, leaf: Leaf) -> bool:
     return False
 
 
-def _livelier(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
-    """Yield those variants of other checks that are likeliest to bring a gradient out."""
+def _other_points(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
+    """Yield the variants of other checks at which a gradient is likeliest not to be zero."""
     checks = [values.random_parameters, values.small_inputs, values.large_inputs]
     for check in [*checks, values.other_mode] if subject.modules else checks:
         with suppress(SkipCheck):

@@ -83,7 +83,7 @@ the leaves share, called ``around``). ``float_formats`` serves a noisy forward, 
 ``subgradients`` one that is not smooth. A failure goes on to ``diagnosis``, which uses ``locate``
 for the wrong elements and ``causes`` for the mistake. Beside all this, ``value_test`` sees that
 forward and the vjp give the same outputs, by ``closeness``. ``accuracy`` has a lenient test for
-solvers, and ``screening`` a cheap one that picks the suspects among many points.
+solvers, and ``screening`` a cheap one that picks the candidates among many points.
 
 Every number that decides something is in ``thresholds``, with its reason. The package sees a layer
 only as a ``Differentiable``, and returns the data in ``results``; ``report`` puts that into words.

@@ -8,7 +8,7 @@ for each leaf. It never fails a layer, since a kink or noise disagrees just as a
 import numpy as np
 
 from ..layer.protocol import Differentiable, Misshapen
-from ..layer.transforms import Trainable, pull
+from ..layer.transforms import FreshGraphs, Trainable
 from . import thresholds
 from .point import Point
 from .vectors import inner_and_terms, norm, random_signed, typical
@@ -25,14 +25,14 @@ def discrepancy_at(
         epsilon: The spacing at 1 of the shortest float that forward is known to use.
         accuracy: The relative error that backward is allowed.
     """
-    function = Trainable(layer)
+    function = Trainable(FreshGraphs(layer))
     dtypes = [array.dtype for array in function.point]
     with np.errstate(all="ignore"):
         point = Point(function, function.point, dtypes)
         if np.isnan(point.values).any() or (point.values.size and not point.is_finite.any()):
             return None
         upstream = point.random_upstream(rng)
-        returned = pull(lambda _: point.raw_vjp(upstream), [])
+        returned = point.raw_vjp(upstream)
         if any(isinstance(gradient, Misshapen) for gradient in returned):
             return np.inf
 

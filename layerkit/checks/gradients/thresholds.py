@@ -207,7 +207,7 @@ COARSE_STEP = 2.0**-14
 
 # Screening
 
-#: An error of this share of the whole gradient makes a point a suspect,
+#: An error of this share of the whole gradient makes a point a candidate,
 SCREEN_ERROR = 1e-6
 #: or in a short float, this many times the root of its spacing.
 SCREEN_MARGIN = 2

@@ -86,15 +86,15 @@ def find_unwritten(layer: OpenLayer) -> Unwritten | None:
             if not is_unwritten.any():
                 continue
             candidates = list(dict.fromkeys(seen))
-            for culprit in candidates[:_PLACES_TRIED]:
-                alone, _ = run(lambda a: np.nan if a == culprit else 0.0)  # noqa: B023
+            for faulty in candidates[:_PLACES_TRIED]:
+                alone, _ = run(lambda a: np.nan if a == faulty else 0.0)  # noqa: B023
                 if (alone[where] & is_unwritten).any():
                     break
             else:
-                culprit = candidates[-1]
+                faulty = candidates[-1]
             first = [int(i) for i in np.argwhere(is_unwritten)[0]]
             count = int(is_unwritten.sum())
-            return Unwritten(where, count, is_nan.size, first, culprit.name, *culprit.place)
+            return Unwritten(where, count, is_nan.size, first, faulty.name, *faulty.place)
     return None
 
 

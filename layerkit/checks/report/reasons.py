@@ -122,7 +122,7 @@ def other_sign(name: str) -> str:
     return f"{name} was not given the other sign, for which its loop might never end"
 
 
-def too_many_suspects(count: int) -> str:
+def too_many_candidates(count: int) -> str:
     """The cheap test had doubts at more inputs than get the whole check."""
     return f"{count} inputs were too noisy for the quick test, and not measured in full"
 

@@ -39,16 +39,12 @@ def tally(statuses: Iterable[str]) -> str:
 
 def checks_no_gradient(outcomes: Sequence[Any]) -> bool:
     """Say whether nothing was found, but the checks of the gradients were all waived or skipped."""
-    was_chosen = any(outcome.check == "gradients" for outcome in outcomes)
+    if not any(outcome.check == "gradients" for outcome in outcomes):  # -k has left it out
+        return False
+    if any(finding.check != "unchecked" for outcome in outcomes for finding in outcome.findings):
+        return False
     statuses = {outcome.status for outcome in outcomes if outcome._is_of_gradients}
-    return (
-        was_chosen
-        and bool(statuses)
-        and statuses <= {"waived", "skipped"}
-        and not any(
-            finding.check != "unchecked" for outcome in outcomes for finding in outcome.findings
-        )
-    )
+    return bool(statuses) and statuses <= {"waived", "skipped"}
 
 
 def overview(outcomes: Sequence[Any]) -> str:

@@ -8,6 +8,7 @@ import traceback
 from functools import partial
 from pathlib import Path
 from types import FrameType
+from typing import Any
 
 from ...errors import LayerkitError, WriteError
 from ..layer.protocol import BackwardError, Rule
@@ -24,21 +25,22 @@ def place(filename: str, line: int | None) -> str:
 
 def location(rule: Rule) -> str | None:
     """Return the ``file:line`` at which a rule's backward is written, under any wrappers."""
-    code = getattr(_written_function(rule), "__code__", None)
+    code = getattr(written_function(rule.backward), "__code__", None)
     return None if code is None else place(code.co_filename, code.co_firstlineno)
 
 
 def rule_and_location(rule: Rule, *, is_layer: bool) -> str:
     """Point at a rule, as in ``Gain.backward at gain.py:12``."""
     where = f" at {location(rule)}" if location(rule) else ""
-    function = getattr(_written_function(rule), "__name__", "backward")
+    function = getattr(written_function(rule.backward), "__name__", "backward")
     if function not in ("backward", "<lambda>"):
         where += f" ({function})"
     return f"backward{where}" if is_layer else f"{rule.name}.backward{where}"
 
 
-def _written_function(rule: Rule) -> object:
-    function = inspect.unwrap(rule.backward)
+def written_function(function: Any) -> Any:
+    """Return the function under any decorators and partials."""
+    function = inspect.unwrap(function)
     while isinstance(function, partial):
         function = inspect.unwrap(function.func)
     return function

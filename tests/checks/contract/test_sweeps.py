@@ -75,3 +75,11 @@ def test_a_loop_that_ends_at_a_tolerance_gets_no_input_at_which_it_might_not():
     for check in ("value-range", "overflow", "half-precision", "coverage"):
         assert only(check, layer, np.array([0.5, 2.0, 3.0])).findings == []
     assert not any(x.dtype == np.float16 or (x < 0).all() for x in seen)
+
+
+def test_an_input_that_is_not_swept_is_named_beside_other_skips():
+    layer = function(
+        lambda _, x, s: np.log(x) * s, lambda _, x, s, gy: (gy * s / x, gy * np.log(x))
+    )
+    x = np.abs(normal((4, 3)))
+    assert "input 1 were not swept" in str(only("value-range", layer, x, x + 1))

@@ -20,8 +20,8 @@ from .probing import Probe, probing
 from .search import Derive, GradientCheck, check_variant, first_failure
 from .subject import Subject, Variant, refusals
 
-#: This many suspects get the whole check. A mistake disagrees far more than noise does.
-SUSPECTS_MEASURED = 4
+#: This many candidates get the whole check. A mistake disagrees far more than noise does.
+CANDIDATES_MEASURED = 4
 
 
 class Screen:
@@ -88,20 +88,20 @@ def _search(subject: Subject, variants: Sequence[Variant]) -> Outcome | None:
                 errors[index] = screen.discrepancy(variant.arrays or (), variant.description)
             except SkipCheck as skip:
                 skips[index] = skip
-    suspects = worst_first(errors)
+    candidates = worst_first(errors)
 
     def attempt(index: int) -> Outcome | None:
         if index in skips:
             raise skips[index]
-        if index in suspects[SUSPECTS_MEASURED:]:
-            raise SkipCheck(reasons.too_many_suspects(len(suspects) - SUSPECTS_MEASURED))
+        if index in candidates[CANDIDATES_MEASURED:]:
+            raise SkipCheck(reasons.too_many_candidates(len(candidates) - CANDIDATES_MEASURED))
         return check_variant(subject, variants[index]) if errors[index] else None
 
     return first_failure(attempt, range(len(variants)))
 
 
 def worst_first(errors: dict[int, float]) -> list[int]:
-    """List the suspects. Infinite errors alternate with finite ones, and crowd none out."""
+    """List the candidates. Infinite and finite errors alternate, so both get measured."""
     infinite = [index for index, error in errors.items() if error == np.inf]
     finite = sorted(
         (i for i, error in errors.items() if 0 < error < np.inf), key=lambda i: -errors[i]
