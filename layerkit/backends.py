@@ -2,6 +2,7 @@
 
 from .checks.layer.backend import Advice, Allocator, Backend, Call, Cast, Modules, OpenLayer
 from .checks.layer.inputs import FlatExample, Reading
+from .checks.layer.outputs import Output, outputs_in
 from .checks.layer.protocol import BackwardError, Differentiable, Leaf, Misshapen, PullBack, Rule
 from .checks.layer.replay import Replay, replaying
 from .checks.layer.slots import Slot
@@ -23,6 +24,7 @@ __all__ = [
     "Misshapen",
     "Modules",
     "OpenLayer",
+    "Output",
     "PullBack",
     "Reading",
     "Replay",
@@ -30,6 +32,7 @@ __all__ = [
     "Slot",
     "Snapshot",
     "Stops",
+    "outputs_in",
     "pull",
     "replaying",
 ]

@@ -6,7 +6,8 @@ those come from. Each folder imports only those below it here:
 - ``collect``: from a name, a file or a folder to the layers in it.
 - ``contract``: the named checks, their derived inputs, and shrinking.
 - ``report``: what was found, as data, text and HTML.
-- ``gradients``: the numerical method. Its first page gives the order in which to read it.
+- ``forward``: the numerical methods for forward: a reference, and leaks between positions.
+- ``gradients``: the numerical method for backward. Its first page gives the order of reading.
 - ``layer``: a user's layer, of any framework, as a pure function of arrays.
 
 One gradient goes from ``api.check_gradients`` through ``contract.measuring.measure`` to

@@ -12,14 +12,17 @@ from ..errors import CheckFailed, InputError, WriteError
 from ..model.link import Link
 from ..registry import default_registry
 from .contract.blame import describe
+from .contract.claims.at_point import claims_at_point
+from .contract.claims.positions import require_claimed_axes
 from .contract.measuring import measure
 from .contract.subject import Subject
 from .contract.unchecked import notes_at_point
 from .examples import needs_arguments
 from .layer.inputs import is_function, layer_name
+from .layer.opening import require_differentiable
 from .layer.protocol import BackwardError
 from .report import failures
-from .report.data import Report
+from .report.data import Outcome, Report
 from .report.notes import settled
 from .runner import Suite, named, written
 
@@ -28,6 +31,9 @@ def check_gradients(
     layer: Any,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    causal: int | str | None = None,
+    independent: int | str | None = None,
     surrogate: Callable[..., Any] | None = None,
     accuracy: float | None = None,
     clips_gradient: bool = False,
@@ -37,8 +43,8 @@ def check_gradients(
 ) -> Report:
     """Check the gradient of every float input and every parameter, at exactly this point.
 
-    No step or tolerance is needed. The layer, the inputs and the random state are left as they
-    were found::
+    No step or tolerance is needed. A reference and a claimed axis are checked at this point too.
+    The layer, the inputs and the random state are left as they were found::
 
         x = np.random.default_rng(0).standard_normal((4, 3))
         report = lk.check_gradients(F.softmax, x, kwargs={"axis": 0})
@@ -48,8 +54,13 @@ def check_gradients(
             name; or a layer of PyTorch, JAX or another framework that has a backend.
         *inputs: What to call it with. ``Variable(array, requires_grad=False)`` is a constant.
         kwargs: Its keyword arguments. Float arrays among them are checked too.
-        surrogate: Backward is the gradient of this function, and not of forward. It takes the same
+        reference: A function, a Link or a module that gives the right outputs. It takes the same
             arguments; for layerkit's own layers, as plain arrays.
+        causal: Along this axis of the first input and the first output, no output depends on a
+            later position. It is a number, or a name from the layer's signature.
+        independent: Along this axis, no output depends on any other position.
+        surrogate: Backward is the gradient of this function, and not of forward. It takes what
+            ``reference`` does.
         accuracy: Backward is approximate, as a solver's is. A smaller relative error passes.
         clips_gradient: The layer clips large gradients on purpose. It is checked with upstream
             gradients so small that no clip takes hold.
@@ -64,30 +75,48 @@ def check_gradients(
     """
     __tracebackhide__ = True
     seed = valid_seed(seed)
-    options = _options(surrogate, accuracy, clips_gradient)
+    options = _options(
+        reference=reference,
+        causal=causal,
+        independent=independent,
+        surrogate=surrogate,
+        accuracy=accuracy,
+        clips_gradient=clips_gradient,
+    )
     subject = Subject(
         with_options(_example(layer, inputs, kwargs), options), seed, default_registry
     )
-    try:
-        with subject.open_as_given() as function:
-            found = measure(function)
-            outcome = describe(function, found, subject.advice, is_example=True)
-        outcome = replace(outcome, notes=notes_at_point(subject, found))
-    except (BackwardError, WriteError) as error:
-        outcome = failures.raised(error)
+    require_claimed_axes(subject)
+    outcomes = {"gradients": _gradients_at_point(subject), **claims_at_point(subject)}
     call = (
         f"lk.check_gradients({_arguments(subject)}{written(options, strict=strict)}, seed={seed})"
     )
-    outcome = settled(
-        named(outcome, "gradients", call), waived=subject.example.waive, strict=strict
-    )
-    return _concluded(Report(subject.name, seed, [outcome]), raises)
+    finished = [
+        settled(named(outcome, check, call), waived=subject.example.waive, strict=strict)
+        for check, outcome in outcomes.items()
+    ]
+    return _concluded(Report(subject.name, seed, finished), raises)
+
+
+def _gradients_at_point(subject: Subject) -> Outcome:
+    try:
+        with subject.open_as_given() as function:
+            if subject.inputs.claims_forward:  # then it opens with no gradient to check
+                require_differentiable(function)
+            found = measure(function)
+            outcome = describe(function, found, subject.advice, is_example=True)
+        return replace(outcome, notes=notes_at_point(subject, found))
+    except (BackwardError, WriteError) as error:
+        return failures.raised(error)
 
 
 def check_layer(
     layer: Any,
     *inputs: Any,
     kwargs: Mapping[str, Any] | None = None,
+    reference: Callable[..., Any] | None = None,
+    causal: int | str | None = None,
+    independent: int | str | None = None,
     surrogate: Callable[..., Any] | None = None,
     accuracy: float | None = None,
     clips_gradient: bool = False,
@@ -107,7 +136,10 @@ def check_layer(
             and no inputs, it takes the class's ``examples``, else inputs made from the signature.
         *inputs: What to call it with.
         kwargs: Its keyword arguments. Float arrays among them are checked too.
-        surrogate: As for :func:`check_gradients`. It overrides what an example declares.
+        reference: As for :func:`check_gradients`. It overrides what an example declares.
+        causal: Likewise.
+        independent: Likewise.
+        surrogate: Likewise.
         accuracy: Likewise.
         clips_gradient: Likewise.
         strict: Whether a note is a failure.
@@ -120,10 +152,17 @@ def check_layer(
     """
     __tracebackhide__ = True
     seed = valid_seed(seed)
-    options = _options(surrogate, accuracy, clips_gradient)
+    options = _options(
+        reference=reference,
+        causal=causal,
+        independent=independent,
+        surrogate=surrogate,
+        accuracy=accuracy,
+        clips_gradient=clips_gradient,
+    )
     suite = replace(suite_for(layer, inputs, kwargs), options=options, strict=strict)
     if (inputs or kwargs) and suite.given is not None:
-        _refuse_wrong_call(Subject(suite.given, seed, default_registry))
+        _refuse_wrong_call(Subject(with_options(suite.given, options), seed, default_registry))
     return _concluded(suite.report(seed), raises)
 
 
@@ -168,11 +207,9 @@ def _example(layer: Any, inputs: Sequence[Any], kwargs: Mapping[str, Any] | None
     return Example(layer, *inputs, kwargs=kwargs)
 
 
-def _options(surrogate: Any, accuracy: Any, clips_gradient: Any) -> dict[str, Any]:
+def _options(**options: Any) -> dict[str, Any]:
     """Return the options that are set, once an Example has accepted them."""
-    return declared(
-        Example(abs, surrogate=surrogate, accuracy=accuracy, clips_gradient=clips_gradient)
-    )
+    return declared(Example(abs, **options))
 
 
 def _require_callable(layer: Any) -> None:
@@ -185,6 +222,7 @@ def _require_callable(layer: Any) -> None:
 
 def _refuse_wrong_call(subject: Subject) -> None:
     """Raise for inputs that the layer says it cannot take. Its other faults are for the report."""
+    require_claimed_axes(subject)
     try:
         with subject.open_as_given():
             pass

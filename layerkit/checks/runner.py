@@ -50,7 +50,7 @@ class Suite:
     #: Else the arguments with which ``lk.check_layer`` does.
     call: str = "layer"
     registry: Registry = default_registry
-    #: What the caller declares about backward, in place of what each example does.
+    #: What the caller declares about the layer, in place of what each example does.
     options: Mapping[str, Any] = field(default_factory=dict)
     #: Whether a note is a failure.
     strict: bool = False
@@ -207,7 +207,7 @@ def named(outcome: Outcome, check: str, reproduce: str) -> Outcome:
 def written(options: Mapping[str, Any], *, strict: bool) -> str:
     """Write the options of the call that reproduces a check, each after a comma."""
     given = {**options, "strict": True} if strict else options
-    return "".join(f", {name}={name if callable(v) else v}" for name, v in given.items())
+    return "".join(f", {name}={name if callable(v) else repr(v)}" for name, v in given.items())
 
 
 def _checks(subject: Subject, added: Mapping[str, ContractCheck]) -> dict[str, ContractCheck]:

@@ -1,7 +1,8 @@
 """A layer together with inputs to check it on."""
 
+import inspect
 from collections.abc import Callable, Mapping
-from numbers import Real
+from numbers import Integral, Real
 from typing import Any
 
 from ..errors import InputError
@@ -9,6 +10,8 @@ from .function import Function
 
 #: With a coarser accuracy, a lost factor of two could pass.
 _COARSEST = 0.2
+#: The keywords by which an example says what its layer claims.
+_OPTIONS = ("reference", "causal", "independent", "surrogate", "accuracy", "clips_gradient")
 
 
 class Example:
@@ -22,8 +25,13 @@ class Example:
             takes them as its ``apply`` does: inputs by name, and settings.
         waive: The checks that do not apply to this example, each with its reason.
         name: A label for reports and test ids; without one, examples are numbered.
-        surrogate: Backward is the gradient of this function, and not of forward. It takes the same
+        reference: A function, a Link or a module that gives the right outputs. It takes the same
             arguments; for layerkit's own layers, as plain arrays.
+        causal: Along this axis of the first input and the first output, no output depends on a
+            later position. It is a number, or a name from the layer's signature.
+        independent: Along this axis, no output depends on any other position.
+        surrogate: Backward is the gradient of this function, and not of forward. It takes what
+            ``reference`` does.
         accuracy: Backward is approximate, as a solver's is. A smaller relative error passes.
         clips_gradient: The layer clips large gradients on purpose. It is checked with upstream
             gradients so small that no clip takes hold.
@@ -36,6 +44,9 @@ class Example:
         kwargs: Mapping[str, Any] | None = None,
         waive: Mapping[str, str] | None = None,
         name: str | None = None,
+        reference: Callable[..., Any] | None = None,
+        causal: int | str | None = None,
+        independent: int | str | None = None,
         surrogate: Callable[..., Any] | None = None,
         accuracy: float | None = None,
         clips_gradient: bool = False,
@@ -73,6 +84,9 @@ class Example:
         self.kwargs = dict(kwargs)
         self.waive = dict(waive)
         self.name = name
+        self.reference = _reference(reference)
+        self.causal = _axis("causal", causal)
+        self.independent = _axis("independent", independent)
         self.surrogate = surrogate
         self.accuracy = None if accuracy is None else float(accuracy)
         self.clips_gradient = bool(clips_gradient)
@@ -83,9 +97,33 @@ class Example:
         return f"Example({', '.join(parts)})"
 
 
+def _reference(reference: Any) -> Any:
+    """Return what to call: for the class of a Function, of any framework, its ``apply``."""
+    if isinstance(reference, type):
+        if not inspect.ismethod(getattr(reference, "apply", None)):
+            raise TypeError(
+                f"reference takes an instance: {reference.__name__}(...), not the class."
+            )
+        return reference.apply  # type: ignore[attr-defined]
+    if reference is not None and not callable(reference):
+        raise TypeError(
+            f"reference is a function of the layer's arguments, not a {type(reference).__name__}: "
+            "the layer is compared with it at many inputs."
+        )
+    return reference
+
+
+def _axis(option: str, axis: Any) -> int | str | None:
+    if axis is None or isinstance(axis, str):
+        return axis
+    if isinstance(axis, bool) or not isinstance(axis, Integral):
+        raise TypeError(f'{option} names an axis, as {option}=1 or {option}="steps"; not {axis!r}.')
+    return int(axis)
+
+
 def declared(example: Example) -> dict[str, Any]:
-    """Return what an example declares about its backward, as keyword arguments."""
-    options = {name: getattr(example, name) for name in ("surrogate", "accuracy", "clips_gradient")}
+    """Return what an example declares about its layer, as keyword arguments."""
+    options = {name: getattr(example, name) for name in _OPTIONS}
     return {name: v for name, v in options.items() if v is not None and v is not False}
 
 

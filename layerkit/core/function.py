@@ -38,8 +38,11 @@ class Function:
     Each call runs on its own shallow copy of the instance. What ``forward`` stores on ``self`` is
     there in ``backward``, and one instance can be used many times in one graph.
 
-    A subclass may also define ``surrogate_forward(self, inputs)``, the function that ``backward``
-    claims to differentiate, and a classmethod ``examples(rng)`` that yields what to check.
+    For the checks, a subclass may also define:
+
+    - ``reference_forward(self, inputs)``, a plain version that ``forward`` must agree with;
+    - ``surrogate_forward(self, inputs)``, the function that ``backward`` claims to differentiate;
+    - a classmethod ``examples(rng)``, which yields what to check.
 
     Attributes:
         signature: The inputs' names and axes, such as ``"x: ... n, gain: n"``. Optional.
@@ -118,9 +121,13 @@ class Function:
 
         method = "check_type_forward"
         try:
-            call.check_type_forward(arrays)
-            method = "forward"
-            result = call.forward(arrays)
+            if mode.references and hasattr(call, "reference_forward"):
+                method = "reference_forward"
+                result = call.reference_forward(arrays)
+            else:
+                call.check_type_forward(arrays)
+                method = "forward"
+                result = call.forward(arrays)
             if mode.watch is not None:
                 result = mode.watch(call, arrays, result)
         except ValueError as error:

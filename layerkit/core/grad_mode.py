@@ -19,6 +19,8 @@ class _Mode(threading.local):
     #: The harness sets this to follow the values whose gradient is stopped. Its ``call`` then makes
     #: each call of a Function, and its ``detached`` is told of each ``detach``.
     stops: Any = None
+    #: The harness sets this to run each Function's ``reference_forward``, where it has one.
+    references = False
 
 
 mode = _Mode()

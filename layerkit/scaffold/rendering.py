@@ -18,6 +18,7 @@ TEMPLATES = {
     "stochastic": "random in training, and plain in evaluation",
     "surrogate": "a straight-through quantiser",
     "recurrent": "a cell with several outputs",
+    "fused": "a fast forward and backward beside a plain reference",
 }
 _SUFFIX = ".jinja"
 _LINE_LENGTH = 100

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import layerkit as lk
 
+from . import definitions
 from ._windows import Pair, Size, Slide, Windows, check_image, is_count, pair
 
 #: The batch is unfolded a few images at a time: enough windows for an efficient matrix product,
@@ -204,11 +206,24 @@ class Conv2dFunction(lk.Function):
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         """Yield what ``layerkit check`` tries."""
         normal = rng.standard_normal
-        yield lk.Example(cls(padding=1), normal((2, 2, 4, 5)), normal((3, 2, 3, 3)), normal(3))
+        yield cls(padding=1)._example(normal((2, 2, 4, 5)), normal((3, 2, 3, 3)), normal(3))
         strided = cls(stride=(2, 3), padding=(1, 0), dilation=(2, 1), groups=2)
-        yield lk.Example(strided, normal((2, 4, 6, 6)), normal((6, 2, 2, 3)), name="strided")
+        yield strided._example(normal((2, 4, 6, 6)), normal((6, 2, 2, 3)), name="strided")
         same = cls(padding="same", groups=2)
-        yield lk.Example(same, normal((2, 4, 3)), normal((4, 1, 2, 3)), normal(4), name="same")
+        yield same._example(normal((2, 4, 3)), normal((4, 1, 2, 3)), normal(4), name="same")
+
+    def _example(self, x: lk.Array, *others: lk.Array, name: str | None = None) -> lk.Example:
+        if type(self) is not Conv2dFunction:  # a subclass may have other maths
+            return lk.Example(self, x, *others, name=name)
+        reference = partial(
+            definitions.conv2d,
+            stride=self.stride,
+            padding=self.padding,
+            dilation=self.dilation,
+            groups=self.groups,
+        )
+        batch = 0 if x.ndim == 4 else None
+        return lk.Example(self, x, *others, name=name, reference=reference, independent=batch)
 
 
 def margins(padding: Pair | str, kernel: tuple[int, ...], dilation: Pair) -> list[Pair]:

@@ -11,6 +11,7 @@ import numpy as np
 
 import layerkit as lk
 
+from . import definitions
 from ._windows import Size, check_image, is_count, pair
 from .convolution import Conv2dFunction, margins
 from .flatten import FlattenFunction
@@ -145,11 +146,29 @@ class Conv2d(lk.Link):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         """Yield what ``layerkit check`` tries."""
-        yield lk.Example(cls(2, 3, 3, padding=1), _images(rng))
+        yield cls(2, 3, 3, padding=1)._example(_images(rng))
         lazy = cls(None, 4, (2, 3), stride=2, groups=2, bias=False)
-        yield lk.Example(lazy, _images(rng), name="lazy")
+        yield lazy._example(_images(rng), name="lazy")
         reflecting = cls(2, 2, 2, padding="same", dilation=(1, 2), padding_mode="reflect")
-        yield lk.Example(reflecting, _images(rng), name="reflect")
+        yield reflecting._example(_images(rng), name="reflect")
+
+    def _example(self, x: lk.Array, name: str | None = None) -> lk.Example:
+        if type(self) is not Conv2d:  # a subclass may have other maths
+            return lk.Example(self, x, name=name)
+
+        def reference(x: lk.Array) -> lk.Array:
+            return definitions.conv2d(
+                x,
+                *(parameter.data for parameter in self.parameters()),
+                stride=self.stride,
+                padding=self.padding,
+                dilation=self.dilation,
+                groups=self.groups,
+                mode=_PADDING_MODES[self.padding_mode],
+            )
+
+        known = reference if self.weight.initialized else None
+        return lk.Example(self, x, name=name, reference=known, independent=0)
 
 
 def _fill_bias(weight: lk.Parameter, bias: lk.Array) -> None:

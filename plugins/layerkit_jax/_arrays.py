@@ -22,6 +22,19 @@ def holds_numbers(value: Any) -> bool:
     return not jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
 
 
+def with_other_keys(tree: Any, number: int) -> Any:
+    """Fold a number into each random key in a pytree. A raw key is a pair of uint32."""
+
+    def fold(value: Any) -> Any:
+        if not isinstance(value, jax.Array):
+            return value
+        is_raw = value.dtype == np.uint32 and value.shape == (2,)
+        is_typed = not holds_numbers(value) and value.shape == ()
+        return jax.random.fold_in(value, number % 2**32) if is_raw or is_typed else value
+
+    return jax.tree.map(fold, tree)
+
+
 def as_array(value: Any) -> lk.Array:
     """Return a NumPy copy. A float that NumPy lacks, such as bfloat16, travels as float32."""
     array = np.array(value)

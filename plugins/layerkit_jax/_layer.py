@@ -25,13 +25,15 @@ from layerkit.backends import (
     Leaf,
     Misshapen,
     OpenLayer,
+    Output,
     PullBack,
     Stops,
+    outputs_in,
     replaying,
 )
 
 from . import _private, _rules
-from ._arrays import as_array, as_jax, is_float
+from ._arrays import as_array, as_jax, holds_numbers, is_float, with_other_keys
 from ._bounds import Bounds
 from ._programs import Programs, cotangents, differentiate, jitted
 from ._stops import find_stops
@@ -57,7 +59,7 @@ class Traits:
     has_state: bool
     #: The shape of each leaf, at the example.
     shapes: Sequence[tuple[int, ...]]
-    #: For each view of the layer, its two programs under jit.
+    #: For each view of the layer, its programs under jit.
     jitted: dict[object, Programs] = field(default_factory=dict)
     #: The lines that call ``stop_gradient``, once they have been looked for.
     stops: Stops | None = None
@@ -68,7 +70,7 @@ class JaxLayer(OpenLayer):
 
     Args:
         example: The layer and its arguments.
-        seed: JAX has no global random state, so this matters only to NumPy's.
+        seed: JAX has no global random state. This seeds NumPy's, and the keys of a second use.
         traits: What an earlier opening of the same layer found; None for the first.
         open_call: Opens a single call.
         cleanup: Leaves the layer as it was found, when it closes.
@@ -128,6 +130,8 @@ class JaxLayer(OpenLayer):
     def _result(self, values: Sequence[Any]) -> Any:
         count = len(self.example.leaves)
         args, kwargs = self.example.fill(values[:count])
+        if not self.replays:
+            args, kwargs = with_other_keys((args, kwargs), self.seed + 1)
         # Rebuilt together, a stand-in that refers to the layer gets the same weights.
         layer, stand_in = with_weights((self.example.layer, self.stand_in), values[count:])
         if stand_in is not None:
@@ -167,6 +171,15 @@ class JaxLayer(OpenLayer):
                     return list(map(as_array, self._jitted().forward(values, self._stops_point())))
             return list(map(as_array, self._outputs(values)))
 
+    def outputs(self, arrays: Sequence[lk.Array]) -> list[Output]:
+        """Return all of a plain call's result."""
+        with self._running(arrays):
+            values = self._values(arrays)
+            if self._may_jit(arrays):
+                with self._or_else_eagerly():
+                    return _listed(self._jitted().result(values))
+            return _listed(self._result(values))
+
     def vjp(
         self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
     ) -> tuple[list[lk.Array], PullBack]:
@@ -202,14 +215,14 @@ class JaxLayer(OpenLayer):
         return list(map(as_jax, self.stops.point, self.leaves)) if self.stops else None
 
     def _jitted(self) -> Programs:
-        view = self.uses_surrogates, id(self.stand_in)
+        view = self.uses_surrogates, id(self.stand_in), None if self.replays else self.seed
         if view not in self._programs:
             needs_grad = [leaf.requires_grad for leaf in self.leaves]
-            self._programs[view] = jitted(self._outputs, needs_grad)
+            self._programs[view] = jitted(self._result, self._outputs, needs_grad)
         return self._programs[view]
 
     def _jitted_vjp(self, arrays: Sequence[lk.Array]) -> tuple[list[lk.Array], PullBack]:
-        forward, both = self._jitted()
+        _, forward, both = self._jitted()
         with self._running(arrays):
             values, point = self._values(arrays), self._stops_point()
             plain = forward(values, point)
@@ -319,6 +332,11 @@ class JaxLayer(OpenLayer):
             needs_grad = [leaf in leaves for leaf in self.leaves]
             values = self._values(self.point)
             return _rules.record_calls(lambda: differentiate(self._outputs, values, needs_grad))
+
+
+def _listed(result: Any) -> list[Output]:
+    floats = [y for y in jax.tree.leaves(result) if is_float(y) or isinstance(y, float)]
+    return outputs_in(result, lambda y: as_array(y) if holds_numbers(y) else None, floats)
 
 
 @contextmanager

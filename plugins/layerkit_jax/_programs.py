@@ -1,6 +1,6 @@
 """A layer's forward and backward as functions of a flat list of JAX arrays, and under jit."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -42,13 +42,15 @@ def cotangents(outputs: Sequence[Any], upstream: Sequence[lk.Array | None]) -> l
 class Programs(NamedTuple):
     """A layer under jit. ``point`` is where its stopped values are held; None holds none."""
 
+    #: ``result(values)`` returns all that the layer does.
+    result: Any
     #: ``forward(values, point)`` returns the outputs.
     forward: Any
     #: ``both(values, point, cotangents)`` returns the outputs, and the gradients by position.
     both: Any
 
 
-def jitted(run: Run, needs_grad: Sequence[bool]) -> Programs:
+def jitted(result: Callable[..., Any], run: Run, needs_grad: Sequence[bool]) -> Programs:
     """Return the programs of a layer. Each is compiled at its first call with each shape."""
 
     def forward(values: Sequence[Any], point: Sequence[Any] | None) -> list[Any]:
@@ -59,4 +61,4 @@ def jitted(run: Run, needs_grad: Sequence[bool]) -> Programs:
         return outputs, backward(seeds)[0]
 
     jit = partial(jax.jit, compiler_options=_QUICK_COMPILATION)
-    return Programs(jit(forward), jit(both))
+    return Programs(jit(result), jit(forward), jit(both))

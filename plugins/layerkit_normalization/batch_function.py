@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import layerkit as lk
 
+from . import definitions
+from .examples import example
 from .moments import Axes, average, centre, checked_eps, result_type, scale_and_shift, working
 
 
@@ -63,7 +66,9 @@ class BatchNormFunction(lk.Function):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         x = rng.standard_normal((4, 3, 2), dtype=np.float32)
-        yield lk.Example(cls(), x, *rng.standard_normal((2, 3), dtype=np.float32), name="batch")
+        weight, bias = rng.standard_normal((2, 3), dtype=np.float32)
+        plain = partial(definitions.batch_norm, eps=1e-5)
+        yield example(cls(), x, weight, bias, reference=plain, name="batch")
 
 
 class FixedBatchNormFunction(lk.Function):
@@ -108,7 +113,10 @@ class FixedBatchNormFunction(lk.Function):
         x = rng.standard_normal((4, 3, 2), dtype=np.float32)
         mean, weight, bias = rng.standard_normal((3, 3), dtype=np.float32)
         var = rng.uniform(0.5, 2, 3).astype(np.float32)
-        yield lk.Example(cls(), x, mean, var, weight, bias, name="fixed")
+        plain = partial(definitions.fixed_batch_norm, eps=1e-5)
+        yield example(
+            cls(), x, mean, var, weight, bias, reference=plain, independent=0, name="fixed"
+        )
 
 
 def batch_norm(

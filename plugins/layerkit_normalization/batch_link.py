@@ -9,7 +9,9 @@ import numpy as np
 
 import layerkit as lk
 
+from . import definitions
 from .batch_function import batch_norm
+from .examples import example, of_parameters
 from .moments import checked_eps
 
 
@@ -83,8 +85,14 @@ class _BatchNorm(lk.Link):
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         for ndim in cls._layouts:
             x = rng.standard_normal((5, 3, 2, 4)[:ndim], dtype=np.float32)
-            yield lk.Example(cls(3), x, name=f"{ndim}-axes")
-        yield lk.Example(cls(3, affine=False, track_running_stats=False), x, name="bare")
+            yield cls(3)._example(x, name=f"{ndim}-axes")
+        yield cls(3, affine=False, track_running_stats=False)._example(x, name="bare")
+
+    def _example(self, x: lk.Array, name: str) -> lk.Example:
+        def in_training(*arrays: lk.Array) -> lk.Array:
+            return definitions.batch_norm(*arrays, eps=self.eps)[0]
+
+        return example(self, x, reference=of_parameters(self, in_training), name=name)
 
 
 class BatchNorm1d(_BatchNorm):

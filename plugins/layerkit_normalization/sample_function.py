@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import layerkit as lk
 
+from . import definitions
+from .examples import example
 from .moments import Axes, average, centre, checked_eps, result_type, scale_and_shift, working
 
 
@@ -65,8 +68,11 @@ class LayerNormFunction(_OverLastAxes):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         x = rng.standard_normal((2, 3, 5), dtype=np.float32)
-        yield lk.Example(cls(5), x, *rng.standard_normal((2, 5), dtype=np.float32))
-        yield lk.Example(cls((3, 5)), x, name="bare")
+        weight, bias = rng.standard_normal((2, 5), dtype=np.float32)
+        plain = partial(definitions.layer_norm, axes=(-1,), eps=1e-5)
+        yield example(cls(5), x, weight, bias, reference=plain, independent=0)
+        plain = partial(definitions.layer_norm, axes=(-2, -1), eps=1e-5)
+        yield example(cls((3, 5)), x, reference=plain, independent=0, name="bare")
 
 
 class RMSNormFunction(_OverLastAxes):
@@ -103,8 +109,11 @@ class RMSNormFunction(_OverLastAxes):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         x = rng.standard_normal((2, 3, 5), dtype=np.float32)
-        yield lk.Example(cls(5), x, rng.standard_normal(5, dtype=np.float32))
-        yield lk.Example(cls((3, 5), eps=0.01), x, name="bare")
+        weight = rng.standard_normal(5, dtype=np.float32)
+        plain = partial(definitions.rms_norm, axes=(-1,), eps=None)
+        yield example(cls(5), x, weight, reference=plain, independent=0)
+        plain = partial(definitions.rms_norm, axes=(-2, -1), eps=0.01)
+        yield example(cls((3, 5), eps=0.01), x, reference=plain, independent=0, name="bare")
 
 
 def layer_norm(

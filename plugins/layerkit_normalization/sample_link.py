@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 import layerkit as lk
 
+from . import definitions
+from .examples import example, of_parameters
 from .moments import checked_eps
 from .sample_function import as_shape, layer_norm, rms_norm
 
@@ -21,6 +24,13 @@ class _SampleNorm(lk.Link):
 
     def extra_repr(self) -> str:
         return f"{self.normalized_shape}, eps={self.eps}"
+
+    def _example(
+        self, x: lk.Array, definition: Callable[..., lk.Array], name: str | None = None
+    ) -> lk.Example:
+        axes = tuple(range(-len(self.normalized_shape), 0))
+        reference = of_parameters(self, partial(definition, axes=axes, eps=self.eps))
+        return example(self, x, reference=reference, independent=0, name=name)
 
 
 class LayerNorm(_SampleNorm):
@@ -60,8 +70,8 @@ class LayerNorm(_SampleNorm):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         x = rng.standard_normal((2, 3, 5), dtype=np.float32)
-        yield lk.Example(cls(5), x)
-        yield lk.Example(cls((3, 5), bias=False), x, name="two-axes")
+        yield cls(5)._example(x, definitions.layer_norm)
+        yield cls((3, 5), bias=False)._example(x, definitions.layer_norm, name="two-axes")
 
 
 class RMSNorm(_SampleNorm):
@@ -96,5 +106,5 @@ class RMSNorm(_SampleNorm):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         x = rng.standard_normal((2, 3, 5), dtype=np.float32)
-        yield lk.Example(cls(5), x)
-        yield lk.Example(cls((3, 5), eps=0.01), x, name="two-axes")
+        yield cls(5)._example(x, definitions.rms_norm)
+        yield cls((3, 5), eps=0.01)._example(x, definitions.rms_norm, name="two-axes")

@@ -4,10 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
 import layerkit as lk
+
+from .definitions import PlainAttention
 
 
 class ScaledDotProductAttentionFunction(lk.Function):
@@ -103,9 +106,21 @@ class ScaledDotProductAttentionFunction(lk.Function):
         *qkv, bias = (rng.standard_normal(shape, dtype=np.float32) for shape in shapes)
         allowed = rng.random((3, 5)) < 0.7
         allowed[1] = False
-        yield lk.Example(cls(is_causal=True), *qkv, name="causal")
-        yield lk.Example(cls(), *qkv, allowed, name="boolean-mask")
-        yield lk.Example(cls(dropout_p=0.25, scale=0.7), *qkv, bias, name="float-mask-dropout")
+
+        def example(name: str, inputs: list[lk.Array], **settings: Any) -> lk.Example:
+            claims: dict[str, Any] = {}
+            if cls is ScaledDotProductAttentionFunction:  # a subclass may have other maths
+                causal = 1 if settings.get("is_causal") else None
+                claims = {
+                    "reference": PlainAttention(**settings),
+                    "causal": causal,
+                    "independent": 0,
+                }
+            return lk.Example(cls(**settings), *inputs, name=name, **claims)
+
+        yield example("causal", [array[:, :3] for array in qkv], is_causal=True)
+        yield example("boolean-mask", [*qkv, allowed])
+        yield example("float-mask-dropout", [*qkv, bias], dropout_p=0.25, scale=0.7)
 
 
 def _softmax(scores: lk.Array) -> lk.Array:

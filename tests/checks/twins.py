@@ -459,6 +459,34 @@ def overwrites_each_tile(broken, rng):
     return lk.Example(layer, floats(rng, 3, 4), floats(rng, 5, 4))
 
 
+@breaks("reference")
+def divides_by_one_less(broken, rng):
+    def count(x):
+        return max(x.shape[-1] - broken, 1)
+
+    layer = function(
+        lambda _, x: x.sum(-1) / count(x),
+        lambda _, x, gy: np.broadcast_to(gy[..., None] / count(x), x.shape),
+    )
+    return lk.Example(layer, floats(rng, 4, 3), reference=lambda x: x.mean(-1))
+
+
+@breaks("causal")
+def sums_from_the_far_end(broken, rng):
+    order = slice(None, None, -1 if broken else 1)
+    return lk.Example(
+        lambda x: x @ np.triu(np.ones((x.shape[1],) * 2, x.dtype))[order, order],
+        floats(rng, 4, 3),
+        causal=1,
+    )
+
+
+@breaks("independent")
+def centres_over_the_samples(broken, rng):
+    axis = 0 if broken else 1
+    return lk.Example(lambda x: x - x.mean(axis, keepdims=True), floats(rng, 4, 3), independent=0)
+
+
 # These checks make notes, which fail only in a strict run.
 
 NOTES = {"stop-gradient", "unchecked", "overflow", "half-precision", "coverage"}

@@ -6,11 +6,12 @@ A check makes a note by ``subject.note``.
 
 - The checks: ``basics``, ``values``, ``sweeps``, ``shapes``, ``lengths``, ``storage``, ``calls``
   and ``modules``; for notes, ``unchecked``, ``precision`` and ``coverage``.
+- ``claims`` has the checks of forward alone: against a reference, and for leaks.
 - One point: ``measuring`` gives its verdict, ``blame`` the rule at fault, and ``intent`` a hint.
 - Many points: ``search`` measures each, and ``screening`` only those that a cheap test doubts.
   ``skips`` excuses a difference, and ``shrinking`` cuts a failing input down.
-- What an example means: ``axes`` and ``reach`` for its shapes, ``integers`` and ``structure`` for
-  its values. ``meaning`` makes each derived input keep that.
+- What an example means: ``axes``, ``reach`` and ``length_choice`` for its shapes, ``integers`` and
+  ``structure`` for its values. ``meaning`` makes each derived input keep that.
 """
 
 from collections.abc import Mapping, Sequence
@@ -28,12 +29,16 @@ from . import (
     unchecked,
     values,
 )
+from .claims import dependence, reference
 from .search import ContractCheck, GradientCheck
 
 CONTRACT: Mapping[str, ContractCheck] = {
     "runs": basics.runs,
     "no-writes": basics.no_writes,
     "gradients": basics.gradients,
+    "reference": reference.reference,
+    "causal": dependence.causal,
+    "independent": dependence.independent,
     "random-parameters": values.random_parameters,
     "small-inputs": values.small_inputs,
     "large-inputs": values.large_inputs,
@@ -86,4 +91,8 @@ GRADIENT_CHECKS: Sequence[ContractCheck] = [
 SEARCHES = frozenset({"value-range", "large-mean", "labels", "masks", "shared-input", "lengths"})
 
 #: Release 0.1.0 left these names free, so a plugin's check that has one keeps it.
-YIELDING = SEARCHES | {"stop-gradient", "unchecked", "overflow", "half-precision", "coverage"}
+YIELDING = (
+    SEARCHES
+    | {"reference", "causal", "independent"}
+    | {"stop-gradient", "unchecked", "overflow", "half-precision", "coverage"}
+)

@@ -16,35 +16,23 @@ Forward also takes some shapes by accident, which are no use of the layer. Three
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import zip_longest
 
 import numpy as np
 
 from ...core.arrays import Array
-from ..layer.seeds import stream
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from .axes import Axis, free_axes, with_length
 from .check import SkipCheck
-from .meaning import structures
-from .probing import own_numbers
+from .length_choice import BROADCASTING, FURTHER, Lengths, in_turns, off_kinks
 from .reach import LONG_LENGTHS, accepted_near, reaches
-from .resizing import untied
 from .screening import CANDIDATES_MEASURED, Screen, screening, worst_first
 from .search import Fault, explain, fault_at
 from .signatures import named_axes
 from .subject import Subject, Variant
-from .sweeps import mask_values
-from .values import free_inputs
 
-#: Tried while there is time: odd and prime lengths, whole blocks, and one more than those.
-_FURTHER = (3, 64, 7, 5, 128, 33, 256, 13, 17, 31, 129, 257, 513, 512, 1024, 1025, 2049)
-#: The time for those, in seconds.
+#: The time for the further lengths, in seconds.
 _SECONDS = 0.25
-#: This many of the layer's own whole numbers, from this size on, are taken for block sizes.
-_OWN_NUMBERS, _SMALLEST_BLOCK = 4, 4
-#: Up to this length, halves and slices of an axis have a length of 1, which broadcasts.
-_BROADCASTING = 3
 
 
 def lengths(subject: Subject, rng: np.random.Generator) -> Outcome | None:
@@ -59,10 +47,10 @@ def lengths(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             for length in search.essential():
                 search.screen(screen, length)
         deadline = time.perf_counter() + _SECONDS
-        for search, length in _in_turns(searches):
+        for index, length in in_turns(searches):
             if time.perf_counter() > deadline:
                 break
-            search.screen(screen, length)
+            searches[index].screen(screen, length)
 
     for search in searches:
         if failure := search.measure_candidates():
@@ -77,26 +65,12 @@ def variants(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Yield the example at the lengths that are always tried."""
     for axis in subject.once(free_axes):
         search = _AxisSearch(subject, axis)
-        for length in (*search.essential(), *_FURTHER[:2]):
+        for length in (*search.essential(), *FURTHER[:2]):
             with suppress(SkipCheck):
                 yield search.variant(length)
 
 
-def _off_kinks(subject: Subject) -> list[Array]:
-    """Return the example's arrays without zeros and ties, which a long axis would multiply."""
-    arrays, rng = subject.arrays, stream(subject.seed, "lengths")
-    for index in free_inputs(subject):
-        if not mask_values(arrays[index]) and index not in subject.once(structures):
-            arrays[index] = untied(arrays[index], rng)
-    return arrays
-
-
-def _in_turns(searches: Sequence["_AxisSearch"]) -> Iterator[tuple["_AxisSearch", int]]:
-    for turn in zip_longest(*(search.further() for search in searches)):
-        yield from ((s, length) for s, length in zip(searches, turn, strict=True) if length)
-
-
-class _AxisSearch:
+class _AxisSearch(Lengths):
     """The search along one axis.
 
     Attributes:
@@ -104,57 +78,13 @@ class _AxisSearch:
     """
 
     def __init__(self, subject: Subject, axis: Axis) -> None:
-        self.subject, self.axis = subject, axis
+        super().__init__(subject, axis, subject.once(reaches)[axis])
         self.errors: dict[int, float] = {}
-        self._usual = axis.length(subject.arrays)
-        self._reach = subject.once(reaches)[axis]
         #: The shortest length that has not fitted into memory.
         self._too_long = np.inf
-        self._faults: dict[int, Fault | None] = {self._usual: None}
+        self._faults: dict[int, Fault | None] = {self.usual: None}
 
-    # Which lengths
-
-    def essential(self) -> list[int]:
-        """List the lengths that are tried whatever the time."""
-        if self._reach.obstacle:
-            what = f"{self.axis.name} beyond a length of {self._reach.length}"
-            self.subject.note(notes.cut_short(what, self._reach.obstacle))
-        longest = [n for n in LONG_LENGTHS if n <= self._reach.length][-1:]
-        blocks = [size + 1 for size in self._block_sizes()]
-        return self._allowed(
-            [1, 2, self._usual + 1, LONG_LENGTHS[0], *longest], self._reach.length
-        ) + (self._allowed(blocks, 2 * self._reach.length))
-
-    def further(self) -> list[int]:
-        """List the lengths that are tried while there is time."""
-        blocks = [n for size in self._block_sizes() for n in (size, 2 * size, 2 * size + 1)]
-        return self._allowed([*blocks, 2 * self._usual, *_FURTHER], self._reach.length)
-
-    def _block_sizes(self) -> list[int]:
-        numbers = self.subject.once(own_numbers)
-        sizes = [
-            n for n in numbers if type(n) is int and _SMALLEST_BLOCK <= n <= 2 * LONG_LENGTHS[-1]
-        ]
-        return sorted(map(int, sizes))[-_OWN_NUMBERS:]
-
-    def _allowed(self, lengths: Sequence[int], longest: int) -> list[int]:
-        """Leave out the batch of one, which another check tries, or a waiver of that rules out."""
-        subject, (leaf, position) = self.subject, self.axis.positions[0]
-        is_batch = self.axis.name == "axis batch" or (
-            not leaf and position == -subject.arrays[0].ndim < -1
-        )
-        shortest = 2 if is_batch or (not leaf and "batch-of-one" in subject.example.waive) else 1
-        return [n for n in lengths if shortest <= n <= longest and n != self._usual]
-
-    def variant(self, length: int, arrays: Sequence[Array] | None = None) -> Variant:
-        """Return the example, or ``arrays``, at another length."""
-        description = f"a length of {length} along {self.axis.name}"
-        new = with_length(self.subject, arrays or self.subject.once(_off_kinks), self.axis, length)
-        if new is None:
-            raise SkipCheck(reasons.loses_meaning(description))
-        return Variant(description, new)
-
-    # Testing them
+    # Testing lengths
 
     def screen(self, screen: Screen, length: int) -> None:
         """Give a length the cheap test; or, if forward refuses it, the next rounder one."""
@@ -167,8 +97,8 @@ class _AxisSearch:
                 return
             with suppress(SkipCheck):
                 arrays = accepted_near(self.subject, screen.probe, self.axis, length)
-                near = self.axis.length(arrays) if arrays else self._usual
-                if arrays and near not in (length, self._usual, *self.errors):
+                near = self.axis.length(arrays) if arrays else self.usual
+                if arrays and near not in (length, self.usual, *self.errors):
                     self.screen(screen, near)
         except MemoryError:
             self._note_memory(length)
@@ -182,9 +112,9 @@ class _AxisSearch:
         """Measure the shortest candidates and the worst in full, and explain the first fault."""
         candidates = worst_first(self.errors)
         half = CANDIDATES_MEASURED // 2
-        shortest = sorted(n for n in candidates if n > _BROADCASTING)[:1]
-        tiny = [n for n in candidates if n <= _BROADCASTING]
-        worst = [n for n in candidates if n > _BROADCASTING][:half]
+        shortest = sorted(n for n in candidates if n > BROADCASTING)[:1]
+        tiny = [n for n in candidates if n <= BROADCASTING]
+        worst = [n for n in candidates if n > BROADCASTING][:half]
         for length in sorted({*tiny, *shortest, *worst}):
             if self._fault(length):
                 return self._explain(length)
@@ -209,8 +139,8 @@ class _AxisSearch:
     def _is_accident(self, length: int, fault: Fault) -> bool:
         subject = self.subject
         with suppress(SkipCheck):
-            like_it = self.variant(length + 2 * self._usual).arrays or ()
-            if length <= _BROADCASTING and not subject.accepts(like_it):
+            like_it = self.variant(length + 2 * self.usual).arrays or ()
+            if length <= BROADCASTING and not subject.accepts(like_it):
                 return True
         if not fault.is_loud:
             return False
@@ -223,12 +153,12 @@ class _AxisSearch:
     def _is_right_in_order(self, length: int) -> bool:
         """Say whether a fault goes away once the axes that this one has passed move with it."""
         subject = self.subject
-        start = subject.once(_off_kinks)
+        start = subject.once(off_kinks)
         arrays: Sequence[Array] | None = start
         for other in subject.once(free_axes):
             was = other.length(subject.arrays)
-            if arrays is not None and (was - self._usual) * (was - length) < 0:
-                moved = length + was - self._usual if was > self._usual else length
+            if arrays is not None and (was - self.usual) * (was - length) < 0:
+                moved = length + was - self.usual if was > self.usual else length
                 arrays = with_length(subject, arrays, other, moved)
         if arrays is None or all(new is old for new, old in zip(arrays, start, strict=True)):
             return False
@@ -252,7 +182,7 @@ class _AxisSearch:
             elif (
                 len(undecided) > LONG_LENGTHS[0]
             ):  # forward refuses it; a long stretch is thinned out
-                undecided = [n for n in undecided if n % self._usual == 0][::2]
+                undecided = [n for n in undecided if n % self.usual == 0][::2]
         candidates = sorted(n for n, error in self.errors.items() if error and n > wrong + 2)
         for above in (wrong + 1, wrong + 2, *candidates[:1]):
             self._fault(above)

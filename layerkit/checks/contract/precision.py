@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from ..forward.floats import HALVES, SPACINGS, rounded
 from ..gradients import thresholds
 from ..gradients.vectors import largest, norm
 from ..layer.backend import OpenLayer
@@ -31,8 +32,6 @@ _MEAN = 1000
 _LOST_DIGITS = 0.01
 #: unless it has faded to this share of its size at the example, as a saturated gate's does.
 _FADED = 0.1
-#: The spacing at 1 of each half float.
-_SPACINGS = {"float16": 2.0**-10, "bfloat16": 2.0**-7}
 #: A running sum of ones stops at 256 in bfloat16, and at 2,048 in float16.
 _LONG_SUM, _LONG_SUM_IN_FLOAT16 = 1024, 4096
 #: A result has broken down if it errs by this share of itself,
@@ -50,9 +49,8 @@ def _require_safe(subject: Subject) -> None:
 def overflow(subject: Subject, rng: np.random.Generator) -> None:
     """Note a forward that is not finite at float32 inputs of up to 100, though its value is."""
     _require_safe(subject)
-    first = swept_inputs(subject)[0]
     highest = np.finfo(np.float32).max / thresholds.OVERFLOW_HEADROOM
-    candidates = list(_large_inputs(subject, first, rng))
+    candidates = list(near_overflow(subject, rng))
     with probing(subject) as probe:
         for size, arrays in candidates:
             with tolerating_refusal():
@@ -68,11 +66,11 @@ def overflow(subject: Subject, rng: np.random.Generator) -> None:
                         return
 
 
-def _large_inputs(
-    subject: Subject, first: int, rng: np.random.Generator
+def near_overflow(
+    subject: Subject, rng: np.random.Generator
 ) -> Iterator[tuple[float, list[Array]]]:
     """Yield the example with its first input at each size: of both signs, positive and negative."""
-    shape = subject.arrays[first].shape
+    shape = subject.arrays[swept_inputs(subject)[0]].shape
     for size in _SIZES:
         magnitudes = size * rng.uniform(0.9, 1, shape)
         for signs in (rng.choice((-1, 1), shape), 1, -1):
@@ -94,9 +92,7 @@ def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
         raise SkipCheck(reasons.NOT_FLOAT32)
     if leaf not in subject.once(through_rules):
         raise SkipCheck(reasons.NO_HAND_WRITTEN_BACKWARD)
-    mean = _MEAN * float(subject.arrays[first].std() or 1)
-    arrays = changed(subject, lambda array: array + mean, first_only=True)
-    variant = meaningful(subject, Variant(f"{leaf.name} with a mean of {mean:.0f}", arrays))
+    variant = with_large_mean(subject)
 
     def run(layer: OpenLayer) -> Results:
         return results_of(layer, [leaf], stream(subject.seed, "upstream"))
@@ -122,10 +118,20 @@ def large_mean(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     return failures.exposed(failure, variant.description, subject.inputs_of(variant))
 
 
+def with_large_mean(subject: Subject) -> Variant:
+    """Return the example with its first input shifted far beyond its spread."""
+    first = swept_inputs(subject)[0]
+    values = subject.arrays[first][np.isfinite(subject.arrays[first])]
+    mean = _MEAN * float(values.astype(np.float64).std() or 1)
+    arrays = changed(subject, lambda array: array + mean, first_only=True)
+    name = subject.inputs.leaves[first].name
+    return meaningful(subject, Variant(f"{name} with a mean of {mean:.0f}", arrays))
+
+
 def half_precision(subject: Subject, rng: np.random.Generator) -> None:
     """Note a result that a half float gets grossly wrong, at the example or in a long sum."""
     _require_safe(subject)
-    given = next((leaf.dtype for leaf in subject.inputs.leaves if leaf.dtype in _SPACINGS), None)
+    given = next((leaf.dtype for leaf in subject.inputs.leaves if leaf.dtype in HALVES), None)
     dtype = given or subject.backend.half_dtype
     length = _LONG_SUM_IN_FLOAT16 if given == "float16" else _LONG_SUM
     axes = [axis for axis, reach in subject.once(reaches).items() if 4 * reach.length >= length]
@@ -178,7 +184,7 @@ def _loss(
     shows how the layer's own arithmetic magnifies rounding. And inputs that are moved a little
     show whether the result jumps there, as a choice among near ties does.
     """
-    layer = layer.at([_rounded(array, dtype) for array in layer.point])
+    layer = layer.at([rounded(array, dtype) for array in layer.point])
     half, exact = (
         results_of(layer.in_dtype(dtype), leaves),
         results_of(layer.in_dtype("float64"), leaves),
@@ -194,7 +200,7 @@ def _loss(
     if not gross:
         return None
 
-    spacing = _SPACINGS[dtype]
+    spacing = SPACINGS[dtype]
     single = results_of(layer.in_dtype("float32"), leaves)
     nearby = [results_of(other, leaves) for other in either_way(layer, spacing, rng)]
     for where in gross:
@@ -205,14 +211,3 @@ def _loss(
             worst = np.nan_to_num(np.abs(got - wanted), nan=np.inf).argmax()
             return _Loss(where, got[worst], wanted[worst])
     return None
-
-
-def _rounded(array: Array, dtype: str) -> Array:
-    """Round floats to a half float. NumPy lacks bfloat16, which has float32's range."""
-    if array.dtype.kind != "f":
-        return array
-    if dtype == "float16":
-        return array.astype(dtype).astype(np.float64)
-    fraction, exponent = np.frexp(array.astype(np.float64))
-    steps = 2 / _SPACINGS[dtype]
-    return np.asarray(np.ldexp(np.rint(fraction * steps) / steps, exponent))

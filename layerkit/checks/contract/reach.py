@@ -37,27 +37,38 @@ def reaches(subject: Subject) -> dict[Axis, Reach]:
     """Return the reach of each free axis."""
     axes = subject.once(free_axes)
     with probing(subject) as probe:
-        usual = _seconds(probe, subject.arrays) or _SECONDS
-        return {axis: _reach(subject, probe, axis, usual) for axis in axes}
+        return reaches_of(subject, probe, axes)
+
+
+def reaches_of(
+    subject: Subject, probe: Probe, axes: Sequence[Axis], allowed: float = _SECONDS
+) -> dict[Axis, Reach]:
+    """Return the reach of these axes, for a forward that may take ``allowed`` seconds."""
+    usual = _seconds(probe, subject.arrays) or allowed
+    return {axis: _reach(subject, probe, axis, usual, allowed) for axis in axes}
 
 
 def accepted_near(subject: Subject, probe: Probe, axis: Axis, length: int) -> list[Array] | None:
     """Return inputs that forward takes at this length, or else at the next rounder one."""
-    usual = max(axis.length(subject.arrays), 1)
-    multiple, power_of_two = math.ceil(length / usual) * usual, 2 ** math.ceil(math.log2(length))
-    for candidate in dict.fromkeys([length, multiple, power_of_two]):
+    for candidate in rounder_lengths(axis.length(subject.arrays), length):
         if probe.accepts(arrays := with_length(subject, subject.arrays, axis, candidate)):
             return arrays
     return None
 
 
-def _reach(subject: Subject, probe: Probe, axis: Axis, seconds: float) -> Reach:
+def rounder_lengths(usual: int, length: int) -> list[int]:
+    """List a length, and then the next multiple of the example's and the next power of two."""
+    multiple = math.ceil(length / max(usual, 1)) * max(usual, 1)
+    return list(dict.fromkeys([length, multiple, 2 ** (length - 1).bit_length()]))
+
+
+def _reach(subject: Subject, probe: Probe, axis: Axis, seconds: float, allowed: float) -> Reach:
     length = max(axis.length(subject.arrays), 1)
     if seconds * LONG_LENGTHS[0] / length > _MOST_SECONDS:
         return Reach(length + 1, "forward is too slow")
     longest = LONG_LENGTHS[0]
     if length >= longest:  # the example is long already, and predicts the next length itself
-        longest = max(length + 1, int(length * _SECONDS / seconds))
+        longest = max(length + 1, int(length * allowed / seconds))
     for longer in [n for n in LONG_LENGTHS if n > length]:
         if longer > longest:
             break
@@ -73,7 +84,7 @@ def _reach(subject: Subject, probe: Probe, axis: Axis, seconds: float) -> Reach:
         power = math.log(now / seconds) / math.log(longer / length)
         power = min(max(power, 1), _HIGHEST_POWER)
         length, seconds = longer, now
-        longest = max(longer, int(longer * (_SECONDS / now) ** (1 / power)))
+        longest = max(longer, int(longer * (allowed / now) ** (1 / power)))
     return Reach(min(longest, 2 * length + 1))
 
 

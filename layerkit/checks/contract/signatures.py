@@ -27,16 +27,19 @@ def shape_of(axes: Sequence[str], sizes: Sizes) -> tuple[int, ...]:
     return tuple(n for part in parts for n in (part if isinstance(part, tuple) else (part,)))
 
 
-def named_axes(subject: Subject, arrays: Sequence[Array]) -> dict[str, list[Position]] | None:
+def named_axes(
+    subject: Subject, arrays: Sequence[Array], *, skips_open: bool = False
+) -> dict[str, list[Position]] | None:
     """Return where each axis of the signature lies; None if that leaves an input's axes open.
 
-    The axes that ``...`` stands for are called ``...0``, ``...1`` and so on.
+    The axes that ``...`` stands for are called ``...0``, ``...1`` and so on. With ``skips_open``,
+    an input whose axes are open is passed over.
     """
     found: dict[str, list[Position]] = {}
     for index, (leaf, array) in enumerate(zip(subject.inputs.leaves, arrays, strict=True)):
         spec = spec_of(subject, leaf)
         pairs = spec.match(array.shape) if spec else []
-        if array.ndim and not pairs:
+        if array.ndim and not pairs and not skips_open:
             return None
         names = []
         for axis, size in pairs or ():

@@ -17,7 +17,7 @@ from ..gradients.results import Agrees, Measurement, NotRepeatable, ValueDiffers
 from ..layer.backend import OpenLayer
 from ..layer.inputs import FlatExample, Key
 from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
-from ..layer.opening import NothingToCheckError, choose_backend, opened
+from ..layer.opening import NothingToCheckError, choose_backend, opened, require_differentiable
 from ..layer.protocol import Unwritten
 from ..layer.transforms import cast_floats
 from ..report import failures, reasons
@@ -82,6 +82,7 @@ class Subject:
         self.name = self.inputs.name
         self.advice = self.backend.advice
         self.seed = seed
+        self.registry = registry
         self.rebuild = rebuild
         self.siblings = [self]
         self._notes: list[Finding] = []
@@ -119,11 +120,15 @@ class Subject:
     def _first_check(self) -> tuple[Outcome, Measurement | BaseException]:
         try:
             with self.open_as_given() as layer:
+                if self.inputs.claims_forward:  # then it opens with no gradient to check
+                    require_differentiable(layer)
                 found = measure(layer)
                 return describe(layer, found, self.advice, is_example=True), found
         except KeyboardInterrupt:
             raise
         except NothingToCheckError as error:
+            if self.inputs.claims_forward:
+                return Outcome("", "skipped", reasons.NOTHING_TO_DIFFERENTIATE), error
             return Outcome.of("", "inconclusive", str(error)), error
         except BaseException as error:  # a layer may call sys.exit
             return failures.raised(error), error

@@ -246,6 +246,8 @@ class Evidence:
     #: For the worst element: each step, and how far the slope over it lies from backward's.
     steps: Sequence[float]
     errors: Sequence[float]
+    #: What the two arrays are called. A comparison with a reference is drawn alike.
+    titles: tuple[str, str] = ("backward", "measured")
 
 
 # Causes

@@ -3,7 +3,7 @@
 The checks see a layer only through this package:
 
 - ``protocol``: the ``Differentiable`` that the gradient checker needs.
-- ``inputs``: an example's arrays, flattened and named.
+- ``inputs`` and ``outputs``: an example's arrays and a layer's result, flattened and named.
 - ``backend``: what a framework provides. ``native`` is layerkit's own; PyTorch's and JAX's are
   plugins.
 - ``opening``: which backend an example gets.

@@ -16,8 +16,9 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import Array
-from .inputs import ArrayReader, FlatExample
+from .inputs import ArrayReader, FlatExample, reference_forward_of
 from .memory import tolerating_refusal
+from .outputs import Output
 from .protocol import Leaf, PullBack, Rule
 from .snapshots import Snapshot
 from .stops import Stops
@@ -99,6 +100,11 @@ class OpenLayer(ABC):
         """Return the float outputs alone. By default it asks :meth:`vjp` for them."""
         return self.vjp(arrays)[0]
 
+    def outputs(self, arrays: Sequence[Array]) -> Sequence[Output]:
+        """Return all of the layer's result, integers too. By default it is the float outputs."""
+        floats = self.forward(arrays)
+        return [Output((i,) if len(floats) > 1 else (), y, i) for i, y in enumerate(floats)]
+
     # Views of the same layer
 
     def at(self, point: Sequence[Array]) -> Self:
@@ -150,6 +156,10 @@ class OpenLayer(ABC):
     def calls(self) -> Sequence[Call] | None:
         """List the calls of hand-written rules in forward's order; None if they are unknown."""
         return None
+
+    def reference(self) -> Callable[..., Any] | None:
+        """Return the reference that the layer itself defines, as a function of its arguments."""
+        return reference_forward_of(self.example.layer)  # type: ignore[no-any-return]
 
     def uncompiled(self) -> AbstractContextManager[object]:
         """Have the layer's Python code run for a block, in place of what was compiled from it."""

@@ -6,12 +6,14 @@ import copy
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator, Sequence
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 from ...core.arrays import Array
 from ...core.example import Example, declared
 from ...core.function import Function
 from ...core.signature import Signature, parse
+from ...core.variable import values_of
 from ...errors import InputError
 from .protocol import Leaf
 
@@ -31,11 +33,14 @@ class Reading(NamedTuple):
 
 
 class Declared(NamedTuple):
-    """What the user says about a layer's backward. See :class:`layerkit.Example`."""
+    """What the user says about a layer. See :class:`layerkit.Example`."""
 
     surrogate: Callable[..., Any] | None = None
     accuracy: float | None = None
     clips_gradient: bool = False
+    reference: Callable[..., Any] | None = None
+    causal: int | str | None = None
+    independent: int | str | None = None
 
 
 class ArrayReader(ABC):
@@ -81,7 +86,7 @@ class FlatExample:
         given: The same arrays, as the user gave them.
         settings: All else among the arguments, by name. It is passed on as it is.
         argument_names: The name of each positional argument.
-        declared: What the example says about backward.
+        declared: What the example says about the layer.
     """
 
     def __init__(self, example: Example, reader: ArrayReader) -> None:
@@ -130,6 +135,13 @@ class FlatExample:
         """All that may hold the layer's state, by name. The layer's own name is empty."""
         return {"": self.layer, **self.settings, "surrogate": self.declared.surrogate}
 
+    @property
+    def claims_forward(self) -> bool:
+        """Whether there is something to check in forward alone."""
+        reference = self.declared.reference, reference_forward_of(self.layer)
+        axes = self.declared.causal, self.declared.independent
+        return any(claim is not None for claim in (*reference, *axes))
+
     def fill(self, values: Sequence[Any]) -> tuple[list[Any], dict[str, Any]]:
         """Return the positional and keyword arguments, with ``values`` in the leaves' places."""
         remaining = iter(values)
@@ -153,6 +165,21 @@ class FlatExample:
         """Return the same call with other values, or other shapes."""
         other = copy.copy(self)
         other.arrays = list(arrays)
+        return other
+
+    def for_layer(self, layer: Any, name: str) -> FlatExample:
+        """Return the same arguments for another layer, of which nothing is declared."""
+        other = copy.copy(self)
+        other.layer, other.name, other.declared = layer, name, Declared()
+        return other
+
+    def as_constants(self) -> FlatExample:
+        """Return the same call with no gradient asked for, and plain arrays for any Variables."""
+        other = copy.copy(self)
+        other.leaves = [replace(leaf, requires_grad=False) for leaf in self.leaves]
+        other._parts = [
+            p._replace(value=values_of(p.value)) if p.is_array else p for p in self._parts
+        ]
         return other
 
     def without(self, keys: Collection[Key]) -> FlatExample:
@@ -235,3 +262,9 @@ def signature_of(layer: Any) -> Signature | None:
     """Return the signature of a layerkit Function, if ``layer`` is one and has one."""
     signature = getattr(layer, "__self__", layer).signature if is_function(layer) else None
     return parse(signature) if isinstance(signature, str) else None
+
+
+def reference_forward_of(layer: Any) -> Any:
+    """Return the ``reference_forward`` of a layer, or of the class that it is the ``apply`` of."""
+    is_apply = inspect.ismethod(layer) and layer.__name__ == "apply"
+    return getattr(layer.__self__ if is_apply else layer, "reference_forward", None)

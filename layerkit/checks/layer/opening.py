@@ -70,14 +70,22 @@ def _is_plain(value: Any) -> bool:
 
 @contextmanager
 def opened(backend: Backend, example: FlatExample, seed: int) -> Iterator[OpenLayer]:
-    """Open a layer, once it is known to run and to have something to differentiate."""
+    """Open a layer, once it is known to run and to have something to check."""
     with backend.open(example, seed) as layer:
-        outputs, _ = layer.vjp([array.copy("K") for array in layer.point])
-        has_gradient = any(leaf.requires_grad for leaf in layer.leaves)
-        if not has_gradient or not outputs:
-            lacks = "float output" if has_gradient else "float input and no trainable parameter"
-            raise NothingToCheckError(
-                f"There is nothing to differentiate: {example.name} has no {lacks}. "
-                "Pass float arrays, such as x.astype(float); integers have no gradient."
-            )
+        if not example.claims_forward:
+            require_differentiable(layer)
+        else:
+            layer.vjp([array.copy("K") for array in layer.point])
         yield layer
+
+
+def require_differentiable(layer: OpenLayer) -> None:
+    """Run forward, and raise unless there is a gradient to check."""
+    outputs, _ = layer.vjp([array.copy("K") for array in layer.point])
+    has_gradient = any(leaf.requires_grad for leaf in layer.leaves)
+    if not has_gradient or not outputs:
+        lacks = "float output" if has_gradient else "float input and no trainable parameter"
+        raise NothingToCheckError(
+            f"There is nothing to differentiate: {layer.example.name} has no {lacks}. "
+            "Pass float arrays, such as x.astype(float); integers have no gradient."
+        )

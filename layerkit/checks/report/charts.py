@@ -1,4 +1,4 @@
-"""The positions and colours with which the page draws a wrong gradient."""
+"""The positions and colours with which the page draws a wrong gradient or output."""
 
 import math
 from typing import NamedTuple
@@ -64,8 +64,8 @@ def drawing(evidence: Evidence) -> Drawing:
     unmeasured = np.isnan(measured)
     shared_scale = max(largest(backward), largest(measured))
     heat_maps = [
-        _heat_map("backward", backward, shared_scale, np.zeros_like(unmeasured)),
-        _heat_map("measured", measured, shared_scale, unmeasured),
+        _heat_map(evidence.titles[0], backward, shared_scale, np.zeros_like(unmeasured)),
+        _heat_map(evidence.titles[1], measured, shared_scale, unmeasured),
         _heat_map("difference", difference, largest(difference), unmeasured),
     ]
     return Drawing(evidence.origin, backward.shape, heat_maps, _curve(evidence))

@@ -52,7 +52,8 @@ class Outcome:
         summary: One line: what went wrong, or why the check was skipped or waived.
         lines: The rest of what a report prints about it.
         findings: Empty unless it failed or is inconclusive.
-        resolution: The smallest relative error that would have shown in every gradient.
+        resolution: The smallest relative error that would have shown in every gradient; for the
+            check ``reference``, in every output.
         example: The example's name or number; empty where the caller gave the inputs.
         reproduce: A command or a call that runs it again.
         notes: The hazards that it met, and what it left unchecked. They leave ``status`` alone.

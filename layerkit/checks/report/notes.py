@@ -97,6 +97,25 @@ def overflow(size: float, value: float, wanted: float) -> Finding:
     )
 
 
+def mixes_samples(leak: str) -> Finding:
+    """Along the signature's axis ``batch``, an output depends on another position."""
+    return _note(
+        "independent",
+        "the axis batch mixes its samples",
+        f"Along it, {leak}.",
+        "Look for a reduction over the wrong axis. If the mixing is meant, waive this note.",
+    )
+
+
+def blunt_reference(dtype: str, resolution: float) -> Finding:
+    """The reference's own error is so large that it allows almost anything."""
+    return _note(
+        "unchecked",
+        f"in {dtype}, the reference's own error hides a relative error of up to {resolution:.2g}",
+        "It may draw other random numbers in each float, or be ill-conditioned at this example.",
+    )
+
+
 def widened(leaves: Sequence[Leaf]) -> Finding:
     """These float64 parameters or buffers make the outputs float64."""
     return _note(

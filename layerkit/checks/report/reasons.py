@@ -35,6 +35,10 @@ NO_AXIS = "no input has an axis"
 NO_TWO_AXES = "no input has two axes"
 NO_MORE_AXES = "no signature allows more axes"
 FIXED_BATCH = "forward refuses another length of the first axis"
+NO_REFERENCE = "forward is compared with nothing: no reference is given"
+NOT_CLAIMED = "no such axis is claimed"
+NO_BATCH_IN_OUTPUT = "the output has no one batch axis with several samples"
+KEEPS_STATISTICS = "it keeps statistics of the batch"
 NOT_A_MODULE = "a function may use only part of a module"
 STILL_LAZY = "forward leaves a lazy parameter without values"
 
@@ -55,6 +59,26 @@ def too_large(shape: tuple[int, ...]) -> str:
 def refused(where: str, error: BaseException) -> str:
     """Forward raised there."""
     return f"forward refuses {where}: {brief(error).splitlines()[0]}"
+
+
+def reference_refuses(where: str, error: BaseException) -> str:
+    """The reference raised there."""
+    return f"the reference refuses {where}: {brief(error).splitlines()[0]}"
+
+
+def reference_not_finite(where: str) -> str:
+    """No output of the reference is finite there."""
+    return f"the reference is not finite on {where}"
+
+
+def reference_not_meant_for(where: str) -> str:
+    """The reference takes a shape by accident."""
+    return f"the reference is not meant for {where}"
+
+
+def draws_differ(where: str) -> str:
+    """A random layer does not vary with its reference there."""
+    return f"the layer draws otherwise than its reference on {where}"
 
 
 def cannot_judge(where: str, doubt: str) -> str:

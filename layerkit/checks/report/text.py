@@ -54,12 +54,22 @@ def overview(outcomes: Sequence[Any]) -> str:
         counts += f", {counted(notes, 'note')}"
     if checks_no_gradient(outcomes):
         return f"no gradient was checked; {counts}"
-    sizes = [o.resolution for o in outcomes if o.check == "gradients" and o.resolution]
-    if not sizes or any(outcome.findings for outcome in outcomes):
+    if any(outcome.findings for outcome in outcomes):
         return counts
     if lenient := [o.summary.partition(WITHIN)[2] for o in outcomes if WITHIN in o.summary]:
         return f"{counts}; right{WITHIN}{max(lenient, key=float)}"
-    return f"{counts}; an error of {max(sizes):.0e} would have shown".replace("e-0", "e-")
+    gradients, outputs = _resolution(outcomes, "gradients"), _resolution(outcomes, "reference")
+    if gradients and outputs:
+        return f"{counts}; an error of {gradients} would have shown, and of {outputs} in forward"
+    if gradients or outputs:
+        return f"{counts}; an error of {gradients or outputs} would have shown"
+    return counts
+
+
+def _resolution(outcomes: Sequence[Any], check: str) -> str:
+    """Write the largest error that a check could have missed; nothing if it states none."""
+    sizes = [o.resolution for o in outcomes if o.check == check and o.resolution]
+    return f"{max(sizes):.0e}".replace("e-0", "e-") if sizes else ""
 
 
 def label(outcome: Any) -> str:

@@ -24,7 +24,9 @@ from layerkit.backends import (
     FlatExample,
     Leaf,
     OpenLayer,
+    Output,
     PullBack,
+    outputs_in,
     pull,
     replaying,
 )
@@ -147,8 +149,17 @@ class TorchLayer(OpenLayer):
 
     def forward(self, arrays: Sequence[lk.Array]) -> list[lk.Array]:
         """Return the float outputs with no gradient asked for, if the layer can run so."""
+        return self._values(self._record_forward(arrays))
+
+    def outputs(self, arrays: Sequence[lk.Array]) -> list[Output]:
+        """Return all of the result, from the same kind of call."""
+        recording = self._record_forward(arrays)
+        differentiable = [recording.outputs[i] for i in self._kept(recording)]
+        return outputs_in(recording.result, _to_numpy, differentiable)
+
+    def _record_forward(self, arrays: Sequence[lk.Array]) -> Recording:
         needs_grad = None if self._needs_graph or self.stops else [False] * len(self.leaves)
-        return self._values(self._record(arrays, needs_grad))
+        return self._record(arrays, needs_grad)
 
     def vjp(
         self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
@@ -275,6 +286,10 @@ class TorchLayer(OpenLayer):
         """Return the classes of the Functions that a call runs, and of the modules."""
         functions = {call.function for call in self._replay.first.watcher.calls.values()}
         return functions | {type(module) for module in self._replay.start.modules.values()}
+
+
+def _to_numpy(value: Any) -> lk.Array | None:
+    return copy_to_numpy(value) if isinstance(value, torch.Tensor) else None
 
 
 def _fill(tensor: torch.Tensor, value: float) -> None:

@@ -42,7 +42,8 @@ class Recording:
 
     Attributes:
         anchors: For each input, the leaf at which its gradient arrives; None for a constant.
-        outputs: The float tensors in what the layer returned.
+        result: What the layer returned.
+        outputs: The float tensors in it.
         drew: Whether it used PyTorch's global random numbers.
     """
 
@@ -67,10 +68,10 @@ class Recording:
                 self._add_input(str(leaf), tensor, is_needed)
             watcher.inputs = list(self._inputs.values())
             before = random_state()
-            result = self._call(layer, example)
+            self.result = self._call(layer, example)
             self.drew = random_state() != before
 
-        tensors = tensors_in(result)
+        tensors = tensors_in(self.result)
         if not tensors:
             raise lk.errors.FunctionError(f"{example.name} returned no tensor.")
         if any(tensor.is_complex() for tensor in tensors):

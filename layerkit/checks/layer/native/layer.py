@@ -10,7 +10,8 @@ from typing import Any, NamedTuple
 from ....core.arrays import Array
 from ....core.devices import device_of, to_device
 from ....core.example import Example
-from ....core.grad_mode import mode
+from ....core.function import Function
+from ....core.grad_mode import mode, no_grad
 from ....core.graph import Node
 from ....core.mistakes import input_name
 from ....core.randomness import seeded
@@ -19,6 +20,7 @@ from ....model.link import Link
 from ....model.parameter import Parameter
 from ..backend import Backend, Call, Cast, OpenLayer
 from ..inputs import FlatExample, is_function
+from ..outputs import Output
 from ..protocol import Leaf, PullBack
 from ..replay import replaying
 from ..seeds import stream
@@ -112,6 +114,10 @@ class NativeLayer(OpenLayer):
         # Only a graph shows which values are stopped.
         return self._trace(arrays, is_recorded=self.stops is not None).values()
 
+    def outputs(self, arrays: Sequence[Array]) -> list[Output]:
+        """Return all of the result, as under ``no_grad``."""
+        return self._trace(arrays, is_recorded=False).listed()
+
     def vjp(
         self, arrays: Sequence[Array], needs_grad: Sequence[bool] | None = None
     ) -> tuple[Sequence[Array], PullBack]:
@@ -199,6 +205,15 @@ class NativeLayer(OpenLayer):
         with self._backend.open(example, self.seed) as layer:
             yield layer
 
+    def reference(self) -> Callable[..., Any] | None:
+        """Return a link's ``reference_forward``; else the layer with each Function's in use."""
+        layer = self.example.layer
+        if not is_function(layer) and (own := super().reference()):
+            return own
+        functions = [used for used in self.classes() if issubclass(used, Function)]
+        has_any = any(hasattr(function, "reference_forward") for function in functions)
+        return partial(_by_references, layer) if has_any else None
+
     def forbid_writes(self) -> None:
         """Run one forward and one backward, and raise if either changes what it is handed."""
         copies = [array.copy() for array in self.point]
@@ -272,3 +287,13 @@ def _surrogate(function: Any, inputs: Any, result: Any) -> Any:
     """Replace a forward's result by what its backward claims to differentiate."""
     surrogate_forward = getattr(function, "surrogate_forward", None)
     return result if surrogate_forward is None else surrogate_forward(inputs)
+
+
+def _by_references(layer: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a layer with ``reference_forward`` for ``forward``. No backward goes with that."""
+    before, mode.references = mode.references, True
+    try:
+        with no_grad():
+            return layer(*args, **kwargs)
+    finally:
+        mode.references = before

@@ -11,7 +11,8 @@ from ....core.arrays import Array
 from ....core.devices import device_of, is_array, to_device
 from ....core.function import Function
 from ....core.graph import Node, propagate
-from ....core.variable import Variable
+from ....core.variable import Variable, values_of
+from ..outputs import Output, outputs_in
 from ..protocol import BackwardError, Gradient, Misshapen, Rule
 
 #: Runs one recorded call's backward.
@@ -30,18 +31,28 @@ class Trace:
     """What one call of a layer returned.
 
     Attributes:
+        result: All of it.
         outputs: The float arrays in it, as Variables.
         leaves: The Variables whose gradients :meth:`backward` returns. Anything else among them
             stands for a constant.
     """
 
     def __init__(self, result: Any, leaves: Sequence[Any]) -> None:
+        self.result = result
         self.outputs = [y for y in _variables_in(result) if y.data.dtype.kind == "f"]
         self.leaves = leaves
 
     def values(self) -> list[Array]:
         """Return copies of the outputs, since a layer may use their memory again."""
         return [_copied(output.data) for output in self.outputs]
+
+    def listed(self) -> list[Output]:
+        """Return a copy of everything in the result."""
+
+        def to_numpy(value: Any) -> Array | None:
+            return _copied(values_of(value)) if is_array(values_of(value)) else None
+
+        return outputs_in(self.result, to_numpy, self.outputs)
 
     def backward(
         self, upstream: Sequence[Array | None], run: Run = Node.backward

@@ -1,0 +1,31 @@
+"""The claims about forward at just the example, for ``check_gradients``."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+from ...layer.inputs import reference_forward_of
+from ...report.data import Outcome
+from ..check import SkipCheck
+from ..subject import Subject
+from . import dependence, reference
+
+
+def claims_at_point(subject: Subject) -> dict[str, Outcome]:
+    """Return an outcome for each claim that the example makes, by the name of its check."""
+    declared = subject.inputs.declared
+    checks: dict[str, Callable[[], Outcome]] = {}
+    if declared.reference is not None or reference_forward_of(subject.layer) is not None:
+        checks["reference"] = partial(reference.compared, subject, searches=False)
+    for option in ("causal", "independent"):
+        if getattr(declared, option) is not None:
+            checks[option] = partial(dependence.claimed, subject, option, searches=False)
+
+    outcomes = {}
+    for name, check in checks.items():
+        try:
+            outcome = check()
+        except SkipCheck as skip:
+            outcome = Outcome(name, "skipped", str(skip))
+        outcomes[name] = replace(outcome, notes=subject.take_notes())
+    return outcomes

@@ -1,0 +1,250 @@
+"""The checks ``causal`` and ``independent``. ``forward.leaks`` has the method.
+
+The layer runs in float64, where rounding hides least. Two more passes, at two lengths, cover what
+that leaves out: the example's own float, for which a kernel may have a route of its own; and random
+parameters, since a gain of zero hides any leak.
+"""
+
+import time
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
+from itertools import takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from ...forward.leaks import Leak
+from ...layer.seeds import stream
+from ...report import failures, notes, reasons
+from ...report import leaks as words
+from ...report.data import Outcome
+from .. import values
+from ..axes import Axis, free_axes
+from ..check import SkipCheck
+from ..integers import integer_inputs
+from ..length_choice import BROADCASTING, Lengths, off_kinks
+from ..probing import Probe, own_numbers, probing
+from ..reach import LONG_LENGTHS, reaches_of, rounder_lengths
+from ..subject import Subject, Variant
+from .derived import with_masks_kept
+from .floats import given_float
+from .pairing import EXAMPLE
+from .positions import (
+    Positions,
+    first_output,
+    first_position,
+    following_axis,
+    named_positions,
+    output_axis,
+    with_other_inputs,
+)
+from .trials import Trials
+
+#: The time for the further lengths, in seconds.
+_SECONDS = 0.25
+#: A forward may take this many seconds at a long length, where some 25 are made.
+_SECONDS_A_CALL = 0.005
+
+
+def causal(subject: Subject, rng: np.random.Generator) -> Outcome:
+    """No output depends on a later position."""
+    return claimed(subject, "causal", searches=True)
+
+
+def independent(subject: Subject, rng: np.random.Generator) -> Outcome:
+    """No output depends on another position. Unclaimed, a mixing of ``batch`` is a note."""
+    if subject.inputs.declared.independent is not None or "batch" not in named_positions(subject):
+        return claimed(subject, "independent", searches=True)
+    outcome = _checked(subject, "independent", "batch", searches=False)
+    if outcome.status == "inconclusive":
+        raise SkipCheck(reasons.NO_BATCH_IN_OUTPUT)
+    if outcome.status == "pass":
+        return outcome
+    if _keeps_statistics(subject):
+        raise SkipCheck(reasons.KEEPS_STATISTICS)
+    subject.note(notes.mixes_samples(outcome.summary))
+    return Outcome("", "pass")
+
+
+def claimed(subject: Subject, option: str, *, searches: bool) -> Outcome:
+    """Check the claim ``option`` at the example and, if ``searches``, at other lengths."""
+    claim = getattr(subject.inputs.declared, option)
+    if claim is None:
+        raise SkipCheck(reasons.NOT_CLAIMED)
+    return _checked(subject, option, claim, searches)
+
+
+def _keeps_statistics(subject: Subject) -> bool:
+    """Say whether a call changes the layer's state, or returns a second array with fewer axes."""
+    with subject.open_as_given() as layer:
+        state = subject.backend.snapshot(subject.inputs.roots)
+        first, *others = layer.continued().forward(layer.point)
+        has_changed = any(slot not in state.generators.values() for slot in state.dirty())
+        state.restore()
+    return has_changed or any(other.ndim < first.ndim for other in others)
+
+
+def _checked(subject: Subject, option: str, claim: int | str, searches: bool) -> Outcome:
+    first, is_causal = first_position(subject, option, claim), option == "causal"
+    is_repeatable = True
+    with suppress(SkipCheck):
+        is_repeatable = subject.is_repeatable
+    if not is_repeatable:
+        raise SkipCheck(reasons.NOT_REPEATABLE)
+    for find in (free_axes, integer_inputs, own_numbers, off_kinks, given_float):
+        subject.once(find)  # each opens the layer, which cannot be done once it is open
+
+    with probing(subject) as probe:
+        axis = following_axis(subject, probe, first)
+        output = output_axis(subject, probe, axis, claim)
+        if output is None:
+            y = first_output(probe, subject.arrays)
+            shape = None if y is None else y.shape
+            return words.no_output_axis(option, claim, axis.length(subject.arrays), shape)
+        reaches = partial(Trials(subject, probe).reaches, output)
+        positions = with_other_inputs(subject, axis, output, is_causal, reaches)
+        axes = [positions.axis, *_other_axes(subject, positions.axis)]
+        is_varied = searches and "lengths" not in subject.example.waive
+        found = reaches_of(subject, probe, axes, _SECONDS_A_CALL) if is_varied else {}
+
+    lengths = [Lengths(subject, *pair) for pair in found.items()]
+    return _Search(subject, positions, is_causal, lengths).run(searches)
+
+
+def _other_axes(subject: Subject, axis: Axis) -> list[Axis]:
+    return [a for a in subject.once(free_axes) if not set(a.positions) & set(axis.positions)]
+
+
+class _Pass(NamedTuple):
+    """How the layer is run."""
+
+    #: What to add to an input's description.
+    words: str = ""
+    parameters: Variant | None = None
+    dtype: str | None = None
+
+
+class _Found(NamedTuple):
+    leak: Leak
+    variant: Variant
+
+
+class _Search:
+    """The search for a leak along one axis.
+
+    Args:
+        subject: The example.
+        positions: The claimed axis.
+        is_causal: Whether earlier positions may count.
+        lengths: Those of the claimed axis, and then of each other free one; or none.
+    """
+
+    def __init__(
+        self, subject: Subject, positions: Positions, is_causal: bool, lengths: Sequence[Lengths]
+    ) -> None:
+        self._subject, self._positions, self._is_causal = subject, positions, is_causal
+        self._lengths = lengths
+        self._usual = positions.axis.length(subject.arrays)
+        self._tried: set[int] = set()
+
+    def run(self, with_all_passes: bool) -> Outcome:
+        """Search at the example, and at the lengths."""
+        for how in list(self._passes()) if with_all_passes else [_Pass()]:
+            with suppress(SkipCheck), self._subject.open(how.parameters) as layer:
+                trials = Trials(
+                    self._subject, Probe(layer.in_dtype(how.dtype) if how.dtype else layer)
+                )
+                if failure := self._along_own_axis(trials, how) or self._along_others(trials, how):
+                    return failure
+        if max(self._tried, default=0) < 2:
+            return words.one_position(self._positions.axis.name)
+        names = [self._subject.inputs.leaves[leaf].name for leaf in self._positions.inputs]
+        return words.holds(self._is_causal, names, self._positions.axis.name, self._tried)
+
+    def _passes(self) -> Iterator[_Pass]:
+        subject = self._subject
+        yield _Pass()
+        given = subject.once(given_float)
+        if given != "float64":
+            yield _Pass(f", in {given}", dtype=given)
+        with suppress(SkipCheck):
+            drawn, *_ = values.random_parameters.derive(subject, stream(subject.seed, "leaks"))
+            if drawn.parameters and "random-parameters" not in subject.example.waive:
+                yield _Pass(", with random parameters", drawn._replace(arrays=None))
+
+    def _leak_at(self, trials: Trials, variant: Variant) -> _Found | None:
+        variant = with_masks_kept(self._subject, variant)
+        leak = trials.leak_at(variant, self._positions, is_causal=self._is_causal)
+        self._tried.add(self._positions.axis.length(variant.arrays or self._subject.arrays))
+        return _Found(leak, variant) if leak else None
+
+    def _along_own_axis(self, trials: Trials, how: _Pass) -> Outcome | None:
+        #: By length. One that forward refuses is left out.
+        found: dict[int, _Found | None] = {}
+
+        def leaks(length: int) -> bool:
+            if length not in found:
+                with suppress(SkipCheck):
+                    variant = EXAMPLE if length == self._usual else self._lengths[0].variant(length)
+                    found[length] = self._leak_at(trials, variant)
+            return found.get(length) is not None
+
+        if leaks(self._usual):
+            return self._failure(found[self._usual], how)
+        for wanted in self._own_lengths(is_thorough=not how.words):
+            for length in rounder_lengths(self._usual, wanted):
+                if leaks(length):
+                    return self._from_shortest(found, length, leaks, how)
+                if length in found:
+                    break
+        return None
+
+    def _own_lengths(self, *, is_thorough: bool) -> Iterator[int]:
+        for lengths in self._lengths[:1]:
+            essential = sorted(n for n in lengths.essential() if n > 1)
+            yield from (n for n in essential if is_thorough or n == LONG_LENGTHS[0])
+            deadline = time.perf_counter() + _SECONDS
+            further = lengths.further() if is_thorough else []
+            yield from takewhile(lambda _: time.perf_counter() < deadline, further)  # noqa: B023
+
+    def _from_shortest(
+        self, found: dict[int, _Found | None], length: int, leaks: Callable[[int], bool], how: _Pass
+    ) -> Outcome:
+        """Bisect for the shortest length that leaks, with the trial that has just found a leak."""
+        for shorter in [n for n in found if self._usual < n < length]:
+            del found[shorter]
+        start = self._usual + 1 if length > self._usual else length
+        first = bisect_left(range(length), True, lo=start, key=leaks)
+        leaks(first + 1)
+        right = sorted(n for n in found if found[n] is None)
+        wrong = sorted(found.keys() - right)
+        outcome = self._failure(found[first], how, is_longer=first > self._usual)
+        return failures.at_lengths(outcome, self._positions.axis.name, right, wrong)
+
+    def _along_others(self, trials: Trials, how: _Pass) -> Outcome | None:
+        """Vary the other axes: a row that ends in a partial block may run into the next."""
+        for lengths in () if how.words else self._lengths[1:]:
+            for length in lengths.essential():
+                with suppress(SkipCheck):
+                    if BROADCASTING < length <= LONG_LENGTHS[0] and (
+                        found := self._leak_at(trials, lengths.variant(length))
+                    ):
+                        return self._failure(found, how)
+        return None
+
+    def _failure(self, found: _Found | None, how: _Pass, *, is_longer: bool = False) -> Outcome:
+        assert found is not None
+        subject, positions, leak = self._subject, self._positions, found.leak
+        outcome = words.leaked(
+            leak,
+            subject.inputs.leaves[leak.leaf].name,
+            positions.inputs[leak.leaf] + leak.arrays[leak.leaf].ndim,
+            positions.output_axis,
+            is_causal=self._is_causal,
+            is_longer=is_longer,
+        )
+        pairs = zip(leak.arrays, subject.arrays, strict=True)
+        inputs = subject.inputs.with_arrays([new.astype(old.dtype) for new, old in pairs])
+        return failures.exposed(outcome, found.variant.description + how.words, inputs)
