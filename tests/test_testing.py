@@ -36,7 +36,7 @@ def test_one_test_per_example_and_check_under_xdist(tmp_path):
     command = [sys.executable, "-m", "pytest", "-n", "2", "-q", "-rfs", "-p", "no:hypothesispytest"]
     text = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True).stdout
     assert "FAILED test_double.py::test_contract[Double-plain-dtype]" in text
-    assert "1 failed, 40 passed, 23 skipped" in text
+    assert "1 failed, 40 passed, 29 skipped" in text
     assert "returns float64 for input 0" in text
     assert "waived: on purpose" in text
     assert "testing.py" not in text

@@ -9,7 +9,7 @@ from ..report import reasons
 from .check import SkipCheck
 from .integers import following, integer_inputs
 from .probing import integers_named
-from .structure import Restore, refuse_large_matrix, structure_of
+from .structure import Restore, refuse_large_matrix, structure_of, with_triangles_kept
 from .subject import Subject, Variant
 
 
@@ -40,6 +40,7 @@ def kept(subject: Subject, before: Sequence[Array], after: Sequence[Array]) -> l
 
     if all(old.shape == new.shape for old, new in zip(before, after, strict=True)):
         return arrays
+    arrays = list(map(with_triangles_kept, before, arrays))
     for index, meaning in subject.once(integer_inputs).items():
         integers = following(meaning, index, before, arrays)
         if integers is None:

@@ -20,6 +20,8 @@ Restore = Callable[[Array], Array]
 _EXACT = 1e-5
 #: Matrices up to this size are factorised.
 _LARGEST_MATRIX = 300
+#: An additive mask holds values below this where it hides an element.
+HIDDEN = -1e3
 #: So few numbers may be in order by chance.
 _FEWEST_SORTED = 3
 
@@ -56,6 +58,27 @@ def structure_of(array: Array, *, is_first: bool, is_alone: bool) -> Restore | N
 def is_binary(array: Array) -> bool:
     """Say whether an array holds zeros and ones, and nothing else."""
     return np.array_equal(np.unique(array), [0, 1])
+
+
+def with_triangles_kept(before: Array, after: Array) -> Array:
+    """Keep a square mask causal at another size, whatever its dtype.
+
+    Where ``before`` has one value all above its diagonal, all below it or all on it, so has the
+    result.
+    """
+    if not _is_square(before) or after.ndim < 2 or after.shape[-2:] == before.shape[-2:]:
+        return after
+    was, now = (np.sign(np.subtract.outer(*map(np.arange, a.shape[-2:]))) for a in (before, after))
+    values = {side: np.unique(before[..., was == side]) for side in (-1, 0, 1)}
+    is_mask = np.unique(before).size == 2
+    is_hiding = any(len(v) == 1 and v[0] < HIDDEN for v in values.values())
+    if not (is_mask or is_hiding):
+        return after
+    after = after.copy()
+    for side, value in values.items():
+        if len(value) == 1:
+            after[..., now == side] = value[0]
+    return after
 
 
 def refuse_large_matrix(before: Array, after: Array) -> None:

@@ -17,7 +17,7 @@ from .meaning import padding_indices, structures
 from .probing import integers_named, may_never_end, own_numbers
 from .screening import among
 from .search import at_each
-from .structure import is_binary
+from .structure import HIDDEN, is_binary
 from .subject import Subject, Variant
 from .values import free_inputs
 
@@ -33,8 +33,6 @@ _WINDOW = np.array([1e-3, -1e-3, 0.02, -0.02, 0.1, -0.1])
 _MEANS = (30, -100, 1000)
 #: How many inputs are swept.
 _INPUTS_SWEPT = 3
-#: An additive mask holds values below this where it hides an element.
-_HIDDEN = -1e3
 #: Below this, a finite one absorbs what it is added to.
 _ABSORBING = -1e5
 
@@ -138,7 +136,7 @@ def mask_values(array: Array) -> Sequence[float]:
     if array.dtype.kind == "b":
         return False, True
     values = np.unique(array).tolist()
-    is_additive = len(values) == 2 and values[0] < _HIDDEN and values[1] == 0
+    is_additive = len(values) == 2 and values[0] < HIDDEN and values[1] == 0
     return values if is_binary(array) or is_additive else ()
 
 

@@ -250,7 +250,7 @@ def reference_raised(error: BaseException, *, gets_arrays: bool) -> Outcome:
     """The reference does not run at the example."""
     arguments = "the layer's arguments, as plain arrays" if gets_arrays else "the layer's arguments"
     return _inconclusive(
-        f"the reference raised {tracebacks.brief(error)}",
+        f"the reference does not run: {tracebacks.brief(error)}",
         *tracebacks.own_frames(error),
         f"It is called with {arguments}.",
     )

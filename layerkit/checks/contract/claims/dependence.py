@@ -16,7 +16,9 @@ from typing import NamedTuple
 import numpy as np
 
 from ...forward.leaks import Leak
+from ...layer.backend import OpenLayer
 from ...layer.seeds import stream
+from ...layer.transforms import cast_floats
 from ...report import failures, notes, reasons
 from ...report import leaks as words
 from ...report.data import Outcome
@@ -126,6 +128,14 @@ class _Pass(NamedTuple):
     dtype: str | None = None
 
 
+def _probe(layer: OpenLayer, dtype: str | None) -> Probe:
+    """Return the layer in ``dtype``; for None, in float64 if its forward alone takes that."""
+    if dtype is not None:
+        return Probe(layer.in_dtype(dtype))
+    wide = Probe(layer.at(cast_floats(layer.point, np.float64)))
+    return wide if wide.accepts(wide.layer.point) else Probe(layer)
+
+
 class _Found(NamedTuple):
     leak: Leak
     variant: Variant
@@ -153,9 +163,7 @@ class _Search:
         """Search at the example, and at the lengths."""
         for how in list(self._passes()) if with_all_passes else [_Pass()]:
             with suppress(SkipCheck), self._subject.open(how.parameters) as layer:
-                trials = Trials(
-                    self._subject, Probe(layer.in_dtype(how.dtype) if how.dtype else layer)
-                )
+                trials = Trials(self._subject, _probe(layer, how.dtype))
                 if failure := self._along_own_axis(trials, how) or self._along_others(trials, how):
                     return failure
         if max(self._tried, default=0) < 2:

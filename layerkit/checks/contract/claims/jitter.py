@@ -85,11 +85,9 @@ def half_inside(side: Side, example: Variant, exact: Collection[int], dtype: str
         if not counts.any() or (values != outputs(far))[counts].mean() < _MOVED:
             return None
         for half in HALVES:
-            from_rounded = outputs(
-                near._replace(arrays=[rounded(a, half) for a in near.arrays or ()])
-            )
-            if any(
-                (values == other)[counts].all() for other in (rounded(values, half), from_rounded)
-            ):
+            arrays = [rounded(array, half) for array in near.arrays or ()]
+            held = {name: rounded(array, half) for name, array in near.parameters.items()}
+            from_rounded = outputs(near._replace(arrays=arrays, parameters=held))
+            if any((values == y)[counts].all() for y in (rounded(values, half), from_rounded)):
                 return half
     return None

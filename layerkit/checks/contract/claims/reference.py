@@ -51,7 +51,7 @@ def compared(subject: Subject, *, searches: bool) -> Outcome:
     if given in HALVES:
         _note_lost_accuracy(subject, pairing, given, searches)
 
-    resolution = search.comparison.resolution(Case(EXAMPLE))
+    resolution = _resolution(search, searches)
     if resolution is not None and resolution > _COARSEST:
         subject.note(notes.blunt_reference(floats.layer, resolution))
     return words.agrees(
@@ -62,6 +62,14 @@ def compared(subject: Subject, *, searches: bool) -> Outcome:
         dtype=floats.layer,
         with_gradients=search.compares_gradients,
     )
+
+
+def _resolution(search: Search, searches: bool) -> float | None:
+    """Return the resolution at the example; or at its shortened form, where that is finer."""
+    cases = [Case(EXAMPLE)]
+    if searches:
+        cases += [c for c in derived.shortened(search.subject, cases) if search.result(c) is None]
+    return min(filter(None, map(search.comparison.resolution, cases)), default=None)
 
 
 def _comparison(
