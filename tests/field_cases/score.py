@@ -16,6 +16,8 @@ import layerkit as lk
 
 from .case import Pair
 
+SETS = ["known", "first", "second", "first_rewrites", "second_rewrites"]
+
 
 def built(pair: Pair, make: Callable[[], Any], seed: int) -> tuple[Any, tuple[Any, ...]]:
     np.random.seed(seed)
@@ -57,7 +59,7 @@ def mislabelled(pairs: Sequence[Pair]) -> list[str]:
 
 def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sets", nargs="+", choices=["known", "first", "second"])
+    parser.add_argument("sets", nargs="+", choices=SETS)
     parser.add_argument("-k", default="", help="only pairs whose name holds this text")
     parser.add_argument("--seeds", type=int, default=1)
     parser.add_argument("--least", type=float, default=1.0, help="the share of faults to find")

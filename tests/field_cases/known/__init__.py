@@ -1,5 +1,5 @@
-"""The pairs that the search was developed on."""
+"""The pairs that the checks were developed on."""
 
-from . import intent, search
+from . import forward, intent, search
 
-PAIRS = [*search.PAIRS, *intent.PAIRS]
+PAIRS = [*search.PAIRS, *intent.PAIRS, *forward.PAIRS]

@@ -12,9 +12,9 @@ from ...layer.inputs import signature_of
 from ...layer.memory import tolerating_refusal
 from ...layer.seeds import stream
 from .. import precision, shapes, sweeps, values
-from ..axes import free_axes, with_length
+from ..axes import Axis, free_axes, with_length
 from ..check import SkipCheck
-from ..meaning import meaningful
+from ..meaning import meaningful, structures
 from ..probing import may_never_end
 from ..resizing import resized
 from ..search import Derive
@@ -28,6 +28,8 @@ _SMALL, _LARGE = 0.2, 4
 _MEAN = 20
 #: The allowance grows with the length, so each input with a longer axis is also tried this short.
 _LONG, _SHORT = 32, 16
+#: At another length, the first position's values are scaled by this, and the last one's by 1.
+_FIRST_FACTOR = 0.2
 
 
 def near_overflow(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
@@ -103,6 +105,22 @@ def _case(comparison: Comparison, check: str, variant: Variant) -> Case:
         variant = _followed(comparison, variant)
     trait = _trait(comparison.subject, variant) if check in _BY_VALUES else check
     return Case(variant, check, trait)
+
+
+def rising(subject: Subject, variant: Variant, axis: Axis) -> Variant:
+    """Let the inputs that have both signs grow along an axis, within their range.
+
+    Each block then raises a running maximum, which an online softmax must make up for.
+    """
+    assert variant.arrays is not None
+    arrays, free = list(variant.arrays), values.free_inputs(subject)
+    factors = np.linspace(_FIRST_FACTOR, 1, axis.length(arrays))
+    for leaf, position in axis.positions if len(factors) > axis.length(subject.arrays) else ():
+        old = subject.arrays[leaf]
+        if leaf in free and leaf not in subject.once(structures) and old.min() < 0 < old.max():
+            along = factors.reshape(-1, *[1] * (-position - 1))
+            arrays[leaf] = (arrays[leaf] * along).astype(old.dtype)
+    return variant._replace(arrays=arrays)
 
 
 def with_masks_kept(subject: Subject, variant: Variant) -> Variant:

@@ -25,7 +25,7 @@ from ..probing import Probe
 from ..reach import LONG_LENGTHS, reaches, reaches_of, rounder_lengths
 from ..search import Derive
 from .comparison import Case, Comparison, Result
-from .derived import cases_of, with_masks_kept
+from .derived import cases_of, rising, with_masks_kept
 from .halves import is_worth_a_note, tells_of_formula
 
 #: A reference may take this many seconds at a long length,
@@ -132,10 +132,10 @@ class Search:
     def at_length(self, lengths: Lengths, length: int) -> Found | SkipCheck | None:
         """Judge one length, and note it if it is right."""
         try:
-            variant = with_masks_kept(self.subject, lengths.variant(length))
+            variant = rising(self.subject, lengths.variant(length), lengths.axis)
         except SkipCheck as skip:
             return skip
-        case = self._marked(Case(variant, "lengths", "lengths"))
+        case = self._marked(Case(with_masks_kept(self.subject, variant), "lengths", "lengths"))
         result = self.result(case)
         if result is None:
             self.right.setdefault(lengths.axis, {lengths.usual}).add(length)

@@ -122,6 +122,19 @@ def test_a_failure_has_the_shortest_length_and_inputs_that_show_it():
     assert not np.allclose(from_64_on(x.data), x.data)
 
 
+def test_a_maximum_rises_from_block_to_block_wherever_the_example_has_it():
+    def never_rescaled(x):
+        blocks = np.split(x, range(64, x.shape[1], 64), axis=1)
+        tops = np.maximum.accumulate([block.max() for block in blocks])
+        return tops[-1] + np.log(
+            sum(np.exp(b - t).sum() for b, t in zip(blocks, tops, strict=True))
+        )
+
+    falling = np.linspace(2, -2, 8, dtype=np.float32)[None]
+    found = compared(never_rescaled, lambda x: np.logaddexp.reduce(x, None), falling)
+    assert found.findings[0].cause == "lengths"
+
+
 @pytest.mark.parametrize("shape", [(3, 5), (40, 500)])
 def test_an_error_of_the_stated_size_shows_and_a_far_smaller_one_passes(shape):
     x = normal(*shape)
