@@ -11,9 +11,9 @@ from ..core.function import Function
 from ..errors import CheckFailed, InputError, WriteError
 from ..model.link import Link
 from ..registry import default_registry
+from .contract.at_point import claims_at_point
 from .contract.blame import describe
-from .contract.claims.at_point import claims_at_point
-from .contract.claims.positions import require_claimed_axes
+from .contract.dependence.positions import require_claimed_axes
 from .contract.measuring import measure
 from .contract.subject import Subject
 from .contract.unchecked import notes_at_point

@@ -6,7 +6,8 @@ A check makes a note by ``subject.note``.
 
 - The checks: ``basics``, ``values``, ``sweeps``, ``shapes``, ``lengths``, ``storage``, ``calls``
   and ``modules``; for notes, ``unchecked``, ``precision`` and ``coverage``.
-- ``claims`` has the checks of forward alone: against a reference, and for leaks.
+- The checks of forward are packages: ``reference`` and ``dependence``. ``at_point`` runs them at
+  the example alone.
 - One point: ``measuring`` gives its verdict, ``blame`` the rule at fault, and ``intent`` a hint.
 - Many points: ``search`` measures each, and ``screening`` only those that a cheap test doubts.
   ``skips`` excuses a difference, and ``shrinking`` cuts a failing input down.
@@ -29,16 +30,17 @@ from . import (
     unchecked,
     values,
 )
-from .claims import dependence, reference
+from .dependence.check import causal, independent
+from .reference.check import against_reference
 from .search import ContractCheck, GradientCheck
 
 CONTRACT: Mapping[str, ContractCheck] = {
     "runs": basics.runs,
     "no-writes": basics.no_writes,
     "gradients": basics.gradients,
-    "reference": reference.reference,
-    "causal": dependence.causal,
-    "independent": dependence.independent,
+    "reference": against_reference,
+    "causal": causal,
+    "independent": independent,
     "random-parameters": values.random_parameters,
     "small-inputs": values.small_inputs,
     "large-inputs": values.large_inputs,

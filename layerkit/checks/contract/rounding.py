@@ -1,13 +1,17 @@
 """What the checks of short floats share: a run's results, and how far rounding may move them."""
 
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from ...core.arrays import Array
+from ..forward.floats import shortest
+from ..gradients import thresholds
 from ..gradients.vectors import norm, random_signed
 from ..layer.backend import OpenLayer
 from ..layer.protocol import Leaf
+from .check import SkipCheck
 from .runs import upstream_for
 from .subject import Subject
 
@@ -61,3 +65,19 @@ def distance(got: Array, wanted: Array) -> float:
     with np.errstate(all="ignore"):
         apart = norm(got - wanted) if got.shape == wanted.shape else 0.0
     return apart if apart < np.inf else np.inf
+
+
+def given_float(subject: Subject) -> str:
+    """Return the shortest float among the inputs that have a gradient; else among all leaves."""
+    with subject.open_as_given() as layer:
+        leaves = layer.leaves
+    floats = [leaf for leaf in leaves if "float" in leaf.dtype]
+    chosen = [leaf for leaf in floats if leaf.requires_grad] or floats
+    return shortest(leaf.dtype for leaf in chosen) if chosen else "float32"
+
+
+def measured_spacing(subject: Subject) -> float:
+    """Return the spacing of the shortest float that the check of the gradients saw in forward."""
+    with suppress(SkipCheck):
+        return subject.epsilon
+    return thresholds.EPSILON

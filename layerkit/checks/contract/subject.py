@@ -52,6 +52,9 @@ class Variant(NamedTuple):
     left_out: str = ""
 
 
+EXAMPLE = Variant("the example")
+
+
 class Subject:
     """An example with its backend, and the results that its checks share.
 
@@ -216,7 +219,7 @@ class Subject:
     @contextmanager
     def open(self, variant: Variant | None = None) -> Iterator[OpenLayer]:
         """Open the layer at ``variant``, in float64 if it takes that. Skip one that it refuses."""
-        variant = variant or Variant("the example")
+        variant = variant or EXAMPLE
         with ExitStack() as stack:
             if variant.training is not None:
                 stack.enter_context(self.undisturbed())

@@ -188,7 +188,8 @@ def _causes(
     if difference.is_rounding:
         return "accuracy", [
             "It agrees in float64, so this is a loss of accuracy, and not a wrong formula.",
-            "Likely cause: a difference of large terms, such as E[x²] − E[x]².",
+            "Likely cause: a difference of large terms, such as E[x²] − E[x]²;",
+            "or a mistake in a route that only float32 takes.",
         ]
     slug, cause = (trait.slug, trait.cause) if trait else (name, "")
     if relation and "− 1" in relation.formula:

@@ -2,7 +2,7 @@ import pytest
 
 import layerkit as lk
 from layerkit import links as L
-from tests.checks.contract.claims.running import outcome, words
+from tests.checks.contract.forward_only import outcome, words
 
 torch = pytest.importorskip("torch")
 nn, TF = torch.nn, torch.nn.functional

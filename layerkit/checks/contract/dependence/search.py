@@ -1,4 +1,4 @@
-"""The checks ``causal`` and ``independent``. ``forward.leaks`` has the method.
+"""Looking for a leak at the example, and at other lengths.
 
 The layer runs in float64, where rounding hides least. Two more passes, at two lengths, cover what
 that leaves out: the example's own float, for which a kernel may have a route of its own; and random
@@ -9,7 +9,6 @@ import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from functools import partial
 from itertools import takewhile
 from typing import NamedTuple
 
@@ -19,104 +18,24 @@ from ...forward.leaks import Leak
 from ...layer.backend import OpenLayer
 from ...layer.seeds import stream
 from ...layer.transforms import cast_floats
-from ...report import failures, notes, reasons
+from ...report import failures
 from ...report import leaks as words
 from ...report.data import Outcome
 from .. import values
-from ..axes import Axis, free_axes
 from ..check import SkipCheck
-from ..integers import integer_inputs
-from ..length_choice import BROADCASTING, Lengths, off_kinks
-from ..probing import Probe, own_numbers, probing
-from ..reach import LONG_LENGTHS, reaches_of, rounder_lengths
-from ..subject import Subject, Variant
-from .derived import with_masks_kept
-from .floats import given_float
-from .pairing import EXAMPLE
+from ..length_choice import BROADCASTING, Lengths
+from ..masks import with_masks_kept
+from ..probing import Probe
+from ..reach import LONG_LENGTHS, rounder_lengths
+from ..rounding import given_float
+from ..subject import EXAMPLE, Subject, Variant
 from .positions import (
     Positions,
-    first_output,
-    first_position,
-    following_axis,
-    named_positions,
-    output_axis,
-    with_other_inputs,
 )
 from .trials import Trials
 
 #: The time for the further lengths, in seconds.
 _SECONDS = 0.25
-#: A forward may take this many seconds at a long length, where some 25 are made.
-_SECONDS_A_CALL = 0.005
-
-
-def causal(subject: Subject, rng: np.random.Generator) -> Outcome:
-    """No output depends on a later position."""
-    return claimed(subject, "causal", searches=True)
-
-
-def independent(subject: Subject, rng: np.random.Generator) -> Outcome:
-    """No output depends on another position. Unclaimed, a mixing of ``batch`` is a note."""
-    if subject.inputs.declared.independent is not None or "batch" not in named_positions(subject):
-        return claimed(subject, "independent", searches=True)
-    outcome = _checked(subject, "independent", "batch", searches=False)
-    if outcome.status == "inconclusive":
-        raise SkipCheck(reasons.NO_BATCH_IN_OUTPUT)
-    if outcome.status == "pass":
-        return outcome
-    if _keeps_statistics(subject):
-        raise SkipCheck(reasons.KEEPS_STATISTICS)
-    subject.note(notes.mixes_samples(outcome.summary))
-    return Outcome("", "pass")
-
-
-def claimed(subject: Subject, option: str, *, searches: bool) -> Outcome:
-    """Check the claim ``option`` at the example and, if ``searches``, at other lengths."""
-    claim = getattr(subject.inputs.declared, option)
-    if claim is None:
-        raise SkipCheck(reasons.NOT_CLAIMED)
-    return _checked(subject, option, claim, searches)
-
-
-def _keeps_statistics(subject: Subject) -> bool:
-    """Say whether a call changes the layer's state, or returns a second array with fewer axes."""
-    with subject.open_as_given() as layer:
-        state = subject.backend.snapshot(subject.inputs.roots)
-        first, *others = layer.continued().forward(layer.point)
-        has_changed = any(slot not in state.generators.values() for slot in state.dirty())
-        state.restore()
-    return has_changed or any(other.ndim < first.ndim for other in others)
-
-
-def _checked(subject: Subject, option: str, claim: int | str, searches: bool) -> Outcome:
-    first, is_causal = first_position(subject, option, claim), option == "causal"
-    is_repeatable = True
-    with suppress(SkipCheck):
-        is_repeatable = subject.is_repeatable
-    if not is_repeatable:
-        raise SkipCheck(reasons.NOT_REPEATABLE)
-    for find in (free_axes, integer_inputs, own_numbers, off_kinks, given_float):
-        subject.once(find)  # each opens the layer, which cannot be done once it is open
-
-    with probing(subject) as probe:
-        axis = following_axis(subject, probe, first)
-        output = output_axis(subject, probe, axis, claim)
-        if output is None:
-            y = first_output(probe, subject.arrays)
-            shape = None if y is None else y.shape
-            return words.no_output_axis(option, claim, axis.length(subject.arrays), shape)
-        reaches = partial(Trials(subject, probe).reaches, output)
-        positions = with_other_inputs(subject, axis, output, is_causal, reaches)
-        axes = [positions.axis, *_other_axes(subject, positions.axis)]
-        is_varied = searches and "lengths" not in subject.example.waive
-        found = reaches_of(subject, probe, axes, _SECONDS_A_CALL) if is_varied else {}
-
-    lengths = [Lengths(subject, *pair) for pair in found.items()]
-    return _Search(subject, positions, is_causal, lengths).run(searches)
-
-
-def _other_axes(subject: Subject, axis: Axis) -> list[Axis]:
-    return [a for a in subject.once(free_axes) if not set(a.positions) & set(axis.positions)]
 
 
 class _Pass(NamedTuple):
@@ -141,7 +60,7 @@ class _Found(NamedTuple):
     variant: Variant
 
 
-class _Search:
+class Search:
     """The search for a leak along one axis.
 
     Args:

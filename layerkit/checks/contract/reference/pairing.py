@@ -25,10 +25,9 @@ from ...report import reasons
 from ...report import reference as words
 from ...report.data import Outcome
 from ..check import SkipCheck
-from ..subject import Subject, Variant
+from ..subject import EXAMPLE, Subject
 from .sides import Side
 
-EXAMPLE = Variant("the example")
 _OWN = "1."
 
 

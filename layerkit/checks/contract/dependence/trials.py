@@ -16,8 +16,8 @@ from ..length_choice import block_sizes
 from ..meaning import kept
 from ..probing import Probe
 from ..reach import LONG_LENGTHS
+from ..rounding import given_float, measured_spacing
 from ..subject import Subject, Variant
-from .floats import given_float, measured_spacing
 from .positions import Positions, first_output
 
 #: A relative change below this is no leak: in a float64 example, and in any other.

@@ -4,7 +4,7 @@ import pytest
 import layerkit as lk
 from layerkit import functions as F
 from layerkit import links as L
-from tests.checks.contract.claims.running import forward, normal, outcome, words
+from tests.checks.contract.forward_only import forward, normal, outcome, words
 
 X = normal(3, 5)
 
@@ -95,6 +95,12 @@ WRONG = {
         np.positive,
         "lengths",
         "partial block along axis 1, from position 64",
+    ),
+    "a route for float32": (
+        lambda x: x * (1.001 if x.dtype == np.float32 else 1),
+        np.positive,
+        "accuracy",
+        "only float32 takes",
     ),
     "shape": (lambda x: x.sum(-1, keepdims=True), lambda x: x.sum(-1), "shape", "(3, 1)"),
     "structure": (np.positive, lambda x: (x, x), "structure", "output[0], output[1]"),

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from tests.checks.contract.claims.running import forward, normal, outcome
+from tests.checks.contract.forward_only import forward, normal, outcome
 
 X = normal(4, 6)
 

@@ -14,13 +14,13 @@ from ...layer.seeds import stream
 from .. import precision, shapes, sweeps, values
 from ..axes import Axis, free_axes, with_length
 from ..check import SkipCheck
+from ..masks import with_masks_kept
 from ..meaning import meaningful, structures
 from ..probing import may_never_end
-from ..resizing import resized
 from ..search import Derive
 from ..subject import Subject, Variant
-from .comparison import Case, Comparison
-from .jitter import masks
+from .comparison import Comparison
+from .runs import Case
 
 #: An input is small, or large, if its rms is below or above these multiples of the example's.
 _SMALL, _LARGE = 0.2, 4
@@ -123,24 +123,11 @@ def rising(subject: Subject, variant: Variant, axis: Axis) -> Variant:
     return variant._replace(arrays=arrays)
 
 
-def with_masks_kept(subject: Subject, variant: Variant) -> Variant:
-    """Put a mask's own values back. At others, ``x * mask`` and ``mask == 0`` need not agree."""
-    if variant.arrays is None:
-        return variant
-    arrays = list(variant.arrays)
-    for index in subject.once(masks):
-        old, new = subject.arrays[index], arrays[index]
-        is_its_own = np.isin(new, [0, *np.unique(old)])
-        repeated = resized(old, new.shape, False, stream(subject.seed, "masks"))
-        arrays[index] = np.where(is_its_own, new, repeated)
-    return variant._replace(arrays=arrays)
-
-
 def _followed(comparison: Comparison, variant: Variant) -> Variant:
     """Keep only those new parameters that reach the reference too: by their name, or as shared."""
 
     def outputs(parameters: dict[str, Array]) -> Array:
-        run = comparison.truth(variant._replace(parameters=parameters))
+        run = comparison.runs.truth(variant._replace(parameters=parameters))
         return joined(list(run.arrays().values()))
 
     drawn = dict(variant.parameters)

@@ -14,7 +14,7 @@ from ...gradients.vectors import largest
 from ...layer.protocol import Leaf
 from ..length_choice import BROADCASTING
 from ..subject import Subject
-from .comparison import Case
+from .runs import Case
 
 #: The traits of inputs whose values are not like the example's.
 _OF_OTHER_VALUES = ("small", "large", "mean", "negative", "values", "zeros", "ties")

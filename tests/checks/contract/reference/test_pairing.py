@@ -3,7 +3,7 @@ import pytest
 
 import layerkit as lk
 from layerkit import links as L
-from tests.checks.contract.claims.running import normal, outcome, words
+from tests.checks.contract.forward_only import normal, outcome, words
 
 X = normal(3, 5)
 

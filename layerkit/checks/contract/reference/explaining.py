@@ -9,8 +9,8 @@ from ...report import failures
 from ...report import reference as words
 from ...report.data import Outcome
 from ..length_choice import Lengths
+from ..rounding import given_float
 from ..shrinking import shrink
-from .floats import given_float
 from .randomness import is_random
 from .search import Found, Search
 
@@ -83,7 +83,7 @@ def explained(search: Search, *, shrinks: bool = True) -> Outcome:
 
 def _arrays(search: Search, found: Found) -> list[Array]:
     """Return the inputs that the layer got, in the example's dtypes."""
-    exact = search.comparison.exact(found.case.variant).arrays or ()
+    exact = search.comparison.runs.exact(found.case.variant).arrays or ()
     return [new.astype(old.dtype) for new, old in zip(exact, search.subject.arrays, strict=True)]
 
 

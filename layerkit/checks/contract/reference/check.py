@@ -10,12 +10,14 @@ from ...layer.memory import tolerating_refusal
 from ...report import notes
 from ...report import reference as words
 from ...report.data import Outcome
-from ..subject import Subject
+from ..rounding import given_float, measured_spacing
+from ..subject import EXAMPLE, Subject
 from . import derived
-from .comparison import Case, Comparison, DrawsDiffer
+from .comparison import Comparison, DrawsDiffer
 from .explaining import clearest, explained, is_slight
-from .floats import floats_for, formula_float, given_float, measured_spacing, takes
-from .pairing import EXAMPLE, CannotCompare, Pairing, pairing_of
+from .floats import floats_for, formula_float, takes
+from .pairing import CannotCompare, Pairing, pairing_of
+from .runs import Case
 from .search import Search
 
 #: With a coarser resolution, a lost factor of two could pass.
@@ -26,7 +28,7 @@ _ORDINARY = ("", "random-parameters")
 _MODERATE = ("small", "values", "negative", "lengths", "batch-of-one", "distinct-axes")
 
 
-def reference(subject: Subject, rng: np.random.Generator) -> Outcome:
+def against_reference(subject: Subject, rng: np.random.Generator) -> Outcome:
     """Compare the outputs, and the gradients where the reference has any."""
     return compared(subject, searches=True)
 
@@ -76,9 +78,7 @@ def _comparison(
     subject: Subject, pairing: Pairing, dtype: str, *, is_of_formula: bool = True
 ) -> Comparison:
     floats = floats_for(subject, pairing, dtype)
-    comparison = Comparison(subject, pairing, floats, is_of_formula=is_of_formula)
-    comparison.calibrate(EXAMPLE)
-    return comparison
+    return Comparison(subject, pairing, floats, is_of_formula=is_of_formula)
 
 
 def _at_example(subject: Subject, pairing: Pairing) -> Search:
@@ -108,7 +108,7 @@ def _traits_with_gradients(subject: Subject, comparison: Comparison) -> tuple[st
     """Say where to compare gradients: nowhere, if they are wrong already or differ on purpose."""
     declared = subject.inputs.declared
     is_waived = "gradients" in subject.example.waive
-    if not comparison.upstream or is_waived or subject.gradients.status == "fail":
+    if not comparison.has_gradients or is_waived or subject.gradients.status == "fail":
         return ()
     if declared.surrogate is not None or declared.clips_gradient or _has_surrogates(subject):
         return ()

@@ -4,7 +4,7 @@ import pytest
 import layerkit as lk
 from layerkit import functions as F
 from layerkit import links as L
-from tests.checks.contract.claims.running import forward, normal, outcome, words
+from tests.checks.contract.forward_only import forward, normal, outcome, words
 
 X = normal(2, 6)
 

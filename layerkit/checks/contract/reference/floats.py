@@ -1,6 +1,5 @@
 """Which floats a comparison runs in."""
 
-from contextlib import suppress
 from typing import NamedTuple
 
 import numpy as np
@@ -9,10 +8,10 @@ from ...forward.floats import HALVES, shortest
 from ...gradients import thresholds
 from ...layer.memory import tolerating_refusal
 from ...layer.transforms import cast_floats
-from ..check import SkipCheck
-from ..subject import Subject, Variant
+from ..rounding import given_float, measured_spacing
+from ..subject import EXAMPLE, Subject, Variant
 from .jitter import exact_inputs, half_inside
-from .pairing import EXAMPLE, Pairing
+from .pairing import Pairing
 from .randomness import is_random
 from .sides import Side
 
@@ -28,28 +27,12 @@ class Floats(NamedTuple):
     rounding: str
 
 
-def given_float(subject: Subject) -> str:
-    """Return the shortest float among the inputs that have a gradient; else among all leaves."""
-    with subject.open_as_given() as layer:
-        leaves = layer.leaves
-    floats = [leaf for leaf in leaves if "float" in leaf.dtype]
-    chosen = [leaf for leaf in floats if leaf.requires_grad] or floats
-    return shortest(leaf.dtype for leaf in chosen) if chosen else "float32"
-
-
 def takes(side: Side, dtype: str) -> bool:
     """Say whether a side's forward runs in a float."""
     with tolerating_refusal(), side.open() as opened:
         opened.run(EXAMPLE, dtype)
         return True
     return False
-
-
-def measured_spacing(subject: Subject) -> float:
-    """Return the spacing of the shortest float that the check of the gradients saw in forward."""
-    with suppress(SkipCheck):
-        return subject.epsilon
-    return thresholds.EPSILON
 
 
 def formula_float(subject: Subject, pairing: Pairing) -> str:

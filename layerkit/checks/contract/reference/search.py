@@ -21,12 +21,14 @@ from ...report import notes, reasons
 from ..axes import Axis, free_axes
 from ..check import SkipCheck
 from ..length_choice import BROADCASTING, Lengths, in_turns
+from ..masks import with_masks_kept
 from ..probing import Probe
 from ..reach import LONG_LENGTHS, reaches, reaches_of, rounder_lengths
 from ..search import Derive
-from .comparison import Case, Comparison, Result
-from .derived import cases_of, rising, with_masks_kept
+from .comparison import Comparison, Result
+from .derived import cases_of, rising
 from .halves import is_worth_a_note, tells_of_formula
+from .runs import Case
 
 #: A reference may take this many seconds at a long length,
 _SECONDS_A_CALL = 0.05
@@ -194,8 +196,8 @@ class Search:
         pairs = zip(self.subject.arrays, case.variant.arrays or (), strict=True)
         sliced = [new[0] if new.ndim > old.ndim else new for old, new in pairs]
         with tolerating_refusal():
-            whole = self.comparison.truth(case.variant).arrays()
-            first = self.comparison.truth(case.variant._replace(arrays=sliced)).arrays()
+            whole = self.comparison.runs.truth(case.variant).arrays()
+            first = self.comparison.runs.truth(case.variant._replace(arrays=sliced)).arrays()
             return all(
                 whole[path][0].shape == y.shape
                 and np.allclose(whole[path][0], y, _SAME, _SAME * largest(y), equal_nan=True)

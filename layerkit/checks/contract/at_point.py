@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 
-from ...layer.inputs import reference_forward_of
-from ...report.data import Outcome
-from ..check import SkipCheck
-from ..subject import Subject
-from . import dependence, reference
+from ..layer.inputs import reference_forward_of
+from ..report.data import Outcome
+from .check import SkipCheck
+from .dependence.check import claimed
+from .reference.check import compared
+from .subject import Subject
 
 
 def claims_at_point(subject: Subject) -> dict[str, Outcome]:
@@ -16,13 +17,16 @@ def claims_at_point(subject: Subject) -> dict[str, Outcome]:
     declared = subject.inputs.declared
     checks: dict[str, Callable[[], Outcome]] = {}
     if declared.reference is not None or reference_forward_of(subject.layer) is not None:
-        checks["reference"] = partial(reference.compared, subject, searches=False)
+        checks["reference"] = partial(compared, subject, searches=False)
     for option in ("causal", "independent"):
         if getattr(declared, option) is not None:
-            checks[option] = partial(dependence.claimed, subject, option, searches=False)
+            checks[option] = partial(claimed, subject, option, searches=False)
 
     outcomes = {}
     for name, check in checks.items():
+        if name in subject.example.waive:
+            outcomes[name] = Outcome(name, "waived", subject.example.waive[name])
+            continue
         try:
             outcome = check()
         except SkipCheck as skip:

@@ -9,6 +9,7 @@ from ...forward.floats import HALVES, rounded
 from ...gradients.vectors import joined, random_signed, typical
 from ...layer.memory import tolerating_refusal
 from ...layer.seeds import stream
+from ..masks import masks
 from ..subject import Subject, Variant
 from ..sweeps import mask_values
 from .sides import Side
@@ -17,20 +18,6 @@ from .sides import Side
 _COARSE_MOVE = 2.0**-5
 #: The share of its outputs that must then change.
 _MOVED = 0.8
-
-
-def masks(subject: Subject) -> set[int]:
-    """Return the positions of the float inputs that are masks, whose values are not to be moved.
-
-    After the first input, a matrix of ones is taken for a mask that hides nothing.
-    """
-    return {
-        index
-        for index, array in enumerate(subject.arrays)
-        if array.dtype.kind == "f"
-        and index
-        and (mask_values(array) or (array.ndim > 1 and (array == 1).all()))
-    }
 
 
 def exact_inputs(subject: Subject) -> set[int]:

@@ -20,10 +20,10 @@ from ....errors import InputError
 from ...layer.memory import tolerating_refusal
 from ...report.text import listed
 from ..axes import Axis, free_axes, with_length
+from ..masks import masks
 from ..probing import Probe
 from ..signatures import Position, named_axes
 from ..subject import Subject
-from .jitter import masks
 
 
 class Positions(NamedTuple):
