@@ -47,7 +47,7 @@ def _page_path(ctx: click.Context, param: click.Parameter, path: Path | None) ->
     "--html",
     type=click.Path(dir_okay=False, writable=True, path_type=Path),
     callback=_page_path,
-    help="Also write a page with heat maps of each wrong gradient.",
+    help="Also write a page with heat maps of each wrong gradient or output.",
 )
 def check(
     targets: Sequence[str],

@@ -23,7 +23,7 @@ from .subject import Subject, Variant
 #: Small inputs meet an epsilon of 1e-5 in their squares, and large ones overflow an exponential.
 _SMALL, _LARGE = 1e-3, 1e3
 #: Positive parameters are drawn from this range, which suits a rate, a gate and a variance.
-_POSITIVE = (0.2, 0.9)
+POSITIVE = (0.2, 0.9)
 #: This many pairs of inputs are each given one array.
 _PAIRS_TRIED = 3
 
@@ -76,8 +76,8 @@ def random_parameters(subject: Subject, rng: np.random.Generator) -> Iterator[Va
         parameters = {
             leaf.name: a for leaf, a in pairs if leaf.kind != "input" and leaf.requires_grad
         }
-    is_uniform = any(_is_uniform(subject.arrays[index]) for index in free_inputs(subject))
-    if not parameters and not is_uniform:
+    has_uniform = any(is_uniform(subject.arrays[index]) for index in free_inputs(subject))
+    if not parameters and not has_uniform:
         raise SkipCheck(reasons.NO_PARAMETER)
 
     def signed(shape: tuple[int, ...]) -> Array:
@@ -85,21 +85,24 @@ def random_parameters(subject: Subject, rng: np.random.Generator) -> Iterator[Va
 
     def positive(shape: tuple[int, ...]) -> Array:
         return np.asarray(
-            rng.uniform(_POSITIVE[0], _POSITIVE[1], shape) / (math.prod(shape[1:]) or 1)
+            rng.uniform(POSITIVE[0], POSITIVE[1], shape) / (math.prod(shape[1:]) or 1)
         )
 
     for words, draw in (("random", signed), ("random positive", positive)):
         drawn = {name: draw(old.shape).astype(old.dtype) for name, old in parameters.items()}
         arrays = changed(subject, partial(_redrawn, draw))
-        yield Variant(f"{words} parameters", arrays if is_uniform else None, drawn)
+        yield Variant(f"{words} parameters", arrays if has_uniform else None, drawn)
 
 
 def _redrawn(draw: Callable[[tuple[int, ...]], Array], array: Array) -> Array:
-    return draw(array.shape) if _is_uniform(array) else array
+    return draw(array.shape) if is_uniform(array) else array
 
 
-def _is_uniform(array: Array) -> bool:
-    return bool(array.min() == array.max() and (array.size > 1 or array.item() in (0, 1)))
+def is_uniform(array: Array) -> bool:
+    """Say whether an array holds one value throughout; for a single number, 0 or 1."""
+    return bool(
+        array.size and array.min() == array.max() and (array.size > 1 or array.item() in (0, 1))
+    )
 
 
 @at_each

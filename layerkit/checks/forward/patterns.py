@@ -123,6 +123,7 @@ def _scaled(ratio: float, doubt: float, shapes: Mapping[str, tuple[int, ...]]) -
         (abs(factor(n) - ratio), formula, n)
         for formula, factor in _OF_A_LENGTH.items()
         for n in axes
+        if n > 2  # a factor of 2 has too many other causes
     ]
     distance, formula, n = min(fits, key=lambda fit: fit[0], default=(math.inf, "", 0))
     if distance > min(doubt, _UNEXPLAINED * abs(ratio)):

@@ -5,7 +5,7 @@ from collections.abc import Collection, Sequence
 from ..forward.leaks import Leak
 from .data import Outcome
 from .diagnoses import relative
-from .text import listed
+from .text import IN_PART, listed
 
 
 def leaked(
@@ -37,12 +37,23 @@ def leaked(
     return Outcome.of("", "fail", f"{summary}\n{moved}.\n{cause}", "leak")
 
 
-def holds(is_causal: bool, inputs: Sequence[str], axis: str, lengths: Collection[int]) -> Outcome:
-    """No leak was found at these lengths."""
+def holds(
+    is_causal: bool,
+    inputs: Sequence[str],
+    others: Sequence[str],
+    axis: str,
+    lengths: Collection[int],
+) -> Outcome:
+    """No leak from these inputs was found at these lengths. The ``others`` stayed as they are."""
     which = "a later" if is_causal else "another"
     span = f"lengths from {min(lengths)} to" if len(lengths) > 1 else "a length of"
     summary = f"no output depends on {which} position of {listed(inputs)}"
-    return Outcome("", "pass", f"{summary}, at {span} {max(lengths)} along {axis}")
+    summary += f", at {span} {max(lengths)} along {axis}"
+    if others:
+        return Outcome(
+            "", "pass", f"{IN_PART}no position of {listed(others)} was changed", [summary]
+        )
+    return Outcome("", "pass", summary)
 
 
 def no_output_axis(

@@ -116,6 +116,24 @@ def blunt_reference(dtype: str, resolution: float) -> Finding:
     )
 
 
+def infinite_reference(got: float, wanted: float) -> Finding:
+    """At the example, an output is ``got`` where the reference's is infinite."""
+    return _note(
+        "unchecked",
+        f"an output is {got:.6g} where the reference's is {wanted}",
+        "Only the elements that the reference has finite are compared.",
+    )
+
+
+def unshared_parameters(names: Sequence[str]) -> Finding:
+    """These parameters each hold a single value, and other values would not reach the reference."""
+    return _note(
+        "unchecked",
+        f"{listed(names)} met the reference only with one value throughout, which hides mistakes",
+        "Give the reference parameters of the same names and shapes, or have it use the layer's.",
+    )
+
+
 def widened(leaves: Sequence[Leaf]) -> Finding:
     """These float64 parameters or buffers make the outputs float64."""
     return _note(

@@ -18,12 +18,14 @@ from .data import Finding, Outcome
 from .diagnoses import relative
 from .text import counted, listed
 
+Shapes = Mapping[str, tuple[int, ...]]
+
 
 class Circumstances(NamedTuple):
     """What is known about a difference beside its numbers."""
 
     #: Those of the inputs, by name.
-    shapes: Mapping[str, tuple[int, ...]]
+    shapes: Shapes
     #: How its input differs from the example; empty for the example itself.
     trait: str
     #: The traits of all inputs that showed a difference.
@@ -271,10 +273,14 @@ def draws_differ() -> Outcome:
     )
 
 
-def other_parameters(strangers: Sequence[str], own: Sequence[str]) -> Outcome:
+def other_parameters(strangers: Shapes, own: Shapes) -> Outcome:
     """The outputs differ, as they must with parameters that differ."""
+
+    def described(shapes: Shapes) -> str:
+        return listed([f"{name} {shape}" for name, shape in shapes.items()])
+
     return _inconclusive(
-        f"the outputs differ, but the reference's {listed(strangers)} kept its own values",
-        f"Values go by name and shape, and the layer has {listed(own) or 'no parameter'}.",
-        "Use the same names, or copy the values over first.",
+        f"the outputs differ, but the reference's {described(strangers)} kept its own values",
+        f"Values go by name and shape, and the layer has {described(own) or 'no parameter'}.",
+        "Use the same names and shapes, or copy the values over first.",
     )

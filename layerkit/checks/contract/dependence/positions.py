@@ -92,7 +92,12 @@ def following_axis(subject: Subject, probe: Probe, first: Position) -> Axis:
     if _longer_output(subject, probe, alone) is not None:
         return alone
     groups = [free.positions for free in subject.once(free_axes) if first in free.positions]
-    return Axis(name, tuple(sorted(groups[0], key=lambda p: p != first))) if groups else alone
+    positions = sorted(groups[0], key=lambda p: p != first) if groups else [first]
+    for position in positions[1:]:  # inputs of one shape are grouped, also where they need not be
+        fewer = [p for p in positions if p != position]
+        if _longer_output(subject, probe, Axis(name, tuple(fewer))) is not None:
+            positions = fewer
+    return Axis(name, tuple(positions))
 
 
 def _longer_output(subject: Subject, probe: Probe, axis: Axis) -> tuple[int, Array] | None:
@@ -136,15 +141,16 @@ def with_other_inputs(
 
     inputs, positions = {first: first_axis}, list(axis.positions)
     for leaf, array in enumerate(subject.arrays):
-        if leaf == first or array.dtype.kind != "f" or leaf in subject.once(masks):
+        is_data = array.dtype.kind == "f" and leaf not in subject.once(masks)
+        # A later step's label or padding may rightly count, as in a shifted loss.
+        if leaf == first or following.count(leaf) > 1 or (is_causal and not is_data):
             continue
         own = _same_place(subject.arrays[first], first_axis, array)
-        if is_named and following.count(leaf) == 1:
-            inputs[leaf] = dict(axis.positions)[leaf]
-        elif own is None or following.count(leaf) > 1:
+        if leaf in following:
+            if is_named or (leaf, own) in axis.positions:
+                inputs[leaf] = dict(axis.positions)[leaf]
+        elif own is None or not is_data:
             continue
-        elif (leaf, own) in axis.positions:
-            inputs[leaf] = own
         elif not _has_another_name(subject, (leaf, own), is_causal) and (
             not reaches(leaf, own, length - 1, is_first)
             or (is_causal and not reaches(first, first_axis, 0, is_later))

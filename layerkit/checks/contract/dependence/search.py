@@ -29,9 +29,7 @@ from ..probing import Probe
 from ..reach import LONG_LENGTHS, rounder_lengths
 from ..rounding import given_float
 from ..subject import EXAMPLE, Subject, Variant
-from .positions import (
-    Positions,
-)
+from .positions import Positions
 from .trials import Trials
 
 #: The time for the further lengths, in seconds.
@@ -87,8 +85,10 @@ class Search:
                     return failure
         if max(self._tried, default=0) < 2:
             return words.one_position(self._positions.axis.name)
-        names = [self._subject.inputs.leaves[leaf].name for leaf in self._positions.inputs]
-        return words.holds(self._is_causal, names, self._positions.axis.name, self._tried)
+        leaves, changed = self._subject.inputs.leaves, self._positions.inputs
+        names = [leaves[index].name for index in changed]
+        others = [leaf.name for index, leaf in enumerate(leaves) if index not in changed]
+        return words.holds(self._is_causal, names, others, self._positions.axis.name, self._tried)
 
     def _passes(self) -> Iterator[_Pass]:
         subject = self._subject

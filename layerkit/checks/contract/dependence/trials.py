@@ -6,13 +6,14 @@ from functools import partial
 import numpy as np
 
 from ....core.arrays import Array
-from ...forward.floats import SPACINGS, shortest
+from ...forward.floats import HALVES, SPACINGS, shortest
 from ...forward.leaks import Leak, Watch, cuts, halves
 from ...gradients import thresholds
 from ...layer.seeds import stream
 from ...report import reasons
 from ..check import SkipCheck
 from ..length_choice import block_sizes
+from ..masks import masks
 from ..meaning import kept
 from ..probing import Probe
 from ..reach import LONG_LENGTHS
@@ -30,6 +31,16 @@ _RANDOM_CUTS = 2
 _WIDER = 2
 
 
+def _spacing_inside(subject: Subject, probe: Probe) -> float:
+    """Return the spacing of the shortest float that forward was seen to compute in."""
+    spacing = measured_spacing(subject)
+    if spacing < thresholds.HALF_PRECISION:
+        return spacing
+    # A straight-through quantiser has stairs too, but a scale that it shares is a true leak.
+    is_quantiser = subject.once(given_float) not in HALVES and probe.layer.holding_stops()
+    return thresholds.PRECISION if is_quantiser else SPACINGS["bfloat16"]
+
+
 class Trials:
     """A layer that is open in one float, with one set of parameters."""
 
@@ -42,9 +53,7 @@ class Trials:
         dtype = shortest(
             leaf.dtype if array.dtype == np.float32 else array.dtype.name for leaf, array in pairs
         )
-        inside = measured_spacing(subject)
-        if inside >= thresholds.HALF_PRECISION:  # it does not tell which of the two
-            inside = SPACINGS["bfloat16"]
+        inside = _spacing_inside(subject, probe)
         self._spacing = max(SPACINGS[dtype], inside)
         self._least = _LEAST_IN_FLOAT64 if subject.once(given_float) == "float64" else _LEAST
 
@@ -96,7 +105,13 @@ class Trials:
         self, arrays: Sequence[Array], inputs: Mapping[int, int], width: int
     ) -> dict[int, Array]:
         """Draw new values for these inputs, with the structure that the example's have."""
-        drawn = [self._drawn(a, width) if i in inputs else a for i, a in enumerate(arrays)]
+        drawn = list(arrays)
+        for leaf, axis in inputs.items():
+            is_mask_or_label = arrays[leaf].dtype.kind != "f" or leaf in self._subject.once(masks)
+            if is_mask_or_label and leaf != next(iter(inputs)):  # each gets its neighbour's
+                drawn[leaf] = np.roll(arrays[leaf], 1, axis)
+            else:
+                drawn[leaf] = self._drawn(arrays[leaf], width)
         mended = kept(self._subject, arrays, drawn) or drawn
         return {leaf: mended[leaf] for leaf in inputs}
 

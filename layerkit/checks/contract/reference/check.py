@@ -11,6 +11,7 @@ from ...report import notes
 from ...report import reference as words
 from ...report.data import Outcome
 from ..rounding import given_float, measured_spacing
+from ..structure import HIDDEN
 from ..subject import EXAMPLE, Subject
 from . import derived
 from .comparison import Comparison, DrawsDiffer
@@ -53,6 +54,7 @@ def compared(subject: Subject, *, searches: bool) -> Outcome:
     if given in HALVES:
         _note_lost_accuracy(subject, pairing, given, searches)
 
+    _note_infinities(search.comparison)
     resolution = _resolution(search, searches)
     if resolution is not None and resolution > _COARSEST:
         subject.note(notes.blunt_reference(floats.layer, resolution))
@@ -64,6 +66,19 @@ def compared(subject: Subject, *, searches: bool) -> Outcome:
         dtype=floats.layer,
         with_gradients=search.compares_gradients,
     )
+
+
+def _note_infinities(comparison: Comparison) -> None:
+    """Note an ordinary number where the reference is infinite at the example, as under a mask."""
+    got = comparison.runs.layer(EXAMPLE).arrays()
+    for where, wanted in comparison.runs.truth(EXAMPLE).arrays().items():
+        if where in got and got[where].shape == wanted.shape:
+            is_lost = np.isinf(wanted) & (np.abs(got[where]) < -HIDDEN)
+            if is_lost.any():
+                comparison.subject.note(
+                    notes.infinite_reference(got[where][is_lost][0], wanted[is_lost][0])
+                )
+                return
 
 
 def _resolution(search: Search, searches: bool) -> float | None:
@@ -91,7 +106,8 @@ def _at_example(subject: Subject, pairing: Pairing) -> Search:
         is_random = isinstance(why, DrawsDiffer)
         raise CannotCompare(words.draws_differ() if is_random else words.not_judged(str(why)))
     if search.found and pairing.strangers and isinstance(search.found[""].difference, OtherValues):
-        raise CannotCompare(words.other_parameters(pairing.strangers, list(pairing.held)))
+        shapes = {name: array.shape for name, array in pairing.held.items()}
+        raise CannotCompare(words.other_parameters(pairing.strangers, shapes))
     return search
 
 

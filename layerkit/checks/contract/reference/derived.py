@@ -11,6 +11,7 @@ from ...gradients.vectors import joined
 from ...layer.inputs import signature_of
 from ...layer.memory import tolerating_refusal
 from ...layer.seeds import stream
+from ...report import notes
 from .. import precision, shapes, sweeps, values
 from ..axes import Axis, free_axes, with_length
 from ..check import SkipCheck
@@ -103,6 +104,8 @@ def _case(comparison: Comparison, check: str, variant: Variant) -> Case:
     variant = with_masks_kept(comparison.subject, meaningful(comparison.subject, variant))
     if variant.parameters:
         variant = _followed(comparison, variant)
+    if check in ("random-parameters", "other-mode"):
+        variant = variant._replace(parameters={**_statistics(comparison), **variant.parameters})
     trait = _trait(comparison.subject, variant) if check in _BY_VALUES else check
     return Case(variant, check, trait)
 
@@ -138,7 +141,22 @@ def _followed(comparison: Comparison, variant: Variant) -> Variant:
             others = {other: array for other, array in drawn.items() if other != name}
             if not np.array_equal(outputs(others), with_all, equal_nan=True):
                 followed[name] = drawn[name]
+    held = comparison.pairing.held
+    if hidden := [name for name in drawn if name not in followed and values.is_uniform(held[name])]:
+        comparison.subject.note(notes.unshared_parameters(hidden))
     return variant._replace(parameters=followed)
+
+
+def _statistics(comparison: Comparison) -> dict[str, Array]:
+    """Draw the vectors among the buffers that are still zeros or ones, as a running mean is."""
+    pairing, rng = comparison.pairing, stream(comparison.subject.seed, "statistics")
+    names = [leaf.name for leaf in pairing.leaves if leaf.kind == "buffer"]
+    buffers = {name: pairing.held[name] for name in names if name in pairing.namesakes}
+    return {
+        name: rng.uniform(*values.POSITIVE, size=array.shape)
+        for name, array in buffers.items()
+        if array.ndim == 1 and array.size > 1 and values.is_uniform(array)
+    }
 
 
 def _trait(subject: Subject, variant: Variant) -> str:

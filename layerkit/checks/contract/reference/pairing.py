@@ -49,7 +49,7 @@ class Pairing:
         leaves: The layer's.
         held: The values of its parameters and buffers, by name.
         namesakes: Those of them for which the reference has one of its own.
-        strangers: The reference's parameters that have no namesake, and values of their own.
+        strangers: The shapes of the reference's parameters with no namesake and other values.
     """
 
     layer: Side
@@ -57,7 +57,7 @@ class Pairing:
     leaves: list[Leaf]
     held: dict[str, Array]
     namesakes: set[str]
-    strangers: list[str]
+    strangers: dict[str, tuple[int, ...]]
 
 
 def pairing_of(subject: Subject) -> Pairing:
@@ -80,11 +80,11 @@ def pairing_of(subject: Subject) -> Pairing:
         own = {leaf: a for leaf, a in pairs if leaf.kind != "input" and leaf.name.startswith(_OWN)}
     shapes = {name: array.shape for name, array in held.items()}
     namesakes = {_name_of(leaf) for leaf, a in own.items() if shapes.get(_name_of(leaf)) == a.shape}
-    strangers = [
-        _name_of(leaf)
+    strangers = {
+        _name_of(leaf): array.shape
         for leaf, array in own.items()
         if leaf.requires_grad and _name_of(leaf) not in namesakes and not _is_among(array, point)
-    ]
+    }
     return Pairing(layer, reference, leaves, held, namesakes, strangers)
 
 

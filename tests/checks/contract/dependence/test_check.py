@@ -105,13 +105,36 @@ def test_a_causal_mask_among_the_inputs_stays_causal_at_other_lengths(mask):
 
     found = outcome("causal", attend, normal(2, 4, 3, dtype=float), mask, causal=1)
     assert found.status == "pass", words(found)
-    assert "lengths from 2 to" in found.summary
+    assert "lengths from 2 to" in words(found)
 
 
 def test_a_weight_or_a_memory_of_the_same_shape_has_no_positions():
     x, other = normal(2, 4, 4)
     assert independent(np.matmul, x, other).status == "pass"
     assert causal(lambda x, memory: x.cumsum(1) + memory.sum(), x, other).status == "pass"
+
+
+def test_a_memory_beside_a_mask_and_a_square_table_have_no_positions():
+    def decoder(x, memory, mask):
+        return np.where(mask, 1, 0).astype(x.dtype) @ x + memory.sum(1, keepdims=True)
+
+    found = causal(decoder, *normal(2, 2, 4, 3), ALLOWED)
+    assert found.summary.endswith("no position of input 1, input 2 was changed"), words(found)
+    assert causal(np.add, normal(4, 4, 4), normal(4, 4)).status == "pass"
+
+
+@pytest.mark.parametrize(("axis", "status"), [(1, "pass"), (None, "fail")])
+def test_another_samples_mask_may_not_count(axis, status):
+    mask = np.arange(6) < np.array([[6], [2]])
+    assert independent(lambda x, m: (x * m).sum(1) / m.sum(axis), X, mask).status == status
+
+
+def test_a_scale_that_a_straight_through_quantiser_shares_is_a_leak():
+    def quantise(x):
+        scale = F.max(F.abs(x)) / 127
+        return x + (np.round((x / scale).data) * scale - x).detach()
+
+    assert outcome("independent", quantise, X, independent=0).status == "fail"
 
 
 def test_a_second_input_that_must_follow_has_positions():

@@ -176,6 +176,16 @@ def test_a_positive_example_finds_a_wrong_negative_side_and_spares_a_logarithm()
     assert compared(lambda x: np.exp(2 * np.log(x)), np.square, x).status == "pass"
 
 
+@pytest.mark.parametrize(("fill", "notes"), [(0, ["unchecked"]), (-1e9, []), (-np.inf, [])])
+def test_a_number_where_the_reference_is_infinite_is_a_note(fill, notes):
+    found = compared(lambda x: np.where(x > 0, x, fill), lambda x: np.where(x > 0, x, -np.inf))
+    assert (found.status, [note.check for note in found.notes]) == ("pass", notes)
+
+
+def test_a_factor_of_two_is_not_put_down_to_a_length_of_two():
+    assert "reference × 2." in words(compared(lambda x: 2 * x, np.positive, normal(2, 5)))
+
+
 def test_a_mask_keeps_its_two_values():
     for mask in (np.ones((3, 5), np.float32), (X > 0).astype(np.float32)):
         found = compared(np.multiply, lambda x, m: np.where(m == 0, 0, x), X, mask)

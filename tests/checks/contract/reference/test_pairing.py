@@ -51,13 +51,14 @@ def test_parameters_that_do_not_reach_the_reference_stay_as_they_are():
     layer = L.Linear(5, 2)
     weight, bias = layer.weight.data.copy(), layer.bias.data.copy()
     assert outcome("reference", layer, X, reference=lambda x: x @ weight.T + bias).status == "pass"
-    assert outcome("reference", Gain(), X, reference=Gain(name="scale")).status == "pass"
+    found = outcome("reference", Gain(), X, reference=Gain(name="scale"))
+    assert (found.status, [note.check for note in found.notes]) == ("pass", ["unchecked"])
 
 
 def test_parameters_with_other_names_and_values_are_inconclusive():
     found = outcome("reference", L.Linear(5, 2), X, reference=lk.Sequential(L.Linear(5, 2)))
     assert found.status == "inconclusive"
-    assert "0.weight" in words(found)
+    assert "0.weight (2, 5)" in words(found)
 
 
 def test_the_reference_follows_the_layers_mode_and_statistics():
@@ -66,6 +67,14 @@ def test_the_reference_follows_the_layers_mode_and_statistics():
     assert outcome("reference", layer.eval(), X, reference=reference).status == "pass"
     assert reference.training
     assert not reference.running_mean.any()
+
+
+def test_fresh_statistics_hide_no_mistake_in_evaluation():
+    class Mistaken(L.BatchNorm1d):
+        def forward(self, x):
+            return super().forward(x if self.training else x + 2 * self.running_mean)
+
+    assert outcome("reference", Mistaken(5), X, reference=L.BatchNorm1d(5)).status == "fail"
 
 
 def test_a_gradient_that_differs_from_the_references_fails():
