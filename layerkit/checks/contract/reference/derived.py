@@ -153,7 +153,7 @@ def _statistics(comparison: Comparison) -> dict[str, Array]:
     names = [leaf.name for leaf in pairing.leaves if leaf.kind == "buffer"]
     buffers = {name: pairing.held[name] for name in names if name in pairing.namesakes}
     return {
-        name: rng.uniform(values.POSITIVE[0], values.POSITIVE[1], array.shape)
+        name: np.asarray(rng.uniform(*values.POSITIVE, size=array.shape))
         for name, array in buffers.items()
         if array.ndim == 1 and array.size > 1 and values.is_uniform(array)
     }
