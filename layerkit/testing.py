@@ -21,7 +21,9 @@ import pytest
 from .checks.api import suite_for, valid_seed
 from .checks.report import text
 from .checks.report.data import Outcome
-from .checks.runner import Step, Suite
+from .checks.runner import Suite
+from .checks.steps import Step
+from .core.terminal import printable
 from .errors import CheckNote, LayerkitError, UnknownLayerError
 from .registry import default_registry
 
@@ -65,9 +67,9 @@ class _LayerCheck:
         for note in text.note_blocks(self._layer, outcome):
             warnings.warn(note, CheckNote, stacklevel=2)
         if outcome.status == "skipped":
-            pytest.skip(outcome.summary)
+            pytest.skip(printable(outcome.summary))
         if outcome.status == "waived":
-            pytest.skip(f"waived: {outcome.summary}")
+            pytest.skip(printable(f"waived: {outcome.summary}"))
         if outcome.status != "pass":
             pytest.fail(text.block(self._layer, outcome), pytrace=False)
 
@@ -87,4 +89,5 @@ def _suites(layer: Any) -> list[Suite]:
 
 
 def _refusal(name: str, message: str) -> Callable[[], None]:
-    return _LayerCheck(name, Step(name, lambda: Outcome.of("examples", "fail", message)))
+    failure = Outcome.of("examples", "fail", message)
+    return _LayerCheck(name, Step(name, lambda: failure, failure))

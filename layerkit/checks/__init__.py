@@ -1,9 +1,9 @@
 """The harness: it checks a layer's gradients and the rest of its contract.
 
-``api`` has the two calls, ``runner`` runs each check on each example, and ``examples`` says where
-those come from. Each folder imports only those below it here:
+``api`` has the two calls. ``runner`` makes a step of each check on each example, ``examples`` says
+where those come from, and ``steps`` runs them. Each folder imports only those below it here:
 
-- ``collect``: from a name, a file or a folder to the layers in it.
+- ``collect``: from a name, a file or a folder to its layers, and the processes that check them.
 - ``contract``: the named checks, their derived inputs, and shrinking.
 - ``report``: what was found, as data, text and HTML.
 - ``forward``: the numerical methods for forward: a reference, and leaks between positions.

@@ -3,7 +3,8 @@
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
-from numbers import Integral
+from functools import partial
+from numbers import Integral, Real
 from typing import Any
 
 from ..core.example import Example, declared, with_options
@@ -21,10 +22,12 @@ from .examples import needs_arguments
 from .layer.inputs import is_function, layer_name
 from .layer.opening import require_differentiable
 from .layer.protocol import BackwardError
+from .layer.turns import taking_turns
 from .report import failures
 from .report.data import Outcome, Report
 from .report.notes import settled
-from .runner import Suite, named, written
+from .runner import Suite, report_of, written
+from .steps import Progress, Step, named, run_here, unreached
 
 
 def check_gradients(
@@ -38,6 +41,7 @@ def check_gradients(
     accuracy: float | None = None,
     clips_gradient: bool = False,
     strict: bool = False,
+    time_limit: float | None = None,
     seed: int = 0,
     raises: bool = True,
 ) -> Report:
@@ -65,16 +69,18 @@ def check_gradients(
         clips_gradient: The layer clips large gradients on purpose. It is checked with upstream
             gradients so small that no clip takes hold.
         strict: Whether a note is a failure.
+        time_limit: After this many seconds, stop at the layer's next call. The failures found so
+            far stand; with none, the verdict is inconclusive. A note says what was left.
         seed: Decides the directions of the test, and the layer's own random numbers.
         raises: False returns the Report whatever its verdict.
 
     Raises:
         CheckFailed: The verdict is not a pass.
-        InputError: There is nothing to differentiate, or an input is complex.
+        InputError: There is nothing to differentiate, or the inputs are complex or too large.
         Exception: Whatever forward raises at these inputs.
     """
     __tracebackhide__ = True
-    seed = valid_seed(seed)
+    seed, time_limit = valid_seed(seed), valid_time_limit(time_limit)
     options = _options(
         reference=reference,
         causal=causal,
@@ -83,19 +89,25 @@ def check_gradients(
         accuracy=accuracy,
         clips_gradient=clips_gradient,
     )
-    subject = Subject(
-        with_options(_example(layer, inputs, kwargs), options), seed, default_registry
-    )
+    with taking_turns():
+        example = with_options(_example(layer, inputs, kwargs), options)
+        subject = Subject(example, seed, default_registry)
+        arguments = _arguments(subject) + written(options, strict=strict)
+        call = f"lk.check_gradients({arguments}, seed={seed})"
+        progress = Progress(subject.name, unreached("gradients", call), strict=strict)
+        run_here(partial(_steps_at_point, subject, call, strict=strict), progress, time_limit)
+    return _concluded(Report(subject.name, seed, progress.outcomes), raises)
+
+
+def _steps_at_point(subject: Subject, call: str, *, strict: bool) -> list[Step]:
+    def run(name: str) -> Outcome:
+        outcome = named(checks[name](), name, call)
+        return settled(outcome, waived=subject.example.waive, strict=strict)
+
     require_claimed_axes(subject)
-    outcomes = {"gradients": _gradients_at_point(subject), **claims_at_point(subject)}
-    call = (
-        f"lk.check_gradients({_arguments(subject)}{written(options, strict=strict)}, seed={seed})"
-    )
-    finished = [
-        settled(named(outcome, check, call), waived=subject.example.waive, strict=strict)
-        for check, outcome in outcomes.items()
-    ]
-    return _concluded(Report(subject.name, seed, finished), raises)
+    checks: dict[str, Callable[[], Outcome]] = {"gradients": partial(_gradients_at_point, subject)}
+    checks |= claims_at_point(subject)
+    return [Step(name, partial(run, name), unreached(name, call)) for name in checks]
 
 
 def _gradients_at_point(subject: Subject) -> Outcome:
@@ -121,6 +133,7 @@ def check_layer(
     accuracy: float | None = None,
     clips_gradient: bool = False,
     strict: bool = False,
+    time_limit: float | None = None,
     seed: int = 0,
     raises: bool = True,
 ) -> Report:
@@ -143,15 +156,17 @@ def check_layer(
         accuracy: Likewise.
         clips_gradient: Likewise.
         strict: Whether a note is a failure.
+        time_limit: As for :func:`check_gradients`.
         seed: Decides the examples, the derived inputs and the directions of each test.
         raises: False returns the Report whatever its verdict.
 
     Raises:
         CheckFailed: The verdict is not a pass.
-        InputError: The given inputs do not fit the layer, or leave nothing to differentiate.
+        InputError: The given inputs do not fit the layer, are too large, or leave nothing to
+            differentiate.
     """
     __tracebackhide__ = True
-    seed = valid_seed(seed)
+    seed, time_limit = valid_seed(seed), valid_time_limit(time_limit)
     options = _options(
         reference=reference,
         causal=causal,
@@ -160,12 +175,21 @@ def check_layer(
         accuracy=accuracy,
         clips_gradient=clips_gradient,
     )
-    suite = replace(suite_for(layer, inputs, kwargs), options=options, strict=strict)
-    if (inputs or kwargs) and suite.given is not None:
-        _refuse_wrong_call(Subject(with_options(suite.given, options), seed, default_registry))
-    return _concluded(suite.report(seed), raises)
+    with taking_turns():
+        suite = replace(suite_for(layer, inputs, kwargs), options=options, strict=strict)
+
+        def plan() -> list[Step]:
+            if (inputs or kwargs) and suite.given is not None:
+                example = with_options(suite.given, options)
+                _refuse_wrong_call(Subject(example, seed, default_registry))
+            return suite.steps(seed)
+
+        progress = Progress(suite.name, suite.before_steps(seed), strict=strict)
+        run_here(plan, progress, time_limit)
+    return _concluded(report_of(progress, seed), raises)
 
 
+@taking_turns()
 def suite_for(
     layer: Any, inputs: Sequence[Any] = (), kwargs: Mapping[str, Any] | None = None
 ) -> Suite:
@@ -246,6 +270,15 @@ def valid_seed(seed: Any) -> int:
     if not isinstance(seed, Integral) or int(seed) < 0:
         raise InputError(f"A seed is an integer of 0 or more, not {seed!r}.")
     return int(seed)
+
+
+def valid_time_limit(limit: Any) -> float | None:
+    """Return ``limit`` as a plain float, or say why it is none."""
+    if limit is None:
+        return None
+    if not isinstance(limit, Real) or not float(limit) > 0:
+        raise InputError(f"A time limit is a number of seconds above 0, not {limit!r}.")
+    return float(limit)
 
 
 def _concluded(report: Report, raises: bool) -> Report:

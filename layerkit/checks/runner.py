@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import difflib
-import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 from ..core.example import Example, with_options
+from ..core.terminal import command_line
 from ..errors import InputError
 from ..registry import Entry, Registry, default_registry
 from ..registry.registry import LOCAL
@@ -19,20 +19,16 @@ from .contract.plugins import added_checks
 from .contract.search import ContractCheck
 from .contract.subject import Subject
 from .examples import Examples, NoExamplesError, build
+from .layer.monitor import OutOfTime
 from .layer.seeds import frameworks_seeded, stream
+from .layer.size import TooLargeError
+from .layer.turns import taking_turns
 from .report import failures, notes, text
 from .report.data import Outcome, Report
 from .report.merging import merged
+from .steps import Progress, Step, named, run_here, unreached
 
 _BUILT_IN = (*CONTRACT, *MODULE_CONTRACT)
-
-
-class Step(NamedTuple):
-    """One check on one example."""
-
-    #: Such as ``Linear-lazy-zeros``; ``-k`` matches this.
-    id: str
-    run: Callable[[], Outcome]
 
 
 @dataclass(frozen=True)
@@ -71,6 +67,7 @@ class Suite:
             registry=registry,
         )
 
+    @taking_turns()
     def steps(self, seed: int) -> list[Step]:
         """Build the examples, and return a step for each of them and each check."""
         added = added_checks(self.registry, taken={*_BUILT_IN, "examples"} - YIELDING)
@@ -79,9 +76,9 @@ class Suite:
             for subject in subjects.values():
                 _refuse_unknown_waivers(subject.example, [*_BUILT_IN, *_checks(subject, added)])
                 subject.siblings = list(subjects.values())
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, OutOfTime):
             raise
-        except NoExamplesError as error:
+        except (NoExamplesError, TooLargeError) as error:
             problem = Outcome.of("examples", "inconclusive", str(error))
         except BaseException as error:
             if self.given is not None:
@@ -89,37 +86,32 @@ class Suite:
             problem = named(failures.raised(error), "examples", self.reproduce(seed))
         else:
             return [
-                Step(
-                    "-".join(filter(None, [self.name, label, name])),
-                    partial(self._run, subject, label, name, check),
-                )
+                self._step(subject, label, name, check)
                 for label, subject in subjects.items()
                 for name, check in _checks(subject, added).items()
             ]
-        return [Step(f"{self.name}-examples", lambda: problem)]
+        return [Step(f"{self.name}-examples", lambda: problem, self.before_steps(seed))]
+
+    def before_steps(self, seed: int) -> Outcome:
+        """Return what stands for the step of building the examples."""
+        return unreached("examples", self.reproduce(seed))
 
     def matching(self, seed: int, keywords: Sequence[str]) -> list[Step]:
         """Return the steps whose id holds one of the ``keywords``, in any case."""
-        steps, wanted = self.steps(seed), [keyword.lower() for keyword in keywords]
+        steps = self.steps(seed)
         if len(steps) == 1:  # there are no examples, which is the answer for every check
-            ids = [f"{self.name}-{check}".lower() for check in _BUILT_IN]
-            if any(keyword in name for keyword in wanted for name in ids):
-                return steps
-        return [step for step in steps if any(keyword in step.id.lower() for keyword in wanted)]
+            return steps if self.may_match(keywords) else []
+        return [step for step in steps if _holds(step.id, keywords)]
+
+    def may_match(self, keywords: Sequence[str]) -> bool:
+        """Say whether the ``keywords`` choose a check of this layer, whatever its examples are."""
+        return any(_holds(f"{self.name}-{check}", keywords) for check in (*_BUILT_IN, "examples"))
 
     def report(self, seed: int, steps: Sequence[Step] | None = None) -> Report:
-        """Run ``steps``, or all of them. A fault that several checks meet is reported once."""
-        steps = self.steps(seed) if steps is None else steps
-        outcomes = merged((step.run() for step in steps), broad=SEARCHES)
-        if text.checks_no_gradient(outcomes):
-            for index, outcome in enumerate(outcomes):
-                if outcome.check == "unchecked" and outcome.status != "waived":
-                    noted = replace(
-                        outcome, status="pass", summary="", notes=[notes.no_gradient_checked()]
-                    )
-                    outcomes[index] = notes.settled(noted, strict=self.strict)
-                    break
-        return Report(self.name, seed, outcomes)
+        """Run ``steps``, or all of them."""
+        progress = Progress(self.name, self.before_steps(seed), strict=self.strict)
+        run_here(lambda: self.steps(seed) if steps is None else steps, progress)
+        return report_of(progress, seed)
 
     def classes_used(self, seed: int) -> set[type] | None:
         """Return the rules and modules that the examples run; None if there is no example."""
@@ -141,7 +133,7 @@ class Suite:
             return f"lk.check_layer({self.call}{options}, seed={seed})"
         only = [] if check in (None, "gradients") else ["-k", str(check)]
         only += ["--strict"] if self.strict else []
-        return shlex.join(["layerkit", "check", self.target, "--seed", str(seed), *only])
+        return command_line(["layerkit", "check", self.target, "--seed", str(seed), *only])
 
     def _examples(self, seed: int, draws: int) -> list[Example]:
         with frameworks_seeded(draws, self.registry):
@@ -170,38 +162,57 @@ class Suite:
     def _rebuild(self, seed: int, index: int) -> Any:
         return self._examples(seed, seed + 1)[index].layer
 
-    def _run(self, subject: Subject, label: str, name: str, check: ContractCheck) -> Outcome:
+    def _step(self, subject: Subject, label: str, name: str, check: ContractCheck) -> Step:
+        step_id = "-".join(filter(None, [self.name, label, name]))
         waive = subject.example.waive
         if name in waive:
-            outcome = Outcome(name, "waived", waive[name])
+            otherwise = Outcome(name, "waived", waive[name], example=label)
         else:
-            outcome = named(
-                _outcome(check, subject, name), name, self.reproduce(subject.seed, name)
-            )
+            otherwise = unreached(name, self.reproduce(subject.seed, name), label)
+        return Step(step_id, partial(self._run, subject, check, otherwise), otherwise)
+
+    @taking_turns()
+    def _run(self, subject: Subject, check: ContractCheck, planned: Outcome) -> Outcome:
+        if planned.status == "waived":
+            outcome = planned
+        else:
+            found = _outcome(check, subject, planned.check)
+            outcome = named(found, planned.check, planned.reproduce)
         outcome = replace(
             outcome,
-            example=label,
+            example=planned.example,
             notes=[*outcome.notes, *subject.take_notes()],
             _is_of_gradients=check in GRADIENT_CHECKS,
         )
-        return notes.settled(outcome, waived=waive, strict=self.strict)
+        return notes.settled(outcome, waived=subject.example.waive, strict=self.strict)
+
+
+def report_of(progress: Progress, seed: int) -> Report:
+    """Make the report of a layer's checks. A fault that several of them meet is reported once."""
+    outcomes = merged(progress.outcomes, broad=SEARCHES)
+    if text.checks_no_gradient(outcomes):
+        for index, outcome in enumerate(outcomes):
+            if outcome.check == "unchecked" and outcome.status != "waived":
+                note = notes.no_gradient_checked()
+                noted = replace(outcome, status="pass", summary="", notes=[note])
+                outcomes[index] = notes.settled(noted, strict=progress.strict)
+                break
+    return Report(progress.name, seed, outcomes)
+
+
+def _holds(step_id: str, keywords: Sequence[str]) -> bool:
+    return any(keyword.lower() in step_id.lower() for keyword in keywords)
 
 
 def _outcome(check: ContractCheck, subject: Subject, name: str) -> Outcome:
     try:
         return check(subject, stream(subject.seed, name)) or Outcome(name, "pass")
-    except KeyboardInterrupt:
+    except (KeyboardInterrupt, OutOfTime):
         raise
     except SkipCheck as skip:
         return Outcome(name, "skipped", str(skip) or "it does not apply")
     except BaseException as error:  # a layer may call sys.exit
         return failures.raised(error)
-
-
-def named(outcome: Outcome, check: str, reproduce: str) -> Outcome:
-    """Give an outcome and its findings their check's name, and the way to run it again."""
-    findings = [replace(finding, check=check) for finding in outcome.findings]
-    return replace(outcome, check=check, findings=findings, reproduce=reproduce)
 
 
 def written(options: Mapping[str, Any], *, strict: bool) -> str:

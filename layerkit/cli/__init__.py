@@ -49,6 +49,8 @@ class _Commands(click.Group):
         except LayerkitError as error:  # these name their cause and fix; a traceback adds nothing
             output.echo(f"Error: {error}", err=True)
             ctx.exit(2)
+        except KeyboardInterrupt:
+            ctx.exit(130)
 
 
 def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None:
@@ -69,5 +71,6 @@ def _print_version(ctx: click.Context, _: click.Parameter, wanted: bool) -> None
 def main() -> None:
     """Write a neural-network layer by hand, check it, and publish it as a plugin.
 
-    Exit status: 0 all is well, 1 a check or a plugin failed, 2 a wrong call, 3 inconclusive.
+    Exit status: 0 all is well, 1 a check or a plugin failed, 2 a wrong call, 3 inconclusive,
+    130 interrupted.
     """

@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-import sys
-from collections.abc import Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
-from dataclasses import replace
+import signal
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from ..errors import InputError
+from ..registry import default_registry
 from . import output
 
 if TYPE_CHECKING:
-    from ..checks.report.data import Report
-    from ..checks.runner import Suite
+    from ..checks.collect.batches import Batch
+    from .results import Results
 
-_STATUS = {"pass": 0, "fail": 1, "inconclusive": 3}
-_COLORS = {"pass": "green", "fail": "red", "inconclusive": "yellow", "note": "cyan"}
+#: In seconds, for each layer.
+_TIME_LIMIT = 600
 
 
 def _page_path(ctx: click.Context, param: click.Parameter, path: Path | None) -> Path | None:
@@ -28,6 +28,12 @@ def _page_path(ctx: click.Context, param: click.Parameter, path: Path | None) ->
     if path is not None and path.is_file() and path.suffix.lower() not in (".html", ".htm"):
         raise click.BadParameter(f"{path} would be overwritten. Name a file such as report.html.")
     return path
+
+
+def _seconds(ctx: click.Context, param: click.Parameter, seconds: float) -> float:
+    if not seconds > 0:
+        raise click.BadParameter(f"{seconds:g} is not a number of seconds above 0.")
+    return seconds
 
 
 @click.command()
@@ -42,6 +48,23 @@ def _page_path(ctx: click.Context, param: click.Parameter, path: Path | None) ->
 )
 @click.option("-v", "--verbose", is_flag=True, help="List every check, and why any is skipped.")
 @click.option("--strict", is_flag=True, help="Fail a layer that gets a note.")
+@click.option(
+    "-j",
+    "--jobs",
+    type=click.IntRange(0),
+    metavar="N",
+    help="Check N layers at once; by default one on each core, where that pays. "
+    "0 checks in the command's own process, for a debugger.",
+)
+@click.option(
+    "--time-limit",
+    type=float,
+    default=_TIME_LIMIT,
+    show_default=True,
+    callback=_seconds,
+    metavar="SECONDS",
+    help="Stop checking a layer after this long.",
+)
 @output.json_option
 @click.option(
     "--html",
@@ -55,6 +78,8 @@ def check(
     keywords: Sequence[str],
     verbose: bool,
     strict: bool,
+    jobs: int | None,
+    time_limit: float,
     as_json: bool,
     html: Path | None,
 ) -> None:
@@ -63,95 +88,62 @@ def check(
     A TARGET is a layer's or a plugin's name, file.py, file.py:Class, or a project's folder, which
     need not be installed. With none, every registered layer is checked.
 
-    Exit status: 0 all is well, 1 a check or a plugin failed, 2 a wrong call, 3 inconclusive.
+    Exit status: 0 all is well, 1 a check or a plugin failed, 2 a wrong call or a target that cannot
+    be imported, 3 inconclusive, 130 interrupted.
     """
-    from ..checks.collect.targets import Targets
-    from ..checks.report import page, text
+    from ..checks.collect.batches import Batch
+    from ..checks.collect.jobs import Options
+    from ..checks.collect.processes import can_fork
+    from ..checks.collect.targets import by_source
+    from .results import Results
 
-    reports: list[Report] = []
-    with ExitStack() as stack:
+    options = Options(seed, keywords, strict, time_limit)
+    batches = [Batch(arguments, options) for arguments in by_source(targets)]
+    results = Results(batches, as_json=as_json, verbose=verbose)
+    # A program that calls the command may have registered layers, which only a fork would have.
+    if jobs == 0 or (default_registry._local and not can_fork()):
+        results.finish(html, _check_here(batches))
+    else:
+        with _noting_signals() as signals:  # a second Ctrl-C must not cut the reports short
+            _check_in_workers(batches, jobs, results, signals)
+            results.finish(html, signals[0] if signals else None)
+
+
+def _check_in_workers(
+    batches: Sequence[Batch], jobs: int | None, results: Results, signals: list[int]
+) -> None:
+    from ..checks.collect.pool import Pool
+    from ..checks.report.status import StatusLine
+
+    with closing(Pool(batches, jobs)) as pool, StatusLine() as status:
+        while not pool.is_done and not signals:
+            pool.advance()
+            results.print_new_rows(before=status.erase)
+            status.show("; ".join(pool.running()))
+    for warning in pool.warnings:
+        output.echo(f"Warning: {warning}", err=True)
+
+
+def _check_here(batches: Sequence[Batch]) -> int | None:
+    """Return the signal that interrupted the checks, if one did."""
+    try:
         with output.stdout_to_stderr():
-            found = Targets(targets, seed, stack)
-        width = max((len(suite.name) for suite in found.suites), default=0)
-        for number, suite in enumerate(found.suites, 1):
-            with _progress(f"{suite.name} ({number} of {len(found.suites)})"):
-                report = _run(replace(suite, strict=strict), seed, keywords)
-            if report is not None:
-                reports.append(report)
-                if not as_json:
-                    _echo_row(report, width, verbose)
-    if found.suites and not reports:
-        raise InputError(f"-k {' '.join(keywords)} matches no check, so nothing was checked.")
-
-    problems = [plugin.problem for plugin in found.broken]
-    # A layer to which no chosen check applies counts only if that goes for all.
-    verdicts = [r.verdict for r in reports if not _is_all_skipped(r)] or ["inconclusive"]
-    verdict = "fail" if problems else min(verdicts, key=("fail", "inconclusive", "pass").index)
-    counts = text.tally("skipped" if _is_all_skipped(r) else r.verdict for r in reports)
-    summary = f"{text.counted(len(reports), 'layer')}: {counts or 'none checked'}"
-    if notes := sum(len(report.notes) for report in reports):
-        summary += f"; {text.counted(notes, 'note')}"
-    if problems:
-        summary += f"; {text.counted(len(problems), 'plugin')} failed to load"
-    summary += f" (seed {seed})"
-
-    if as_json:
-        output.echo_json(
-            verdict=verdict,
-            seed=seed,
-            layers=[report.to_dict() for report in reports],
-            failed_plugins=[{"name": p.name, "cause": p.cause, "fix": p.fix} for p in found.broken],
-        )
-    else:
-        blocks = [block for report in reports for block in text.blocks(report)]
-        for block in (*blocks, *(f"FAIL  {problem}" for problem in problems)):
-            word, _, rest = block.partition(" ")
-            output.echo(f"\n{click.style(word, fg=_COLORS[word.lower()], bold=True)} {rest}")
-        output.echo("\n" + click.style(summary, fg=_COLORS[verdict], bold=True))
-    if html is not None:
-        try:
-            html.write_text(page.document(reports, summary, problems), "utf-8", "backslashreplace")
-        except OSError as error:
-            raise InputError(f"Cannot write {html}: {error.strerror}.") from None
-    raise SystemExit(_STATUS[verdict])
+            for batch in batches:
+                batch.check_here()
+    except KeyboardInterrupt:
+        return signal.SIGINT
+    return None
 
 
-def _run(suite: Suite, seed: int, keywords: Sequence[str]) -> Report | None:
-    with output.stdout_to_stderr():
-        steps = suite.matching(seed, keywords) if keywords else suite.steps(seed)
-        return suite.report(seed, steps) if steps else None
-
-
-def _progress(what: str) -> AbstractContextManager[object]:
-    """Show what is being checked, on a terminal only."""
-    if not sys.stderr.isatty():
-        return nullcontext()
-    from rich.console import Console
-    from rich.live import Live
-    from rich.spinner import Spinner
-    from rich.text import Text
-
-    spinner = Spinner("line", Text(f"checking {what}"))
-    return Live(spinner, console=Console(file=sys.stderr), transient=True, redirect_stdout=False)
-
-
-def _is_all_skipped(report: Report) -> bool:
-    return len(report.skipped) == len(report.outcomes)
-
-
-def _echo_row(report: Report, width: int, verbose: bool) -> None:
-    from ..checks.report import text
-
-    status = "skipped" if _is_all_skipped(report) else report.verdict
-    colored = click.style(f"{status:4}", fg=_COLORS.get(status))
-    output.echo(f"{report.layer:{width}}  {colored}  {text.overview(report.outcomes)}")
-    if verbose:
-        labels = [text.label(outcome) for outcome in report.outcomes]
-        for label, outcome in zip(labels, report.outcomes, strict=True):
-            line = f"  {label:{max(map(len, labels))}}  {outcome.status:7}  {outcome.summary}"
-            details = outcome.lines if outcome.status == "pass" else ()
-            output.echo("\n    ".join([line.rstrip(), *details]))
-    else:
-        for shown in ("waived", "skipped") if status == "skipped" else ("waived",):
-            for line in text.asides(report.outcomes, shown):
-                output.echo(f"  {line}")
+@contextmanager
+def _noting_signals() -> Iterator[list[int]]:
+    """For a block, have Ctrl-C and ``kill`` only add their signal to a list."""
+    signals: list[int] = []
+    is_main = threading.current_thread() is threading.main_thread()  # no other gets signals
+    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
+    before = [signal.signal(n, lambda number, frame: signals.append(number)) for n in numbers]
+    try:
+        yield signals
+    finally:
+        for number, handler in zip(numbers, before, strict=True):
+            signal.signal(number, handler)

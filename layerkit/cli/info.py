@@ -21,7 +21,7 @@ def info(name: str, as_json: bool) -> None:
     if as_json:
         output.echo_json(**layer._asdict(), plugin_version=version, file=file, line=line)
         return
-    output.echo(click.style(layer.usage, bold=True))
+    output.echo(output.Styled(layer.usage, bold=True))
     if layer.doc:
         output.echo("\n" + layer.doc.replace("``", ""))
     output.echo()

@@ -1,5 +1,6 @@
 """Printing that suits any terminal or pipe, and that a plugin's own prints cannot spoil."""
 
+import atexit
 import codecs
 import contextlib
 import json
@@ -7,9 +8,11 @@ import os
 import sys
 import unicodedata
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import click
+
+from ..core.terminal import printable
 
 #: Raised when a key of the JSON output is removed or changes its meaning.
 SCHEMA_VERSION = 1
@@ -59,9 +62,24 @@ def fit_to_encoding() -> None:
             stream.reconfigure(errors="layerkit")
 
 
-def echo(text: str = "", *, err: bool = False) -> None:
-    """Print a line. Left to choose the stream, click would write UTF-8 to an ASCII one."""
-    click.echo(text, file=sys.stderr if err else sys.stdout, color=_color())
+class Styled(NamedTuple):
+    """Text in a colour, or in bold."""
+
+    text: str
+    color: str | None = None
+    bold: bool = False
+
+
+def echo(*parts: str | Styled, err: bool = False) -> None:
+    """Print a line. Its only escape codes are those of the Styled parts; any others are shown."""
+    line = ""
+    for part in parts:
+        if isinstance(part, Styled):
+            line += click.style(printable(part.text), fg=part.color, bold=part.bold or None)
+        else:
+            line += printable(part)
+    # Left to choose the stream, click would write UTF-8 to an ASCII one.
+    click.echo(line, file=sys.stderr if err else sys.stdout, color=_color())
 
 
 def _color() -> bool | None:
@@ -72,6 +90,9 @@ def echo_json(**fields: Any) -> None:
     """Print one strict, versioned JSON document."""
     document = {"schema_version": SCHEMA_VERSION, "layerkit_version": version(), **fields}
     echo(json.dumps(document, indent=2, allow_nan=False))
+    if sys.stdout is sys.__stdout__:
+        # At exit, a plugin's handlers run and C's buffer is written. This handler comes first.
+        atexit.register(os.dup2, 2, 1)
 
 
 def echo_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
@@ -79,7 +100,7 @@ def echo_table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> None:
     widths = [max(map(len, column)) for column in zip(header, *rows, strict=True)]
     for row in (header, *rows):
         line = "  ".join(map(str.ljust, row, widths)).rstrip()
-        echo(click.style(line, bold=True) if row is header else line)
+        echo(Styled(line, bold=True) if row is header else line)
 
 
 @contextlib.contextmanager

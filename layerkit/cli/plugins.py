@@ -24,9 +24,9 @@ def plugins(as_json: bool) -> None:
         )
     else:
         for plugin in found:
-            name = click.style(plugin.name, bold=True)
-            state = click.style(plugin.state, fg=_COLORS.get(plugin.state))
-            output.echo(f"{name} {plugin.version or ''}  {state}  from {plugin.origin}")
+            name = output.Styled(plugin.name, bold=True)
+            state = output.Styled(plugin.state, _COLORS.get(plugin.state))
+            output.echo(name, f" {plugin.version or ''}  ", state, f"  from {plugin.origin}")
             facts = {"layers": ", ".join(plugin.entries), "cause": plugin.cause, "fix": plugin.fix}
             for label, fact in facts.items():
                 if fact:

@@ -15,7 +15,7 @@ from . import _private
 from ._arrays import as_array, as_jax, holds_numbers, is_float
 from ._layer import JaxLayer, Traits
 from ._rules import has_rule
-from ._weights import is_module
+from ._weights import is_module, weights_of
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -91,6 +91,10 @@ class JaxBackend(Backend):
     def native(self, array: lk.Array, leaf: Leaf, given: Any) -> jax.Array:
         """Return a JAX array, in the dtype given if the user's settings allow that."""
         return as_jax(array, leaf)
+
+    def weights(self, layer: Any) -> Sequence[Any]:
+        """Return the arrays that a module or a closure holds."""
+        return [weight.value for weight in weights_of(layer)]
 
     @contextmanager
     def open(self, example: FlatExample, seed: int) -> Iterator[JaxLayer]:

@@ -46,7 +46,7 @@ def write(path, text, encoding="utf-8"):
 
 
 def check(*arguments):
-    return CliRunner().invoke(main, ["check", *arguments], catch_exceptions=False)
+    return CliRunner().invoke(main, ["check", "-j0", *arguments], catch_exceptions=False)
 
 
 def verdicts(*arguments):

@@ -5,9 +5,11 @@ from __future__ import annotations
 import importlib
 import importlib.util
 import sys
+import sysconfig
 import tomllib
+import traceback
 from collections.abc import Collection, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from importlib.machinery import ModuleSpec, PathFinder, SourceFileLoader
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -31,6 +33,8 @@ class _Finder:
 
     def __init__(self, root: Path, packages: Collection[str]) -> None:
         self.root, self.packages = root, packages
+        #: The names of the modules that it has found.
+        self.found: set[str] = set()
 
     def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         top = name.partition(".")[0]
@@ -43,6 +47,7 @@ class _Finder:
         if not file.with_suffix("").is_relative_to(self.root / top):
             return None
         spec.loader = _SourceLoader(name, str(file))
+        self.found.add(name)
         return spec
 
 
@@ -62,9 +67,25 @@ def importing_from(root: Path, packages: Collection[str]) -> Iterator[None]:
         yield
     finally:
         sys.meta_path.remove(finder)
-        sys.path[:] = [entry for entry in sys.path if entry != str(root)]
+        with suppress(ValueError):  # the user's code may have removed it
+            sys.path.remove(str(root))
         take_out()
+        for name in finder.found:  # another folder may have modules of the same names
+            sys.modules.pop(name, None)
         sys.modules.update(older)
+
+
+@contextmanager
+def also_importing_from(folder: Path) -> Iterator[None]:
+    """Import from ``folder`` before the installed packages, but after the standard library."""
+    standard = {sysconfig.get_path("stdlib"), sysconfig.get_config_var("DESTSHARED")}
+    last = max((i for i, entry in enumerate(sys.path) if entry in standard), default=-1)
+    sys.path.insert(last + 1, str(folder))
+    try:
+        yield
+    finally:
+        with suppress(ValueError):  # the user's code may have removed it
+            sys.path.remove(str(folder))
 
 
 @contextmanager
@@ -80,20 +101,51 @@ def imported(file: Path) -> Iterator[ModuleType]:
     name = ".".join(parts) or "_checked"
     with importing_from(root, [] if name.startswith("layerkit.") else [name.partition(".")[0]]):
         try:
-            module = _execute(name, path) if is_alone else importlib.import_module(name)
+            with _arguments([str(file)]):
+                module = _import(name, path, is_alone=is_alone)
         except KeyboardInterrupt:
             raise
         except BaseException as error:
             lines = [f"{file} cannot be imported: {brief(error)}", *own_frames(error)]
-            raise InputError("\n  ".join(lines)) from None
+            raise InputError("\n  ".join([*lines, *_advice(error, root)])) from None
         yield module
+
+
+@contextmanager
+def _arguments(arguments: list[str]) -> Iterator[None]:
+    """Keep layerkit's own command line from a script that parses ``sys.argv`` at import."""
+    before, sys.argv = sys.argv, arguments
+    try:
+        yield
+    finally:
+        sys.argv = before
+
+
+def _advice(error: BaseException, root: Path) -> list[str]:
+    """Name the cause of a failed import, where the exception itself leaves it unclear."""
+    if isinstance(error, ImportError) and "attempted relative import" in str(error):
+        return [
+            f"A relative import needs a package. Add an empty __init__.py to {root}, "
+            "or import the module by its plain name."
+        ]
+    if not isinstance(error, SystemExit):
+        return []
+    modules = [
+        frame.f_globals.get("__name__") for frame, _ in traceback.walk_tb(error.__traceback__)
+    ]
+    does = "parses the command line with argparse" if "argparse" in modules else "exits"
+    return [f'It {does} while it is imported. Move that under `if __name__ == "__main__":`.']
 
 
 def _is_taken(name: str) -> bool:
     return name in sys.modules or name in sys.stdlib_module_names
 
 
-def _execute(name: str, path: Path) -> ModuleType:
+def _import(name: str, path: Path, *, is_alone: bool) -> ModuleType:
+    if not is_alone:
+        if path.suffix == ".py":
+            return importlib.import_module(name)
+        importlib.import_module(name.rpartition(".")[0])  # but Python would not find LAYER.PY
     loader = _SourceLoader(name, str(path))
     spec = importlib.util.spec_from_file_location(name, path, loader=loader)
     assert spec is not None

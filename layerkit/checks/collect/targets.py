@@ -7,13 +7,14 @@ import os
 from collections.abc import Iterable, Sequence
 from contextlib import ExitStack
 from dataclasses import replace
+from itertools import groupby
 from pathlib import Path
 from types import ModuleType
 from typing import Any
 
 from ...core.example import Example
 from ...core.function import Function
-from ...errors import InputError, UnknownLayerError
+from ...errors import InputError, LayerkitError, UnknownLayerError
 from ...model.link import Link
 from ...registry import Entry, Plugin, default_registry
 from ...registry.entries import snake_case
@@ -28,44 +29,55 @@ class Targets:
 
     Attributes:
         suites: One per layer.
+        possible_helpers: The classes that a file defines beside other layers, and does not
+            register. One that has no examples is left out if another layer's examples run it.
         broken: The plugins that were asked for and failed to load.
+        errors: Why an argument gave no layer, by the argument.
     """
 
-    def __init__(self, arguments: Sequence[str], seed: int, stack: ExitStack) -> None:
+    def __init__(self, arguments: Sequence[str], stack: ExitStack) -> None:
         self.suites: list[Suite] = []
+        self.possible_helpers: list[type] = []
         self.broken: list[Plugin] = []
-        self._seed, self._stack = seed, stack
-        if not arguments:
-            self.broken = [p for p in default_registry.plugins() if p.state == "failed"]
-            self.suites = [Suite.of(entry) for entry in default_registry.entries()]
-            if not self.suites and not self.broken:
-                raise InputError("No layer is registered, so there is nothing to check.")
-        for argument in dict.fromkeys(arguments):
-            broken = len(self.broken)
-            suites = self._resolve(argument)
-            if not suites and len(self.broken) == broken:
-                raise InputError(
-                    f"There is nothing to check in {argument}: it has no Function or Link."
-                )
-            self.suites += suites
+        self.errors: dict[str, str] = {}
+        self._stack = stack
+        start = os.getcwd()
+        for argument in arguments or [""]:
+            os.chdir(start)  # an import may have left it
+            try:
+                self.suites += self._found(argument) if arguments else self._registered()
+            except LayerkitError as error:
+                self.errors[argument] = str(error)
+
+    def _registered(self) -> list[Suite]:
+        self.broken = [plugin for plugin in default_registry.plugins() if plugin.state == "failed"]
+        suites = [Suite.of(entry) for entry in default_registry.entries()]
+        if not suites and not self.broken:
+            raise InputError("No layer is registered, so there is nothing to check.")
+        return suites
+
+    def _found(self, argument: str) -> list[Suite]:
+        broken = len(self.broken)
+        suites = self._resolve(argument)
+        if not suites and len(self.broken) == broken:
+            raise InputError(
+                f"There is nothing to check in {argument}: it has no Function or Link."
+            )
+        return suites
 
     def _resolve(self, argument: str) -> list[Suite]:
-        head, _, member = argument.rpartition(":")
-        if os.path.exists(argument) or not member.isidentifier() or not _is_path(head):
-            head, member = argument, ""
-        if not _is_path(head):
+        path, member = path_and_member(argument)
+        if path is None:
             return self._named(argument)
-        if os.path.isdir(head):
-            suites = self._project(Path(head))
-        elif not os.path.exists(head):
-            raise InputError(f"There is no file or folder {head}.")
-        elif not head.endswith(".py") or not os.path.isfile(head):
-            raise InputError(f"{head} is not a Python file. Name a .py file or a project's folder.")
+        if os.path.isdir(path):
+            suites = self._project(Path(path))
         else:
-            suites = self._file(Path(head), member)
+            _require_python_file(path)
+            suites = self._file(Path(path), member)
         if member and suites:
-            suites = [_member(suites, member, head)]
-        return [replace(suite, target=f"{head}:{suite.name}") for suite in suites]
+            suites = [_member(suites, member, path)]
+        path = f"./{path}" if path.startswith("-") else path
+        return [replace(suite, target=f"{path}:{suite.name}") for suite in suites]
 
     def _named(self, name: str) -> list[Suite]:
         plugin = default_registry.plugin(name)
@@ -116,15 +128,40 @@ class Targets:
         suites = [Suite(known.get(id(e.layer), e.name), e.layer, e.examples) for e in entries]
         registered = {id(entry.layer) for entry in entries}
         others = [Suite(name, v) for name, v in layers.items() if id(v) not in registered]
-        return suites + (others if member else self._without_helpers(suites, others))
+        if not member and len(suites) + len(others) > 1:
+            self.possible_helpers += [suite.layer for suite in others]
+        return suites + others
 
-    def _without_helpers(self, suites: list[Suite], others: list[Suite]) -> list[Suite]:
-        """Leave out a class with no examples of its own that the others' examples run."""
-        if len(suites) + len(others) < 2:
-            return others
-        used = {suite.name: suite.classes_used(self._seed) for suite in (*suites, *others)}
-        covered = {base for found in used.values() for cls in found or () for base in cls.__mro__}
-        return [s for s in others if used[s.name] is not None or s.layer not in covered]
+
+def path_and_member(argument: str) -> tuple[str | None, str]:
+    """Split ``file.py:Class``. The path is None if the argument is a layer's or a plugin's name."""
+    path, _, member = argument.rpartition(":")
+    if os.path.exists(argument) or not member.isidentifier() or not _is_path(path):
+        path, member = argument, ""
+    return path if _is_path(path) else None, member
+
+
+def by_source(arguments: Sequence[str]) -> list[list[str]]:
+    """Group the arguments that one process may import: a run of names, or of one path's layers."""
+
+    def source(argument: str) -> str | None:
+        path, _ = path_and_member(argument)
+        return argument if path is None and os.path.isdir(argument) else path
+
+    return [list(group) for _, group in groupby(dict.fromkeys(arguments), source)] or [[]]
+
+
+def _require_python_file(path: str) -> None:
+    suffix = Path(path).suffix.lower()
+    if not os.path.exists(path):
+        raise InputError(f"There is no file or folder {path}.")
+    if suffix == ".ipynb":
+        raise InputError(
+            f"{path} is a notebook, which cannot be imported. Call lk.check_layer(layer, x) in a "
+            "cell, or put the layer into a .py file."
+        )
+    if suffix != ".py" or not os.path.isfile(path):
+        raise InputError(f"{path} is not a Python file. Name a .py file or a project's folder.")
 
 
 def _entry(name: str) -> Entry:
@@ -138,7 +175,8 @@ def _entry(name: str) -> Entry:
 
 
 def _is_path(text: str) -> bool:
-    is_written_so = text.endswith(".py") or text.startswith(".") or "/" in text or os.sep in text
+    has_suffix = text.lower().endswith((".py", ".ipynb"))
+    is_written_so = has_suffix or text.startswith(".") or "/" in text or os.sep in text
     return is_written_so or (bool(text) and os.path.isfile(os.path.join(text, "pyproject.toml")))
 
 

@@ -12,8 +12,8 @@ from .reference.check import compared
 from .subject import Subject
 
 
-def claims_at_point(subject: Subject) -> dict[str, Outcome]:
-    """Return an outcome for each claim that the example makes, by the name of its check."""
+def claims_at_point(subject: Subject) -> dict[str, Callable[[], Outcome]]:
+    """Return the check of each claim that the example makes, by its name."""
     declared = subject.inputs.declared
     checks: dict[str, Callable[[], Outcome]] = {}
     if declared.reference is not None or reference_forward_of(subject.layer) is not None:
@@ -21,15 +21,14 @@ def claims_at_point(subject: Subject) -> dict[str, Outcome]:
     for option in ("causal", "independent"):
         if getattr(declared, option) is not None:
             checks[option] = partial(claimed, subject, option, searches=False)
+    return {name: partial(_outcome, subject, name, check) for name, check in checks.items()}
 
-    outcomes = {}
-    for name, check in checks.items():
-        if name in subject.example.waive:
-            outcomes[name] = Outcome(name, "waived", subject.example.waive[name])
-            continue
-        try:
-            outcome = check()
-        except SkipCheck as skip:
-            outcome = Outcome(name, "skipped", str(skip))
-        outcomes[name] = replace(outcome, notes=subject.take_notes())
-    return outcomes
+
+def _outcome(subject: Subject, name: str, check: Callable[[], Outcome]) -> Outcome:
+    if name in subject.example.waive:
+        return Outcome(name, "waived", subject.example.waive[name])
+    try:
+        outcome = check()
+    except SkipCheck as skip:
+        outcome = Outcome(name, "skipped", str(skip))
+    return replace(outcome, notes=subject.take_notes())

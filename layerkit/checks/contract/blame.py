@@ -6,6 +6,7 @@ from contextlib import suppress
 from ..gradients.results import Measurement, Verdict
 from ..layer.backend import Advice, Call, OpenLayer
 from ..layer.inputs import Declared
+from ..layer.monitor import OutOfTime
 from ..layer.protocol import Leaf
 from ..report import gradients as wording
 from ..report import hints
@@ -25,13 +26,17 @@ def describe(
 
     Only at the example is a failure taken for a design: at a derived input, any layer may be flat.
     """
-    if found.verdict != "fail":
-        if found.obstacle is not None:
-            return wording.without_gradients(found, None, advice)
-        return wording.outcome(found, {}, advice)
+    if found.verdict == "fail":
+        with suppress(OutOfTime):  # the verdict stands without a blame
+            return _blamed(layer, found, advice, is_example=is_example)
+    if found.obstacle is not None:
+        return wording.without_gradients(found, None, advice)
+    return wording.outcome(found, {}, advice)
 
+
+def _blamed(layer: OpenLayer, found: Measurement, advice: Advice, *, is_example: bool) -> Outcome:
     calls, declared = None, layer.example.declared
-    with suppress(MemoryError):  # the verdict stands without a blame
+    with suppress(MemoryError):
         calls = layer.with_surrogates().calls()
     if found.obstacle is not None:
         blame = _blame(calls, {}, declared) if calls else None

@@ -10,6 +10,7 @@ from ...core.arrays import Array
 from ...errors import WriteError
 from ..gradients.results import ValueDiffers, WrongShape
 from ..layer.memory import raise_if_out_of_memory
+from ..layer.monitor import OutOfTime
 from ..layer.protocol import BackwardError, Unwritten
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
@@ -135,7 +136,7 @@ def explain(subject: Subject, variant: Variant, fault: Fault, fixed: Axis | None
     """Diagnose a fault, and shrink the input that shows it along all axes but ``fixed``."""
     try:
         return _explain(subject, variant, fault, fixed)
-    except MemoryError:  # the verdict stands without a diagnosis
+    except (MemoryError, OutOfTime):  # the verdict stands without a diagnosis
         return failures.undiagnosed(variant.description)
 
 

@@ -17,6 +17,7 @@ from ..gradients.results import Agrees, Measurement, NotRepeatable, ValueDiffers
 from ..layer.backend import OpenLayer
 from ..layer.inputs import FlatExample, Key
 from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
+from ..layer.monitor import OutOfTime, described_as
 from ..layer.opening import NothingToCheckError, choose_backend, opened, require_differentiable
 from ..layer.protocol import Unwritten
 from ..layer.transforms import cast_floats
@@ -122,12 +123,12 @@ class Subject:
     @cached_property
     def _first_check(self) -> tuple[Outcome, Measurement | BaseException]:
         try:
-            with self.open_as_given() as layer:
+            with described_as(EXAMPLE.description), self.open_as_given() as layer:
                 if self.inputs.claims_forward:  # then it opens with no gradient to check
                     require_differentiable(layer)
                 found = measure(layer)
                 return describe(layer, found, self.advice, is_example=True), found
-        except KeyboardInterrupt:
+        except (KeyboardInterrupt, OutOfTime):
             raise
         except NothingToCheckError as error:
             if self.inputs.claims_forward:
@@ -221,6 +222,8 @@ class Subject:
         """Open the layer at ``variant``, in float64 if it takes that. Skip one that it refuses."""
         variant = variant or EXAMPLE
         with ExitStack() as stack:
+            if variant is not EXAMPLE:
+                stack.enter_context(described_as(variant.description))
             if variant.training is not None:
                 stack.enter_context(self.undisturbed())
                 self.train(variant.training)
@@ -256,7 +259,8 @@ def _takes_float64(layer: OpenLayer) -> bool:
 def refusals(description: str) -> Iterator[None]:
     """Turn an exception from a forward on a derived input into a skip."""
     try:
-        yield
+        with described_as(description):
+            yield
     except Exception as error:
         raise_if_out_of_memory(error)
         raise SkipCheck(reasons.refused(description, error)) from None

@@ -12,4 +12,5 @@ The checks see a layer only through this package:
 - ``stops``: holding constant what a layer detaches.
 - ``unwritten``, ``user_code`` and ``memory``: watching a run for memory that is never written, for
   the user's lines and numbers, and for a lack of memory.
+- ``monitor``, ``size`` and ``turns``: the limits on time and on size, and one thread at a time.
 """

@@ -11,6 +11,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
+from functools import wraps
 from typing import Any, NamedTuple, Self
 
 import numpy as np
@@ -18,6 +19,7 @@ import numpy as np
 from ...core.arrays import Array
 from .inputs import ArrayReader, FlatExample, reference_forward_of
 from .memory import tolerating_refusal
+from .monitor import before_call
 from .outputs import Output
 from .protocol import Leaf, PullBack, Rule
 from .snapshots import Snapshot
@@ -60,6 +62,15 @@ def _fill(array: Array, value: float) -> None:
         array.fill(value)
 
 
+def _monitored(method: Callable[..., Any]) -> Callable[..., Any]:
+    @wraps(method)
+    def call(layer: OpenLayer, arrays: Sequence[Array], *args: Any, **kwargs: Any) -> Any:
+        before_call(layer.example.leaves, arrays)
+        return method(layer, arrays, *args, **kwargs)
+
+    return call
+
+
 class OpenLayer(ABC):
     """A :class:`Differentiable`, with what else the contract asks of a layer.
 
@@ -74,6 +85,11 @@ class OpenLayer(ABC):
         stand_in: A function for ``forward`` to call in the layer's place, if there is one.
         stops: If set, the values whose gradient the layer stops are to be held constant.
     """
+
+    def __init_subclass__(cls) -> None:
+        """Have each method that calls the layer keep the time limit, in any backend."""
+        for name in vars(cls).keys() & {"vjp", "forward", "outputs"}:
+            setattr(cls, name, _monitored(getattr(cls, name)))
 
     def __init__(self, example: FlatExample, seed: int) -> None:
         self.example = example

@@ -16,6 +16,7 @@ from ...core.signature import Signature, parse
 from ...core.variable import values_of
 from ...errors import InputError
 from .protocol import Leaf
+from .size import require_moderate_size
 
 #: An argument's position, or its keyword.
 Key = int | str
@@ -70,6 +71,10 @@ class ArrayReader(ABC):
             return []
         return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
+    def weights(self, layer: Any) -> Sequence[Any]:
+        """Return the arrays that the layer holds, without copying them, for the limit on size."""
+        return ()
+
     def name_of(self, layer: Any) -> str:
         """Return the name by which a report calls the layer."""
         return layer_name(layer)
@@ -115,6 +120,7 @@ class FlatExample:
         self.leaves: list[Leaf] = []
         self.arrays: list[Array] = []
         values = [None if part.key in static else part.value for part in parts]
+        require_moderate_size(self.name, [*values, *reader.weights(example.layer)])
         for part, reading in zip(parts, reader.read(example.layer, values), strict=True):
             self._parts.append(part._replace(is_array=reading is not None))
             if reading is not None:

@@ -15,6 +15,7 @@ from ...model.link import Link
 from ...registry import Registry
 from .backend import Backend, OpenLayer
 from .inputs import FlatExample, is_function
+from .monitor import before_call
 from .native import NativeBackend
 
 
@@ -71,6 +72,7 @@ def _is_plain(value: Any) -> bool:
 @contextmanager
 def opened(backend: Backend, example: FlatExample, seed: int) -> Iterator[OpenLayer]:
     """Open a layer, once it is known to run and to have something to check."""
+    before_call(example.leaves, example.arrays)  # opening calls the layer too
     with backend.open(example, seed) as layer:
         if not example.claims_forward:
             require_differentiable(layer)

@@ -141,10 +141,9 @@ def exposed(
 
 
 def undiagnosed(description: str) -> Outcome:
-    """A gradient is wrong at a derived input, and there is too little memory to say more."""
-    return _failure(
-        "a gradient is wrong", f"Exposed by {description}. Its diagnosis ran out of memory."
-    )
+    """A gradient is wrong at a derived input, and there is no memory or time to say more."""
+    where = f"Exposed by {description}. Its diagnosis ran out of memory or time."
+    return _failure("a gradient is wrong", where)
 
 
 def at_lengths(outcome: Outcome, axis: str, right: Sequence[int], wrong: Sequence[int]) -> Outcome:

@@ -6,6 +6,8 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from typing import Any
 
+from ...core.terminal import printable
+
 #: Opens the summary of a check that passed on some derived inputs and skipped others.
 IN_PART = "skipped in part: "
 #: Stands before the number, in the summary of a pass under a declared ``accuracy``.
@@ -87,7 +89,7 @@ def block(layer: str, outcome: Any) -> str:
     if blamed := dict.fromkeys(finding._blame for finding in outcome.findings if finding._blame):
         head += f"      {', '.join(blamed)}"
     ending = [f"Reproduce: {outcome.reproduce}"] if outcome.findings and outcome.reproduce else []
-    return "\n  ".join([head, *outcome.lines, *ending])
+    return printable("\n  ".join([head, *outcome.lines, *ending]))
 
 
 def note_blocks(layer: str, outcome: Any) -> list[str]:
@@ -95,7 +97,7 @@ def note_blocks(layer: str, outcome: Any) -> list[str]:
     failed = {finding.message for finding in outcome.findings}
     example = f", example {outcome.example}" if outcome.example else ""
     return [
-        f"NOTE  {layer} [{note.check}{example}]: " + note.message.replace("\n", "\n  ")
+        printable(f"NOTE  {layer} [{note.check}{example}]: " + note.message.replace("\n", "\n  "))
         for note in outcome.notes
         if note.message not in failed
     ]
@@ -116,7 +118,7 @@ def asides(outcomes: Iterable[Any], status: str) -> list[str]:
         elif status == "skipped" and outcome.summary.startswith(IN_PART):
             reason = outcome.summary.removeprefix(IN_PART)
             checks.setdefault(reason, {})[f"part of {outcome.check}"] = None
-    return [f"{status} {', '.join(names)}: {reason}" for reason, names in checks.items()]
+    return [printable(f"{status} {', '.join(names)}: {why}") for why, names in checks.items()]
 
 
 def report(found: Any) -> str:
@@ -126,5 +128,5 @@ def report(found: Any) -> str:
         (only,) = outcomes
         return "\n\n".join([block(found.layer, only), *note_blocks(found.layer, only)])
     lines = asides(outcomes, "waived") + ([] if found.findings else asides(outcomes, "skipped"))
-    summary = f"{found.verdict.upper()}  {found.layer}: {overview(outcomes)}"
+    summary = printable(f"{found.verdict.upper()}  {found.layer}: {overview(outcomes)}")
     return "\n\n".join([*blocks(found), "\n  ".join([summary, *lines])])

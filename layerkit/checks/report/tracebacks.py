@@ -5,6 +5,9 @@ from __future__ import annotations
 import inspect
 import sys
 import traceback
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import partial
 from pathlib import Path
 from types import FrameType
@@ -16,11 +19,23 @@ from ..layer.protocol import BackwardError, Rule
 #: How much of a traceback and of a message a report shows: frames, lines, and characters a line.
 _FRAMES_SHOWN, _LINES_SHOWN, _WIDEST = 4, 6, 600
 
+_start: ContextVar[Path | None] = ContextVar("start", default=None)
+
+
+@contextmanager
+def relative_to(folder: Path) -> Iterator[None]:
+    """Write paths as seen from ``folder`` for a block, wherever a layer moves with ``chdir``."""
+    token = _start.set(folder)
+    try:
+        yield
+    finally:
+        _start.reset(token)
+
 
 def place(filename: str, line: int | None) -> str:
     """Return ``file:line``, relative to the current folder if the file is inside it."""
-    path = Path(filename)
-    return f"{path.relative_to(Path.cwd()) if path.is_relative_to(Path.cwd()) else path}:{line}"
+    path, folder = Path(filename), _start.get() or Path.cwd()
+    return f"{path.relative_to(folder) if path.is_relative_to(folder) else path}:{line}"
 
 
 def location(rule: Rule) -> str | None:
@@ -70,9 +85,13 @@ def own_frames(error: BaseException) -> list[str]:
     if isinstance(error, WriteError) and error.__cause__:
         error = error.__cause__
     steps = traceback.walk_tb(error.__traceback__)
-    frames = traceback.StackSummary.extract(step for step in steps if not _is_hidden(step[0]))
+    return quoted(traceback.StackSummary.extract(step for step in steps if not _is_hidden(step[0])))
+
+
+def quoted(frames: Sequence[traceback.FrameSummary]) -> list[str]:
+    """Give the place and the source line of the first frame and the last few."""
     if len(frames) > _FRAMES_SHOWN:  # the first is the layer's, however deep a library goes
-        frames[1 : 1 - _FRAMES_SHOWN] = []
+        frames = [frames[0], *frames[1 - _FRAMES_SHOWN :]]
     lines = []
     for frame in frames:
         lines.append(f"{place(frame.filename, frame.lineno)} in {frame.name}")

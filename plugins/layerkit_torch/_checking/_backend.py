@@ -85,6 +85,10 @@ class TorchBackend(Backend):
         tensor = laid_out(array, dtype_for(array, leaf), device_of(given))
         return tensor.requires_grad_(getattr(given, "requires_grad", False))
 
+    def weights(self, layer: Any) -> Sequence[Any]:
+        """Return a module's parameters."""
+        return list(layer.parameters()) if isinstance(layer, nn.Module) else ()
+
     def argument_names(self, layer: Any) -> Sequence[str]:
         """Name the arguments after those of ``forward``."""
         if function := function_of(layer):

@@ -65,6 +65,10 @@ class NativeBackend(Backend):
             layer = layer.forward
         return super().argument_names(layer)
 
+    def weights(self, layer: Any) -> Sequence[Any]:
+        """Return a link's parameters."""
+        return list(layer.parameters()) if isinstance(layer, Link) else ()
+
     @contextmanager
     def open(self, example: FlatExample, seed: int) -> Iterator[NativeLayer]:
         """Give the layer as a pure function, and then leave it as it was found."""

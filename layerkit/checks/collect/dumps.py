@@ -1,0 +1,36 @@
+"""Reading the stack that ``faulthandler`` wrote when a worker crashed or hung."""
+
+import re
+import sysconfig
+import traceback
+from pathlib import Path
+
+from ..report.tracebacks import quoted
+
+_FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
+#: How it spells a character outside ASCII.
+_ESCAPE = re.compile(r"\\x[89a-f][0-9a-f]|\\u[0-9a-f]{4}|\\U[0-9a-f]{8}")
+
+
+def own_frames(dump: str) -> list[str]:
+    """Return the last lines that ran, without layerkit's and Python's."""
+    # Each thread's stack has the innermost frame first. The one that calls the layer comes last.
+    stack = _ESCAPE.sub(_character, dump.rpartition("(most recent call first):")[2])
+    frames = []
+    for filename, line, name in _FRAME.findall(stack):
+        if Path(filename).parent == Path(__file__).parent:
+            break  # further out is the code that started the worker
+        if not _is_machinery(Path(filename)):
+            frames.append(traceback.FrameSummary(filename, int(line), name))
+    return quoted(frames[::-1])
+
+
+def _character(escape: re.Match[str]) -> str:
+    return chr(int(escape[0][2:], 16))
+
+
+def _is_machinery(path: Path) -> bool:
+    is_standard = path.is_relative_to(sysconfig.get_path("stdlib")) or path.name.startswith("<")
+    is_ours = path.is_relative_to(Path(__file__).parents[2])
+    is_bridge = not {"layerkit_jax", "layerkit_torch"}.isdisjoint(path.parts)
+    return is_ours or is_bridge or (is_standard and "site-packages" not in path.parts)

@@ -1,0 +1,100 @@
+"""Starting a worker process, reading from it, and killing it with all that it has started."""
+
+import multiprocessing
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+from . import dumps, worker
+from .jobs import Options
+
+#: Libraries whose threads or devices do not outlast a fork.
+_BROKEN_BY_FORK = frozenset({"cupy", "jax", "numba", "tensorflow", "torch"})
+
+
+def can_fork() -> bool:
+    """Say whether a fork is safe. It saves a worker the start of Python and of NumPy.
+
+    Windows has no fork, and macOS's own libraries do not outlast one. Anywhere, a lock that another
+    thread holds would stay locked in the child.
+    """
+    is_alone = threading.active_count() == 1 and len(sys._current_frames()) == 1
+    return sys.platform == "linux" and is_alone and _BROKEN_BY_FORK.isdisjoint(sys.modules)
+
+
+class WorkerProcess:
+    """A running ``worker.main``.
+
+    Attributes:
+        connection: The pipe to it.
+    """
+
+    def __init__(self, arguments: Sequence[str], options: Options) -> None:
+        descriptor, self._dump = tempfile.mkstemp(prefix="layerkit-")
+        os.close(descriptor)
+        context: Any = multiprocessing.get_context("fork" if can_fork() else "spawn")
+        self.connection, theirs = context.Pipe()
+        self._process = context.Process(
+            target=worker.main, args=(theirs, self._dump, arguments, options)
+        )
+        with theirs, _without_main_module():
+            self._process.start()
+
+    @property
+    def exit_code(self) -> int | None:
+        """None while it runs; else its status, or minus the signal that killed it."""
+        code: int | None = self._process.exitcode
+        return code
+
+    def send(self, message: object) -> None:
+        """Send a message. If the worker has died, its ``exit_code`` will show that."""
+        with suppress(OSError):
+            self.connection.send(message)
+
+    def received(self) -> Iterator[Any]:
+        """Yield the messages that have arrived."""
+        try:
+            while self.connection.poll():
+                yield self.connection.recv()
+        except (EOFError, OSError):  # it is exiting
+            self._process.join(0.01)
+
+    def kill(self) -> None:
+        """Kill it and the processes that it has started, and wait for its end."""
+        pid = self._process.pid
+        if sys.platform == "win32":
+            subprocess.run(["taskkill", "/F", "/T", "/PID", str(pid)], capture_output=True)
+        else:
+            with suppress(ProcessLookupError, PermissionError):  # its group is new, or empty
+                os.killpg(pid, signal.SIGKILL)
+        self._process.kill()
+        self._process.join()
+
+    def last_lines(self) -> list[str]:
+        """Return the user's lines that were running when it crashed, or passed the time limit."""
+        return dumps.own_frames(Path(self._dump).read_text("ascii", "replace"))
+
+    def close(self) -> None:
+        """Kill it if it still runs, and free what is left of it."""
+        self.kill()
+        self.connection.close()
+        self._process.close()
+        Path(self._dump).unlink(missing_ok=True)
+
+
+@contextmanager
+def _without_main_module() -> Iterator[None]:
+    """Keep a spawned worker from running the program that has called the command once more."""
+    main, sys.modules["__main__"] = sys.modules["__main__"], ModuleType("__main__")
+    try:
+        yield
+    finally:
+        sys.modules["__main__"] = main

@@ -1,0 +1,116 @@
+"""A worker process: it imports some targets, and then checks each layer that it is sent.
+
+It sends the Listing first. For each position that it receives, it sends that layer's events and
+then Checked. None tells it to exit.
+"""
+
+import atexit
+import ctypes
+import faulthandler
+import io
+import multiprocessing
+import os
+import pickle
+import signal
+import sys
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
+from multiprocessing.connection import Connection
+from typing import IO, Any, NamedTuple
+
+from .jobs import Options, importing
+
+#: A call that is under way at the time limit gets this many seconds more to return.
+GRACE = 2.0
+#: An import gets the time limit of a layer, but at least this many seconds.
+_SHORTEST_IMPORT_LIMIT = 30.0
+#: The longest delay that faulthandler takes on every system, in seconds.
+_LONGEST_DELAY = 2e6
+
+#: Several workers share the cores and a GPU. These settings change no result.
+_SHARING = {"OMP_WAIT_POLICY": "PASSIVE", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
+
+class Checked(NamedTuple):
+    """The message that a layer's last event has been sent."""
+
+
+def import_limit(options: Options) -> float:
+    """Return the seconds that importing the targets may take."""
+    return max(options.time_limit, _SHORTEST_IMPORT_LIMIT)
+
+
+def main(connection: Connection, dump: str, arguments: Sequence[str], options: Options) -> None:
+    """Serve the command's process. If this one crashes or hangs, its stack goes to ``dump``."""
+    _part_from_the_command(connection)
+    send = partial(_send, connection)
+    with open(dump, "w") as file, ExitStack() as stack:
+        faulthandler.enable(file, all_threads=False)
+        with _exiting_after(import_limit(options), file):
+            imported = stack.enter_context(importing(arguments, options))
+        send(imported.listing)
+        while (index := connection.recv()) is not None:
+            with _exiting_after(options.time_limit, file):
+                imported.check(index, send)
+            send(Checked())
+        _run_exit_handlers()
+
+
+def _part_from_the_command(connection: Connection) -> None:
+    """Look to the user's code like a process of its own, and keep off the command's stdout."""
+    os.dup2(2, 1)
+    sys.stdout = sys.stderr = sys.__stderr__
+    for name, value in _SHARING.items():
+        os.environ.setdefault(name, value)
+    atexit._clear()  # a fork inherits the command's handlers
+    multiprocessing.set_start_method(None, force=True)
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
+    if sys.platform == "win32":
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+    else:
+        os.setsid()  # Ctrl-C goes to the command alone, which can then kill all that started here
+        signal.signal(signal.SIGINT, signal.SIG_DFL)
+        os.register_at_fork(after_in_child=connection.close)
+    threading.Thread(target=_die_with_the_command, daemon=True).start()
+
+
+def _die_with_the_command() -> None:
+    """If the command is killed outright, it has no chance to stop its workers."""
+    command = multiprocessing.parent_process()
+    assert command is not None
+    command.join()
+    if sys.platform != "win32":
+        os.killpg(0, signal.SIGKILL)
+    os._exit(1)
+
+
+@contextmanager
+def _exiting_after(seconds: float, file: IO[str]) -> Iterator[None]:
+    """Write the stack and exit if a block takes too long. This works even while C has the GIL."""
+    faulthandler.dump_traceback_later(min(seconds + GRACE, _LONGEST_DELAY), file=file, exit=True)
+    try:
+        yield
+    finally:
+        faulthandler.cancel_dump_traceback_later()
+
+
+def _run_exit_handlers() -> None:
+    """Do what a forked process would leave undone: the user's ``atexit``, and C's buffers."""
+    atexit._run_exitfuncs()
+    if sys.platform != "win32":
+        ctypes.CDLL(None).fflush(None)
+
+
+class _PlainPickler(pickle.Pickler):
+    """Sends a user's subclass of str, such as an enum, as a str: the command lacks its class."""
+
+    def reducer_override(self, value: Any) -> Any:
+        return (str, (str.__str__(value),)) if isinstance(value, str) else NotImplemented
+
+
+def _send(connection: Connection, message: object) -> None:
+    buffer = io.BytesIO()
+    _PlainPickler(buffer).dump(message)
+    connection.send_bytes(buffer.getvalue())
