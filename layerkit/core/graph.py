@@ -21,6 +21,13 @@ if TYPE_CHECKING:
 _newest_first = itertools.count(0, -1)
 
 
+def _freed() -> GraphError:
+    return GraphError(
+        "This graph was freed by an earlier backward(). "
+        "Pass retain_graph=True to that call to run it again."
+    )
+
+
 class Node:
     """One recorded call. It points only at its inputs, so a graph has no cycle to collect."""
 
@@ -39,12 +46,9 @@ class Node:
 
     def backward(self, grad_outputs: Sequence[Array | None]) -> Sequence[Any]:
         """Run the Function's ``backward``, and return one raw result per input."""
-        call = self.call
+        inputs, call = self.inputs, self.call  # read once, since another thread may free them
         if call is None:
-            raise GraphError(
-                "This graph was freed by an earlier backward(). "
-                "Pass retain_graph=True to that call to run it again."
-            )
+            raise _freed()
         if self.time != writes.now:
             self._check_unchanged()
         views = []
@@ -54,17 +58,17 @@ class Node:
                 grad = call.xp.zeros(shape, dtype)
             views.append(read_only(grad))
         try:
-            grads = call.backward(self.inputs, Arrays(views))
+            grads = call.backward(inputs, Arrays(views))
         except ValueError as error:
-            mistakes.explain_write(error, call, "backward", self.inputs, views)
+            mistakes.explain_write(error, call, "backward", inputs, views)
             raise
         except TypeError as error:
             mistakes.explain_arguments(error, call, "backward")
             raise
         if not isinstance(grads, (tuple, list)):
             grads = (grads,)
-        if len(grads) != len(self.inputs):
-            raise mistakes.wrong_count(call, len(grads), len(self.inputs))
+        if len(grads) != len(inputs):
+            raise mistakes.wrong_count(call, len(grads), len(inputs))
         return grads  # type: ignore[no-any-return]
 
     def free(self) -> None:
@@ -191,7 +195,10 @@ def propagate(
     while frontier.has_calls():
         node, grad_outputs = frontier.pop_newest_call()
         grad_inputs = run(node, grad_outputs)
-        for position, source in enumerate(node.sources):
+        sources = node.sources
+        if node.call is None:  # another thread's pass freed it meanwhile, and its sources too
+            raise _freed()
+        for position, source in enumerate(sources):
             if source is not None and grad_inputs[position] is not None:
                 frontier.add(source, node.conform(position, grad_inputs[position]))
         if not retain_graph:

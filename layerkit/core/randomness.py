@@ -8,6 +8,8 @@ from contextlib import ContextDecorator
 
 import numpy as np
 
+from .locks import lock_of
+
 Seed = int | Callable[[], int] | None
 
 
@@ -17,6 +19,14 @@ class _Stream:
     def __init__(self, seed: Seed) -> None:
         self.seed = seed
         self.generator: np.random.Generator | None = None
+
+    def started(self) -> np.random.Generator:
+        """Return the generator. Of several threads, only the first makes it."""
+        with lock_of(self):
+            if self.generator is None:
+                n = _checked(self.seed()) if callable(self.seed) else self.seed
+                self.generator = np.random.default_rng(n)
+            return self.generator
 
 
 def _checked(seed: int | None) -> int | None:
@@ -69,7 +79,4 @@ def seeded(n: int | Callable[[], int]) -> _Seeded:
 def rng() -> np.random.Generator:
     """Return the generator that follows :func:`seed`, for use in initializers and links."""
     stream = _override.streams[-1] if _override.streams else _shared
-    if stream.generator is None:
-        n = _checked(stream.seed()) if callable(stream.seed) else stream.seed
-        stream.generator = np.random.default_rng(n)
-    return stream.generator
+    return stream.generator or stream.started()

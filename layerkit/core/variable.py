@@ -12,6 +12,7 @@ from .arrays import Array
 from .devices import array_module, device_of, on_gpu, to_device
 from .grad_mode import mode
 from .graph import Node, propagate
+from .locks import lock_of
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, DTypeLike
@@ -140,13 +141,15 @@ class Variable:
             retain_graph: Keep what the calls saved, so that backward can run again.
         """
         totals = propagate([(self, self._seed(grad))], retain_graph)
+        lock = lock_of(Variable)  # one for all leaves: most live too briefly to be worth their own
         for total in totals.values():
             leaf = total.leaf
             if leaf._requires_grad:
                 gradient = total.take()
-                if leaf.grad is not None:
-                    gradient += leaf.grad
-                leaf.grad = gradient
+                with lock:
+                    if (earlier := leaf.grad) is not None:
+                        gradient += earlier
+                    leaf.grad = gradient
 
     def _seed(self, grad: Any) -> Array:
         data = self.data

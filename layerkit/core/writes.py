@@ -8,6 +8,7 @@ import weakref
 from typing import Any
 
 from .arrays import Array
+from .locks import lock_of
 
 _ticks = itertools.count(1)
 #: The time of the latest write. While it stands still, a backward pass looks nothing up.
@@ -30,8 +31,9 @@ def record(array: Array, writer: str) -> None:
     owner = _owner(array)
     key = id(owner)
     forget = _latest.pop  # the callback may run at exit, when the module's names are gone
-    now = next(_ticks)
-    _latest[key] = now, writer, weakref.ref(owner, lambda _: forget(key, None))
+    with lock_of(record):  # or two threads could set the time back
+        now = next(_ticks)
+        _latest[key] = now, writer, weakref.ref(owner, lambda _: forget(key, None))
 
 
 def writer_since(array: Array, time: int) -> str | None:

@@ -10,6 +10,7 @@ import numpy as np
 from ..core import writes
 from ..core.arrays import Array
 from ..core.devices import device_module, device_of, to_device
+from ..core.locks import lock_of
 from ..core.variable import Variable, as_array, values_of
 from ..errors import InputError, LinkError
 from ..initializers import Initializer, as_initializer
@@ -90,15 +91,18 @@ class Parameter(Variable):
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis; None stands for one that a lazy parameter does not know yet."""
-        return self.data.shape if self._plan is None else self._plan.shape or ()
+        plan = self._plan  # read once, since another thread may be initializing
+        return self.data.shape if plan is None else plan.shape or ()
 
     @property
     def dtype(self) -> np.dtype[Any]:
         """The type of the elements."""
-        return self.data.dtype if self._plan is None else self._plan.dtype
+        plan = self._plan
+        return self.data.dtype if plan is None else plan.dtype
 
     def _fits(self, shape: tuple[int, ...]) -> bool:
-        if self._plan is not None and self._plan.shape is None:
+        plan = self._plan
+        if plan is not None and plan.shape is None:
             return True
         pairs = zip(self.shape, shape, strict=False)
         return len(shape) == self.ndim and all(known in (None, n) for known, n in pairs)
@@ -106,10 +110,12 @@ class Parameter(Variable):
     def materialize(self, shape: int | Sequence[int]) -> None:
         """Give a lazy parameter its shape and first values; one of that shape stays as it is."""
         shape = _as_shape(shape, may_wait=False)
+        if not self.initialized:
+            with lock_of(self):  # of several threads, only the first draws
+                if not self.initialized and self._fits(shape):
+                    self.assign(self._draw(shape))
         if not self._fits(shape):
             raise InputError(f"A parameter of shape {self.shape} cannot take shape {shape}.")
-        if self._plan is not None:
-            self.assign(self._draw(shape))
 
     def reset(self) -> None:
         """Draw new values from the ``init`` that :meth:`lazy` was given."""
