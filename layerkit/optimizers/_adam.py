@@ -63,6 +63,13 @@ class Adam(Optimizer):
             raise ValueError(f"betas are two numbers of 0 or more and below 1, not {betas!r}.")
         group["betas"] = tuple(betas)
 
+    def _implied_settings(self, saved: Group, group: Group) -> Group:
+        # In PyTorch 2.5, Adam and AdamW save the same keys, so the user's choice here decides.
+        implied = {"maximize": False, "decoupled_weight_decay": group["decoupled_weight_decay"]}
+        # RAdam and NAdam keep Adam's averages, and must not pass for an Adam from before amsgrad.
+        is_other_rule = "momentum_decay" in saved or ("foreach" in saved and "fused" not in saved)
+        return implied if is_other_rule else implied | {"amsgrad": False}
+
     def _moments(self, group: Group) -> Sequence[str]:
         return [*self._required, "max_exp_avg_sq"] if group["amsgrad"] else self._required
 

@@ -146,16 +146,30 @@ class Optimizer:
             raise StateError(f"its groups hold {theirs} parameters, but those here hold {sizes}")
         groups, state = [], {}
         for group, saved in zip(self.param_groups, saved_groups, strict=True):
-            if lacking := [name for name in self.defaults if name not in saved]:
-                raise StateError(f"it has no setting {lacking[0]!r}: is it another optimizer's?")
-            groups.append(copy.deepcopy(dict(saved)) | {"params": group["params"]})
-            self._check_settings(groups[-1])
+            groups.append(self._read_settings(saved, group))
             for number, p in zip(saved["params"], group["params"], strict=True):
-                if number in saved_state:
-                    state[p] = self._read_entry(f"state.{number}", saved_state[number], p)
-        if len(state) != len(saved_state):
+                # For a parameter without averages, PyTorch may keep an empty entry, or a None.
+                entry = {k: v for k, v in saved_state.get(number, {}).items() if v is not None}
+                if entry:
+                    state[p] = self._read_entry(f"state.{number}", entry, p)
+        listed = {number for saved in saved_groups for number in saved["params"]}
+        if not listed.issuperset(saved_state):
             raise StateError("it holds the state of a parameter that none of its groups lists")
         return groups, state
+
+    def _read_settings(self, saved: Group, group: Group) -> Group:
+        """Return a checked copy of the ``saved`` settings, with the parameters of ``group``."""
+        settings = self._implied_settings(saved, group)
+        settings |= {name: _without_tensors(value) for name, value in saved.items()}
+        if lacking := [name for name in self.defaults if name not in settings]:
+            raise StateError(f"it has no setting {lacking[0]!r}: is it another optimizer's?")
+        settings = copy.deepcopy(settings) | {"params": group["params"]}
+        self._check_settings(settings)
+        return settings
+
+    def _implied_settings(self, saved: Group, group: Group) -> Group:
+        """Return the settings that older versions of PyTorch do not save."""
+        return {}
 
     def _read_entry(self, key: str, saved: Mapping[str, Any], p: Variable) -> dict[str, Any]:
         """Return a checked copy of one parameter's saved state."""
@@ -222,6 +236,14 @@ def _leaf(item: Any) -> Variable:
     if item._node is not None:
         raise TypeError("A computed Variable cannot be trained. Pass the parameters it came from.")
     return item
+
+
+def _without_tensors(setting: Any) -> Any:
+    """Return a setting with numbers for its tensors, which PyTorch allows in lr and betas."""
+    if type(setting) in (list, tuple):
+        return type(setting)(map(_without_tensors, setting))
+    is_tensor = hasattr(setting, "numel") and setting.numel() == 1
+    return setting.item() if is_tensor else setting
 
 
 def is_below(value: Any, limit: float) -> bool:

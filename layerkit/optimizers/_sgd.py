@@ -57,6 +57,9 @@ class SGD(Optimizer):
         if group["nesterov"] and (group["dampening"] or not group["momentum"]):
             raise ValueError("nesterov needs a momentum above 0, and no dampening.")
 
+    def _implied_settings(self, saved: Group, group: Group) -> Group:
+        return {"nesterov": False, "maximize": False}
+
     def _moments(self, group: Group) -> Sequence[str]:
         return ["momentum_buffer"] if group["momentum"] else []
 

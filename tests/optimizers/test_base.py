@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -139,3 +141,60 @@ def test_a_group_added_later_has_its_own_settings():
     assert (first.item(), second.item()) == (0.5, 0.75)
     with pytest.raises(ValueError, match="two groups"):
         optimizer.add_param_group({"params": [first]})
+
+
+@pytest.mark.parametrize(
+    ("make", "lacking"),
+    [
+        (Adam, ["decoupled_weight_decay"]),
+        (AdamW, ["decoupled_weight_decay"]),
+        (partial(Adam, decoupled_weight_decay=True), ["decoupled_weight_decay"]),
+        (Adam, ["decoupled_weight_decay", "maximize", "amsgrad"]),
+        (AdamW, ["decoupled_weight_decay", "maximize"]),
+        (partial(SGD, momentum=0.9), ["maximize", "nesterov"]),
+    ],
+)
+def test_a_state_of_an_older_pytorch_resumes_exactly(make, lacking):
+    p = lk.Parameter([1.0])
+    donor = make([p], weight_decay=0.5)
+    step(donor)
+    state = donor.state_dict()
+    for name in lacking:
+        del state["param_groups"][0][name]
+    q = lk.Parameter(p.data)
+    optimizer = make([q], maximize="maximize" in lacking)
+    optimizer.load_state_dict(state)
+    step(donor, 3)
+    step(optimizer, 3)
+    assert q.item() == p.item()
+
+
+@pytest.mark.parametrize("entry", [{"momentum_buffer": None}, {}])
+def test_pytorchs_entry_of_a_parameter_without_momentum_counts_as_no_step(entry):
+    p = lk.Parameter(1.0)
+    optimizer = SGD([p], 1, momentum=0.5, dampening=0.5)
+    optimizer.load_state_dict(optimizer.state_dict() | {"state": {0: entry}})
+    step(optimizer)
+    assert p.item() == 0  # the first gradient is not dampened
+
+
+@pytest.mark.slow
+def test_pytorchs_settings_may_be_tensors():
+    torch = pytest.importorskip("torch")
+    lr, *betas = torch.tensor([0.5, 0.25, 0.75])
+    theirs = torch.optim.Adam([("w", torch.ones(1, requires_grad=True))], lr, tuple(betas))
+    ours = Adam([lk.Parameter([1.0])])
+    ours.load_state_dict(theirs.state_dict())
+    step(ours)
+    assert ours.param_groups[0]["betas"] == (0.25, 0.75)
+    assert ours.param_groups[0]["params"][0].item() == pytest.approx(0.5)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["RAdam", "NAdam", "Adamax", "RMSprop", "Adagrad", "SparseAdam"])
+@pytest.mark.parametrize("kind", [SGD, Adam, AdamW])
+def test_the_state_of_another_of_pytorchs_optimizers_is_refused(kind, name):
+    torch = pytest.importorskip("torch")
+    theirs = getattr(torch.optim, name)([torch.ones(1, requires_grad=True)])
+    with pytest.raises(StateError, match="another optimizer's"):
+        kind([lk.Parameter([1.0])]).load_state_dict(theirs.state_dict())
