@@ -14,9 +14,9 @@ from .core.variable import Variable, grad
 from .errors import CheckFailed, InputError, LayerkitError
 from .model.containers import Chain, LinkDict, LinkList, ParameterDict, ParameterList, Sequential
 from .model.hooks import HookHandle
+from .model.keys import LoadResult
 from .model.link import Link
 from .model.parameter import Parameter
-from .model.state import LoadResult
 from .registry import Registrar, Registry, get, hookimpl, register
 
 if TYPE_CHECKING:

@@ -13,6 +13,7 @@ __all__ = [
     "InputError",
     "LayerkitError",
     "LinkError",
+    "LoadWarning",
     "RegistryError",
     "ScaffoldError",
     "SignatureError",
@@ -88,3 +89,7 @@ class CheckFailed(LayerkitError, AssertionError):
 
 class CheckNote(UserWarning):
     """A note from a check, as a test made by ``parametrize_layers`` shows it."""
+
+
+class LoadWarning(UserWarning):
+    """A load with ``strict=False`` found no key in common with the link, and loaded nothing."""

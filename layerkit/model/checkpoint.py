@@ -8,8 +8,8 @@ from typing import Any
 from ..core.arrays import Array
 from ..errors import CheckpointError
 from . import tensor_file
+from .keys import LoadResult
 from .members import is_link
-from .state import LoadResult
 
 FORMAT_VERSION = 1
 

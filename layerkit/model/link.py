@@ -17,6 +17,7 @@ from ..core.variable import as_array
 from ..errors import LinkError
 from . import assignment, state
 from .hooks import Hookable
+from .keys import LoadResult
 from .members import Holder, is_link, is_parameter, members, naming_cycles, walk
 from .parameter import Parameter, converted
 
@@ -240,12 +241,11 @@ class Link(Holder, Hookable):
         """Return a copy of the parameters and persistent buffers, by dotted name."""
         return state.collect(self)
 
-    def load_state_dict(
-        self, state_dict: Mapping[str, Any], strict: bool = True
-    ) -> state.LoadResult:
+    def load_state_dict(self, state_dict: Mapping[str, Any], strict: bool = True) -> LoadResult:
         """Check ``state_dict`` and then write it in place. A refused load changes nothing.
 
         With ``strict``, a missing or an unexpected key is a StateError; a wrong shape always is.
+        Without it, a state that has no key in common with the link gives a LoadWarning.
         """
         return state.restore(self, state_dict, strict)
 

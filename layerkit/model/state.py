@@ -1,7 +1,7 @@
 """A link's state as a flat dict of arrays, and loading one with all-or-nothing effect."""
 
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
 
 import numpy as np
 
@@ -10,18 +10,11 @@ from ..core.arrays import Array
 from ..core.devices import device_of, to_device
 from ..core.variable import as_array, values_of
 from ..errors import InputError, StateError
+from . import keys
+from .keys import LoadResult
 from .members import is_parameter, walk
 
-_KEYS_SHOWN = 6
-
-
-class LoadResult(NamedTuple):
-    """The keys that did not match in a load."""
-
-    #: The link has these, and the state lacks them.
-    missing_keys: list[str]
-    #: The state has these, and the link lacks them.
-    unexpected_keys: list[str]
+_PROBLEMS_SHOWN = 12
 
 
 def _targets(root: Any) -> Iterator[tuple[str, Any]]:
@@ -61,10 +54,12 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
         for hook in link._hooks_of("load-pre"):
             hook(link, state, prefix)
     targets = dict(_targets(root))
-    result, problems = compare_keys(targets, state, strict)
+    result = keys.compare(targets, state)
+    common = [key for key in targets if key in state]
+    problems = keys.differences(result, any_in_common=bool(common)) if strict else []
 
     planned: dict[int, tuple[str, Any, Array]] = {}
-    for key in (key for key in targets if key in state):
+    for key in common:
         target = targets[key]
         try:
             values = fitted(key, state[key], target, target.dtype)
@@ -77,6 +72,8 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
         if first is not values and not np.array_equal(first, values, equal_nan=True):
             problems.append(f"{first_key!r} and {key!r} are tied, but their values conflict")
     refuse(type(root).__name__, problems)
+    if not common and (targets or state):
+        keys.warn_of_none_in_common(type(root).__name__, result)
 
     for _, target, values in planned.values():
         if is_parameter(target):
@@ -109,46 +106,8 @@ def fitted(key: str, value: Any, target: Any, dtype: np.dtype[Any]) -> Array:
     return cast
 
 
-def compare_keys(
-    wanted: Iterable[str], given: Iterable[str], strict: bool
-) -> tuple[LoadResult, list[str]]:
-    """Return the keys that differ and, if ``strict``, a description of each kind of difference."""
-    wanted, given = dict.fromkeys(wanted), dict.fromkeys(given)
-    missing = [key for key in wanted if key not in given]
-    unexpected = [key for key in given if key not in wanted]
-    problems = []
-    if strict and missing:
-        problems.append(f"missing keys: {_listed(missing)}")
-    if strict and unexpected:
-        problems.append(f"unexpected keys: {_listed(unexpected)}")
-    if problems:
-        if prefix := _extra_prefix(unexpected, missing):
-            problems.append(f"the state's keys have the extra prefix {prefix!r}: remove it")
-        elif prefix := _extra_prefix(missing, unexpected):
-            problems.append(f"the state's keys lack the prefix {prefix!r}: add it")
-        else:
-            problems.append("pass strict=False to load the keys that match")
-    return LoadResult(missing, unexpected), problems
-
-
 def refuse(owner: str, problems: Sequence[str]) -> None:
     """Raise a StateError that lists the ``problems``, if there are any."""
     if problems:
-        lines = "".join(f"\n  - {problem}" for problem in problems[: 2 * _KEYS_SHOWN])
+        lines = "".join(f"\n  - {problem}" for problem in problems[:_PROBLEMS_SHOWN])
         raise StateError(f"The state does not fit this {owner}, so nothing was loaded:{lines}")
-
-
-def _listed(keys: Sequence[str]) -> str:
-    more = f" and {len(keys) - _KEYS_SHOWN} more" if len(keys) > _KEYS_SHOWN else ""
-    return ", ".join(map(repr, keys[:_KEYS_SHOWN])) + more
-
-
-def _extra_prefix(longer: Sequence[str], shorter: Sequence[str]) -> str | None:
-    """Find a prefix whose removal turns most of the ``longer`` keys into ``shorter`` ones."""
-    known = set(shorter)
-    parts = str(longer[0]).split(".") if longer else []
-    for count in range(1, len(parts)):
-        prefix = ".".join(parts[:count]) + "."
-        if 2 * sum(str(key).removeprefix(prefix) in known for key in longer) > len(longer):
-            return prefix
-    return None
