@@ -16,7 +16,7 @@ now = 0
 _latest: dict[int, tuple[int, str, "weakref.ref[Any]"]] = {}
 
 
-def _owner(array: Any) -> Any:
+def owner_of(array: Any) -> Any:
     """Follow views, and the helper objects of ``as_strided``, to the array that they show."""
     owner = array
     while (array := getattr(array, "base", None)) is not None:
@@ -28,7 +28,7 @@ def _owner(array: Any) -> Any:
 def record(array: Array, writer: str) -> None:
     """Note that ``writer``, such as "an optimizer step", changed ``array`` in place."""
     global now
-    owner = _owner(array)
+    owner = owner_of(array)
     key = id(owner)
     forget = _latest.pop  # the callback may run at exit, when the module's names are gone
     with lock_of(record):  # or two threads could set the time back
@@ -38,5 +38,5 @@ def record(array: Array, writer: str) -> None:
 
 def writer_since(array: Array, time: int) -> str | None:
     """Return what changed the memory of ``array`` after ``time``, if anything did."""
-    entry = _latest.get(id(_owner(array)))
+    entry = _latest.get(id(owner_of(array)))
     return entry[1] if entry and entry[0] > time else None

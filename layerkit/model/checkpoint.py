@@ -7,8 +7,9 @@ from typing import Any
 
 from ..core.arrays import Array
 from ..errors import CheckpointError
-from . import tensor_file
+from . import state, tensor_file
 from .keys import LoadResult
+from .link import Link
 from .members import is_link
 
 FORMAT_VERSION = 1
@@ -22,7 +23,8 @@ _MOMENTS = ".optimizer."
 def save(obj: Any, path: str | os.PathLike[str], optimizer: Any = None) -> None:
     """Write the state of a link or an optimizer to a safetensors file.
 
-    The file is replaced in one step: a full disk or a kill leaves the old one whole.
+    The file is replaced in one step: a full disk or a kill leaves the old one whole. It keeps
+    its permissions, and a symbolic link stays one.
 
     Args:
         obj: A link or an optimizer.
@@ -30,10 +32,10 @@ def save(obj: Any, path: str | os.PathLike[str], optimizer: Any = None) -> None:
         optimizer: An optimizer to save in the same file as the link.
     """
     link, optimizer = _parts("save", obj, optimizer)
-    arrays = {} if link is None else dict(link.state_dict())
+    arrays = {} if link is None else _state_of(link)
     metadata = {_VERSION: str(FORMAT_VERSION)}
     if optimizer is not None:
-        moments, settings = _flatten(optimizer.state_dict())
+        moments, settings = _flatten(optimizer._state_to_save())
         arrays |= moments
         metadata[_OPTIMIZER] = settings
     tensor_file.write(Path(path), arrays, metadata)
@@ -61,7 +63,11 @@ def load(
     if hasattr(strict, "param_groups"):
         raise TypeError("Pass the optimizer by name: lk.load(link, path, optimizer=optimizer).")
     path = Path(path)
-    arrays, metadata = tensor_file.read(path, _check_version)
+
+    def is_wanted(key: str) -> bool:
+        return (optimizer if key.startswith(_MOMENTS) else link) is not None
+
+    arrays, metadata = tensor_file.read(path, _check_version, is_wanted)
     moments = {key: arrays.pop(key) for key in list(arrays) if key.startswith(_MOMENTS)}
     if _VERSION not in metadata:
         # safetensors.torch.save_model stores a tied weight once, and notes its other names.
@@ -71,7 +77,7 @@ def load(
 
     commit = None
     if optimizer is not None:
-        commit = optimizer._prepare_load(_unflatten(path, moments, metadata))
+        commit = optimizer._prepare_load(_unflatten(path, moments, metadata), copy_arrays=False)
     result = LoadResult([], []) if link is None else link.load_state_dict(arrays, strict)
     if commit:
         commit()
@@ -88,6 +94,12 @@ def _parts(verb: str, obj: Any, optimizer: Any) -> tuple[Any, Any]:
         f"Call lk.{verb}(link, path), lk.{verb}(optimizer, path) or lk.{verb}(link, path, "
         f"optimizer=optimizer); here it got a {type(optimizer if is_link(obj) else obj).__name__}."
     )
+
+
+def _state_of(link: Link) -> dict[str, Array]:
+    """Return the state without copying it, unless ``state_dict`` is overridden."""
+    is_inherited = getattr(link.state_dict, "__func__", None) is Link.state_dict
+    return dict(state.collect(link, copy=False) if is_inherited else link.state_dict())
 
 
 def _is_optimizer(value: object) -> bool:

@@ -2,15 +2,19 @@
 
 import json
 import os
+import re
+import stat
 from collections.abc import Callable, Mapping
+from io import BufferedReader
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
 from ..core.arrays import Array
 from ..core.devices import to_device
 from ..errors import CheckpointError
+from .atomic import replacing
 
 #: The format's own limit on the size of its header, in bytes.
 _HEADER_LIMIT = 100_000_000
@@ -32,28 +36,30 @@ _OTHER_FORMATS = {
 
 def write(path: Path, arrays: Mapping[str, Any], metadata: dict[str, str]) -> None:
     """Write a temporary file beside ``path``, and rename it once it is whole."""
-    import safetensors.numpy
-
-    target = Path(os.path.realpath(path))  # a symbolic link stays one
-    if target.exists():
-        _require_file(target)
+    if path.exists():
+        require_file(path)
     tensors = {key: _storable(key, array) for key, array in arrays.items()}
-    content = safetensors.numpy.save(tensors, metadata)
-    # tempfile would make it private; open() gives the permissions that the umask allows.
-    temporary = target.with_name(f".layerkit-{os.urandom(8).hex()}.tmp")
     try:
-        with open(temporary, "xb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        os.replace(temporary, target)
+        with replacing(path) as temporary:
+            _save_file(tensors, temporary, metadata)
     except OSError as error:
         if error.errno is not None:
             raise OSError(error.errno, error.strerror, str(path)) from None
         raise
-    finally:
-        if temporary.exists():
-            temporary.unlink()
+
+
+def _save_file(tensors: dict[str, Array], path: Path, metadata: dict[str, str]) -> None:
+    """Call safetensors, and raise a failure to write, such as a full disk, as an OSError."""
+    import safetensors.numpy
+
+    try:
+        safetensors.numpy.save_file(tensors, path, metadata)
+    except safetensors.SafetensorError as error:
+        # It gives the number only as text, in one of two forms, depending on its version.
+        if found := re.search(r"(?:os error|code:) (\d+)", str(error)):
+            number = int(found[1])
+            raise OSError(number, os.strerror(number)) from None
+        raise CheckpointError(f"The checkpoint cannot be written: {error!s:.200}.") from None
 
 
 def _storable(key: str, value: Any) -> Array:
@@ -66,35 +72,51 @@ def _storable(key: str, value: Any) -> Array:
 
 
 def read(
-    path: Path, check_metadata: Callable[[Path, dict[str, str]], None]
+    path: Path,
+    check_metadata: Callable[[Path, dict[str, str]], None],
+    is_wanted: Callable[[str], bool],
 ) -> tuple[dict[str, Array], dict[str, str]]:
-    """Return the arrays and the metadata. The header is judged before any array is read."""
-    import safetensors
-
-    size = path.stat().st_size
-    _require_file(path)
+    """Return the wanted arrays and the metadata. The header is judged before any array is read."""
+    require_file(path)
     with open(path, "rb") as file:
-        metadata, claimed = _read_header(path, file, size)
+        size = os.fstat(file.fileno()).st_size
+        tensors, metadata, claimed = _read_header(path, file, size)
         check_metadata(path, metadata)
         if claimed > size:
             raise _truncated(path, claimed, size)
-        file.seek(0)
+        _validate(path)
+        body = file.tell()
+        arrays = {}
+        for key in sorted(filter(is_wanted, tensors)):
+            file.seek(body + tensors[key]["data_offsets"][0])
+            arrays[key] = _read_array(path, file, key, tensors[key])
+    return arrays, metadata
+
+
+def _validate(path: Path) -> None:
+    """Have safetensors check the header's shapes, dtypes and offsets against each other."""
+    import safetensors
+
+    try:
         try:
-            # The loaders for NumPy know no bfloat16, so take the bytes.
-            tensors = safetensors.deserialize(file.read())  # type: ignore[no-untyped-call]
-        except safetensors.SafetensorError as error:
-            raise CheckpointError(f"{path} is damaged: {error!s:.200}.") from None
-    return {key: _decode(path, key, tensor) for key, tensor in sorted(tensors)}, metadata
+            safetensors.safe_open(path, "numpy")
+        except OSError:  # a file system that cannot map files into memory
+            safetensors.deserialize(path.read_bytes())  # type: ignore[no-untyped-call]
+    except safetensors.SafetensorError as error:
+        raise CheckpointError(f"{path} is damaged: {error!s:.200}.") from None
 
 
-def _require_file(path: Path) -> None:
-    if not path.is_file():
+def require_file(path: Path) -> None:
+    """Raise unless ``path`` is a regular file."""
+    if not stat.S_ISREG(path.stat().st_mode):
         what = "a folder (directory)" if path.is_dir() else "a device or a pipe"
         raise CheckpointError(f"{path} is {what}. Name a file, such as model.safetensors.")
 
 
-def _read_header(path: Path, file: BinaryIO, size: int) -> tuple[dict[str, str], int]:
-    """Return the metadata, and the size that the header claims for the whole file."""
+def _read_header(
+    path: Path, file: BufferedReader, size: int
+) -> tuple[dict[str, Any], dict[str, str], int]:
+    """Return each tensor's entry, the metadata, and the size that is claimed for the whole file."""
     start = file.read(9)  # the header's length, and the brace that opens its JSON
     if len(start) < 9:
         raise CheckpointError(f"{path} is {'truncated' if start else 'empty'}: {size} bytes.")
@@ -112,7 +134,7 @@ def _read_header(path: Path, file: BinaryIO, size: int) -> tuple[dict[str, str],
         header = json.loads(file.read(length))
         metadata = dict(header.pop("__metadata__", None) or {})
         ends = (int(tensor["data_offsets"][1]) for tensor in header.values())
-        return metadata, 8 + length + max(ends, default=0)
+        return header, metadata, 8 + length + max(ends, default=0)
     except (ValueError, LookupError, TypeError, ArithmeticError, RecursionError):
         raise CheckpointError(f"{path} is damaged: its header cannot be read.") from None
 
@@ -124,17 +146,23 @@ def _truncated(path: Path, claimed: int, size: int) -> CheckpointError:
     )
 
 
-def _decode(path: Path, key: str, tensor: Mapping[str, Any]) -> Array:
-    if tensor["dtype"] == "BF16":  # the upper half of a float32
-        flat = (np.frombuffer(tensor["data"], "<u2").astype(np.uint32) << 16).view(np.float32)
-    elif tensor["dtype"] in _DTYPES:
-        flat = np.frombuffer(tensor["data"], _DTYPES[tensor["dtype"]])
-    else:
+def _read_array(path: Path, file: BufferedReader, key: str, tensor: Mapping[str, Any]) -> Array:
+    """Read straight into a new array: safetensors' loaders for NumPy know no bfloat16."""
+    is_bfloat16 = tensor["dtype"] == "BF16"
+    dtype = _DTYPES.get("U16" if is_bfloat16 else tensor["dtype"])
+    if dtype is None:
         raise CheckpointError(
             f"In {path}, {key!r} has the dtype {tensor['dtype']}, which layerkit cannot read. "
             "Convert it to float32 before saving."
         )
     try:
-        return flat.reshape(tensor["shape"])
+        array: Array = np.empty(tensor["shape"], dtype)
     except ValueError as error:
         raise CheckpointError(f"{path} is damaged: {key!r} has an impossible shape.") from error
+    if file.readinto(array.reshape(-1).data) != array.nbytes:
+        raise CheckpointError(f"{path} was truncated while it was being read. Load it again.")
+    if is_bfloat16:  # the upper half of a float32
+        array = array.astype(np.uint32)
+        array <<= 16
+        return array.view(np.float32)
+    return array

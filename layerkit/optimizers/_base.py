@@ -113,22 +113,30 @@ class Optimizer:
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state and the settings, with parameters numbered in order."""
+        return copy.deepcopy(self._numbered_state())
+
+    def _numbered_state(self) -> dict[str, Any]:
         numbers = {p: number for number, p in enumerate(self._parameters())}
         state = {number: self.state[p] for p, number in numbers.items() if p in self.state}
         groups = [
             {**group, "params": [numbers[p] for p in group["params"]]}
             for group in self.param_groups
         ]
-        return copy.deepcopy({"state": state, "param_groups": groups})
+        return {"state": state, "param_groups": groups}
+
+    def _state_to_save(self) -> dict[str, Any]:
+        """Return the state without copying it, unless ``state_dict`` is overridden."""
+        is_inherited = getattr(self.state_dict, "__func__", None) is Optimizer.state_dict
+        return self._numbered_state() if is_inherited else self.state_dict()
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take the state and the settings from ``state_dict``. A refused load changes nothing."""
-        self._prepare_load(state_dict)()
+        self._prepare_load(state_dict, copy_arrays=True)()
 
-    def _prepare_load(self, saved: Mapping[str, Any]) -> Callable[[], None]:
+    def _prepare_load(self, saved: Mapping[str, Any], *, copy_arrays: bool) -> Callable[[], None]:
         """Check ``saved``, and return the function that puts it in place."""
         try:
-            groups, state = self._read(saved["param_groups"], saved["state"])
+            groups, state = self._read(saved["param_groups"], saved["state"], copy_arrays)
         except (KeyError, TypeError, ValueError, AttributeError, OverflowError) as error:
             problem = f"it lacks the key {error}" if isinstance(error, KeyError) else str(error)
             refuse(type(self).__name__, [problem])
@@ -140,7 +148,9 @@ class Optimizer:
 
         return commit
 
-    def _read(self, saved_groups: Any, saved_state: Any) -> tuple[list[Group], dict[Any, Any]]:
+    def _read(
+        self, saved_groups: Any, saved_state: Any, copy_arrays: bool
+    ) -> tuple[list[Group], dict[Any, Any]]:
         sizes = [len(group["params"]) for group in self.param_groups]
         if (theirs := [len(group["params"]) for group in saved_groups]) != sizes:
             raise StateError(f"its groups hold {theirs} parameters, but those here hold {sizes}")
@@ -151,7 +161,7 @@ class Optimizer:
                 # For a parameter without averages, PyTorch may keep an empty entry, or a None.
                 entry = {k: v for k, v in saved_state.get(number, {}).items() if v is not None}
                 if entry:
-                    state[p] = self._read_entry(f"state.{number}", entry, p)
+                    state[p] = self._read_entry(f"state.{number}", entry, p, copy_arrays)
         listed = {number for saved in saved_groups for number in saved["params"]}
         if not listed.issuperset(saved_state):
             raise StateError("it holds the state of a parameter that none of its groups lists")
@@ -171,14 +181,18 @@ class Optimizer:
         """Return the settings that older versions of PyTorch do not save."""
         return {}
 
-    def _read_entry(self, key: str, saved: Mapping[str, Any], p: Variable) -> dict[str, Any]:
-        """Return a checked copy of one parameter's saved state."""
+    def _read_entry(
+        self, key: str, saved: Mapping[str, Any], p: Variable, copy_arrays: bool
+    ) -> dict[str, Any]:
+        """Return one parameter's saved state, checked."""
         saved = {**self._assumed, **saved}
         entry: dict[str, Any] = {"step": int(saved.pop("step"))}
         if entry["step"] < 0:
             raise StateError(f"'{key}.step' is negative")
         for name in dict.fromkeys([*self._required, *saved]):
-            entry[name] = fitted(f"{key}.{name}", saved[name], p, _working_dtype(p))
+            entry[name] = fitted(
+                f"{key}.{name}", saved[name], p, _working_dtype(p), copy=copy_arrays
+            )
         return entry
 
     def _parameters(self) -> Iterator[Variable]:

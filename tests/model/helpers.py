@@ -1,4 +1,5 @@
 import copy
+import os
 import pickle
 
 import numpy as np
@@ -11,6 +12,7 @@ from layerkit import links as L
 each_clone = pytest.mark.parametrize(
     "clone", [copy.deepcopy, lambda link: pickle.loads(pickle.dumps(link))], ids=["copy", "pickle"]
 )
+posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
 
 
 def names(link):

@@ -4,6 +4,7 @@ import os
 import pickle
 import subprocess
 import sys
+import tracemalloc
 import zipfile
 from pathlib import Path
 
@@ -16,10 +17,9 @@ import layerkit as lk
 from layerkit import links as L
 from layerkit.errors import CheckpointError, StateError
 from layerkit.optimizers import SGD, Adam, AdamW
-from tests.model.helpers import Net, assert_same_state, holding, tied
+from tests.model.helpers import Net, assert_same_state, holding, posix_only, tied
 
 DATA = Path(__file__).parent / "data"
-posix_only = pytest.mark.skipif(os.name != "posix", reason="needs POSIX permissions and limits")
 
 
 @pytest.fixture
@@ -225,3 +225,54 @@ def test_pytorchs_files_load(path, dtype):
     ours = tied()
     lk.load(ours, path)
     assert_array_equal(ours[1].weight.data, theirs[1].weight.float().detach().numpy(), strict=True)
+
+
+def peak_of(function):
+    tracemalloc.start()
+    try:
+        function()
+        return tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+
+
+def test_saving_copies_nothing_and_loading_holds_only_what_it_loads(path):
+    link = holding(w=lk.Parameter(np.ones(100_000)))
+    optimizer, size = Adam(link.parameters()), link.w.data.nbytes
+    link.w.sum().backward()
+    optimizer.step()
+    lk.save(link, path, optimizer)  # imports what it needs
+    assert peak_of(lambda: lk.save(link, path, optimizer)) < 0.1 * size
+    assert peak_of(lambda: lk.load(link, path)) < 1.1 * size
+    assert peak_of(lambda: lk.load(optimizer, path)) < 2.1 * size
+    assert peak_of(lambda: lk.load(link, path, optimizer=optimizer)) < 3.1 * size
+
+
+def test_a_hook_or_an_override_that_edits_the_state_changes_only_the_file(path):
+    class Halving(SGD):
+        def state_dict(self):
+            state = super().state_dict()
+            state["param_groups"][0]["lr"] /= 2
+            return state
+
+    link = holding(w=lk.Parameter([1.0]))
+    link.register_state_dict_hook(lambda link, state, prefix: state["w"].fill(7))
+    optimizer = Halving(link.parameters(), 1)
+    lk.save(link, path, optimizer)
+    assert (link.w.item(), optimizer.param_groups[0]["lr"]) == (1, 1)
+    lk.load(link, path, optimizer=optimizer)
+    assert (link.w.item(), optimizer.param_groups[0]["lr"]) == (7, 0.5)
+
+
+def test_a_file_system_that_cannot_map_files(path, monkeypatch):
+    def refuse(*args):
+        raise OSError("No such device (os error 19)")
+
+    monkeypatch.setattr(safetensors, "safe_open", refuse)
+    net, other = Net(), Net()
+    lk.save(net, path)
+    lk.load(other, path)
+    assert_same_state(other.state_dict(), net.state_dict())
+    path.write_bytes(BAD_FILES["is damaged"])
+    with pytest.raises(CheckpointError, match="is damaged"):
+        lk.load(other, path)

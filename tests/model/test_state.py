@@ -71,3 +71,20 @@ def test_a_load_sizes_a_lazy_parameter_and_keeps_its_dtype():
     expected = donor.state_dict()
     net.load_state_dict(donor.astype(np.float64).state_dict())
     assert_same_state(net.state_dict(), expected)
+
+
+@pytest.mark.parametrize(
+    "view",
+    [lambda a: a, lambda a: a[:], lambda a: np.frombuffer(a.data)],
+    ids=["itself", "view", "buffer"],
+)
+def test_a_state_may_hold_the_links_own_arrays(view):
+    link = lk.ParameterList([lk.Parameter([1.0]), lk.Parameter([2.0])])
+    link.load_state_dict({"0": view(link[1].data), "1": view(link[0].data)})
+    assert (link[0].item(), link[1].item()) == (2, 1)
+
+
+def test_a_lazy_parameter_does_not_keep_the_states_array():
+    link, values = lk.ParameterList([lk.Parameter.lazy((None,))]), np.ones(2, np.float32)
+    link.load_state_dict({"0": values})
+    assert not np.shares_memory(link[0].data, values)
