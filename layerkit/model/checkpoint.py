@@ -7,10 +7,11 @@ from typing import Any
 
 from ..core.arrays import Array
 from ..errors import CheckpointError
-from . import state, tensor_file
+from . import shards, state, tensor_file
 from .keys import LoadResult
 from .link import Link
 from .members import is_link
+from .ties import possible_ties
 
 FORMAT_VERSION = 1
 
@@ -48,7 +49,7 @@ def load(
 
     Args:
         obj: A link or an optimizer. Either can be loaded alone from a file that holds both.
-        path: The file to read.
+        path: The file to read, or a sharded checkpoint's ``model.safetensors.index.json``.
         strict: Whether a missing or an unexpected key of the link is an error.
         optimizer: An optimizer to load together with the link.
 
@@ -67,11 +68,11 @@ def load(
     def is_wanted(key: str) -> bool:
         return (optimizer if key.startswith(_MOMENTS) else link) is not None
 
-    arrays, metadata = tensor_file.read(path, _check_version, is_wanted)
+    read = shards.read if shards.is_index(path) else tensor_file.read
+    arrays, metadata = read(path, _check_version, is_wanted)
     moments = {key: arrays.pop(key) for key in list(arrays) if key.startswith(_MOMENTS)}
     if _VERSION not in metadata:
-        # safetensors.torch.save_model stores a tied weight once, and notes its other names.
-        arrays = {name: arrays[kept] for name, kept in metadata.items() if kept in arrays} | arrays
+        arrays |= possible_ties(metadata, arrays)
     if link is not None and _OPTIMIZER in metadata and not arrays:
         raise CheckpointError(f"{path} holds only an optimizer. Load it into one, not into a link.")
 

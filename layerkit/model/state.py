@@ -13,6 +13,7 @@ from ..errors import InputError, StateError
 from . import keys
 from .keys import LoadResult
 from .members import is_parameter, walk
+from .ties import PossibleTie
 
 _PROBLEMS_SHOWN = 12
 
@@ -58,6 +59,7 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
         for hook in link._hooks_of("load-pre"):
             hook(link, state, prefix)
     targets = dict(_targets(root))
+    state = {key: value for key, value in state.items() if not _is_note(value, targets.get(key))}
     result = keys.compare(targets, state)
     common = [key for key in targets if key in state]
     problems = keys.differences(result, any_in_common=bool(common)) if strict else []
@@ -89,6 +91,15 @@ def restore(root: Any, given: Mapping[str, Any], strict: bool) -> LoadResult:
             target[...] = to_device(values, device_of(target))
             writes.record(target, "a load")
     return result
+
+
+def _is_note(value: Any, target: Any) -> bool:
+    """Say whether ``value`` comes from a file's metadata that only looked like a tie."""
+    return isinstance(value, PossibleTie) and (target is None or not _fits(target, value.shape))
+
+
+def _fits(target: Any, shape: tuple[int, ...]) -> bool:
+    return bool(target._fits(shape) if is_parameter(target) else target.shape == shape)
 
 
 class _Memory:
@@ -131,7 +142,7 @@ def fitted(key: str, value: Any, target: Any, dtype: np.dtype[Any], *, copy: boo
         values = to_device(as_array(values_of(value)), "cpu")
     except (InputError, ValueError, TypeError, RuntimeError) as error:
         raise StateError(f"{key!r} is not an array of numbers: {error}") from None
-    if not (target._fits(values.shape) if is_parameter(target) else target.shape == values.shape):
+    if not _fits(target, values.shape):
         raise StateError(f"{key!r} has shape {values.shape} in the state, but {target.shape} here")
     if values.dtype == dtype:
         return values.astype(dtype, order="C", copy=copy)
