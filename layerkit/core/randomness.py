@@ -10,6 +10,7 @@ import os
 import threading
 from collections.abc import Callable
 from contextlib import ContextDecorator, ExitStack
+from typing import Any
 
 import numpy as np
 
@@ -116,6 +117,28 @@ def rng() -> np.random.Generator:
     """Return the generator that follows :func:`seed`, for use in initializers and links."""
     stream = _current()
     return stream.generator or stream.started()
+
+
+def get_state() -> dict[str, Any]:
+    """Return the position of the stream that :func:`rng` draws from, as numbers and text."""
+    stream = _current()
+    return {"generator": stream.started().bit_generator.state, "forks": stream.forks}
+
+
+def prepare_set_state(state: dict[str, Any]) -> Callable[[], None]:
+    """Check a result of :func:`get_state`, and return the function that puts it in place."""
+    checked = np.random.PCG64()
+    checked.state = state["generator"]
+    forks = int(state["forks"])
+    if forks < 0:
+        raise ValueError("The count of forks is negative.")
+
+    def commit() -> None:
+        stream = _current()
+        stream.started().bit_generator.state = checked.state  # in place, for those who kept it
+        stream.forks = forks
+
+    return commit
 
 
 def _before_fork() -> None:

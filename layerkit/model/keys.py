@@ -3,9 +3,10 @@
 import sys
 import warnings
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from itertools import accumulate, product
-from typing import NamedTuple
+from types import MappingProxyType
+from typing import Any, NamedTuple
 
 from ..errors import LoadWarning
 
@@ -15,13 +16,22 @@ _PREFIXES_TRIED = 16
 _PREFIX_PARTS = 8
 
 
-class LoadResult(NamedTuple):
-    """The keys that did not match in a load."""
-
-    #: The link has these, and the state lacks them.
+class _Keys(NamedTuple):
     missing_keys: list[str]
-    #: The state has these, and the link lacks them.
     unexpected_keys: list[str]
+
+
+class LoadResult(_Keys):
+    """The keys that did not match in a load. It unpacks as ``missing_keys, unexpected_keys``.
+
+    Attributes:
+        missing_keys: The link has these, and the state lacks them.
+        unexpected_keys: The state has these, and the link lacks them.
+        metadata: What :func:`save` was given, or the metadata of another program's file.
+            Empty if there is none, and after ``load_state_dict``.
+    """
+
+    metadata: Mapping[str, Any] = MappingProxyType({})
 
 
 def compare(wanted: Iterable[str], given: Iterable[str]) -> LoadResult:

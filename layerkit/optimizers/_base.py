@@ -131,9 +131,11 @@ class Optimizer:
 
     def load_state_dict(self, state_dict: Mapping[str, Any]) -> None:
         """Take the state and the settings from ``state_dict``. A refused load changes nothing."""
-        self._prepare_load(state_dict, copy_arrays=True)()
+        self._prepare_load(state_dict)()
 
-    def _prepare_load(self, saved: Mapping[str, Any], *, copy_arrays: bool) -> Callable[[], None]:
+    def _prepare_load(
+        self, saved: Mapping[str, Any], *, copy_arrays: bool = True
+    ) -> Callable[[], None]:
         """Check ``saved``, and return the function that puts it in place."""
         try:
             groups, state = self._read(saved["param_groups"], saved["state"], copy_arrays)

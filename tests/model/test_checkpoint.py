@@ -17,6 +17,7 @@ import layerkit as lk
 from layerkit import links as L
 from layerkit.errors import CheckpointError, StateError
 from layerkit.optimizers import SGD, Adam, AdamW
+from tests.concurrency import in_child, needs_fork
 from tests.model.helpers import Net, assert_same_state, holding, posix_only, tied
 
 DATA = Path(__file__).parent / "data"
@@ -276,3 +277,69 @@ def test_a_file_system_that_cannot_map_files(path, monkeypatch):
     path.write_bytes(BAD_FILES["is damaged"])
     with pytest.raises(CheckpointError, match="is damaged"):
         lk.load(other, path)
+
+
+def test_a_run_with_dropout_resumes_with_its_random_stream(path):
+    net, resumed = (lk.Sequential(L.Linear(3, 8), L.Dropout(0.5)) for _ in range(2))
+    train(net, SGD(net.parameters()), range(3))
+    lk.rng().random(dtype=np.float32)  # leaves half of a 64-bit draw in the generator
+    lk.save(net, path, rng=True)
+    expected = lk.rng().random(3, np.float32)
+    train(net, SGD(net.parameters()), range(3))
+
+    lk.seed(1)
+    kept = lk.rng()
+    lk.load(resumed, path, rng=True)
+    assert_array_equal(kept.random(3, np.float32), expected)
+    train(resumed, SGD(resumed.parameters()), range(3))
+    assert_same_state(resumed.state_dict(), net.state_dict())
+
+
+@needs_fork
+def test_children_forked_after_a_resume_draw_what_they_would_have(path):
+    net = Net()
+    earlier = in_child(lk.rng().random)
+    lk.save(net, path, rng=True)
+    expected = in_child(lk.rng().random)
+    lk.seed(1)
+    lk.load(net, path, rng=True)
+    assert in_child(lk.rng().random) == expected != earlier
+
+
+def test_only_a_load_that_asks_and_succeeds_moves_the_stream(path):
+    net, wide = Net(), Net(5)
+    lk.save(net, path, rng=True)
+    lk.seed(1)
+    lk.load(net, path)
+    with pytest.raises(StateError):
+        lk.load(wide, path, rng=True)
+    with lk.seeded(2):
+        lk.load(net, path, rng=True)
+    assert lk.rng().random() == np.random.default_rng(1).random()
+
+
+def test_a_random_stream_that_is_absent_or_not_layerkits(path):
+    net = Net()
+    before = net.state_dict()
+    lk.save(Net(), path)
+    with pytest.raises(CheckpointError, match="no random stream"):
+        lk.load(net, path, rng=True)
+    assert_same_state(net.state_dict(), before)
+    for use in (lk.save, lk.load):
+        with pytest.raises(TypeError, match="True or False"):
+            use(net, path, rng=np.random.default_rng(0))
+
+
+@pytest.mark.parametrize("text", ["[]", "{", '{"generator": {}, "forks": 0} '])
+def test_a_damaged_random_stream(path, text):
+    path.write_bytes(with_header({"__metadata__": {"layerkit_rng": text}}))
+    with pytest.raises(CheckpointError, match="its random stream"):
+        lk.load(lk.Link(), path, rng=True)
+
+
+def test_a_file_of_format_version_1_with_metadata_and_a_random_stream():
+    """It was saved straight after ``lk.seed(7)``."""
+    link = holding(w=lk.Parameter.lazy((None,)))
+    result = lk.load(link, DATA / "version1_metadata_rng.safetensors", rng=True)
+    assert (link.w.data.tolist(), result.metadata) == ([1, 2], {"step": 100})
+    assert lk.rng().random() == np.random.default_rng(7).random()

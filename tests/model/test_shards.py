@@ -36,7 +36,8 @@ def test_an_index_loads_with_a_bom_and_crlf(index, state, name, encoding):
     text = json.dumps(json.loads(index.read_text()), indent=2, ensure_ascii=False)
     index.with_name(name).write_text(f"\n{text}", encoding, newline="\r\n")
     net = Net(None)
-    assert lk.load(net, index.with_name(name)) == ([], [])
+    result = lk.load(net, index.with_name(name))
+    assert (result, result.metadata) == (([], []), {"total_size": 48})
     assert_same_state(net.state_dict(), state)
 
 
