@@ -1,12 +1,12 @@
 """Checking the layers of some Batches in worker processes.
 
-A worker imports one Batch, and then takes its layers one at a time. The first worker of a Batch
-lists them. More are started while layers are waiting and cores are free. No worker passes from one
-Batch to another, so two files never share a module of the same name.
+A worker imports one Batch. The first one lists its layers, and more are started while layers are
+waiting and cores are free. No worker passes from one Batch to another, so two files never share a
+module of the same name.
 
-A worker that dies takes only its running layer with it, and a new one goes on with the rest. The
-layers that it checked before may have damaged its memory. So unless the running layer was its
-first, that layer gets one more try in a new worker.
+Where the import is quick, each layer gets a new worker, and so cannot affect another. Where it is
+slow, as PyTorch's is, a worker takes one layer after another. If it then dies, an earlier layer may
+have damaged its memory, so the running layer gets one more try in a new worker.
 """
 
 import os
@@ -23,6 +23,8 @@ from .worker import GRACE, Checked, import_limit
 
 #: How long :meth:`Pool.advance` waits for a message, in seconds.
 _TICK = 0.05
+#: A worker that takes longer than this to start and import is kept for further layers.
+_QUICK_IMPORT = 0.15
 #: A worker ends itself at its limit, or when it is told to. This many seconds later, it is killed.
 _LAST_RESORT = GRACE + 3.0
 
@@ -39,7 +41,7 @@ class _Worker:
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
-        self.process = WorkerProcess(batch.arguments, batch.options)
+        self.process = WorkerProcess(batch.arguments, batch.options, batch.listing is not None)
         self.is_importing = True
         self.layer: Layer | None = None
         #: The names of the layers that it has finished.
@@ -188,7 +190,8 @@ class Pool:
         return True
 
     def _give_next(self, worker: _Worker, *, is_usable: bool) -> None:
-        if is_usable and worker.batch.waiting:
+        is_spent = worker.checked and self._imports[worker.batch][0] < _QUICK_IMPORT
+        if is_usable and worker.batch.waiting and not is_spent:
             worker.layer = worker.batch.waiting.popleft()
             worker.begin(worker.batch.options.time_limit)
             worker.process.send(worker.layer.index)

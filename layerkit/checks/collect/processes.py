@@ -1,5 +1,6 @@
 """Starting a worker process, reading from it, and killing it with all that it has started."""
 
+import importlib
 import multiprocessing
 import os
 import signal
@@ -13,6 +14,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
+from ...registry import default_registry
 from . import dumps, worker
 from .jobs import Options
 
@@ -30,20 +32,29 @@ def can_fork() -> bool:
     return sys.platform == "linux" and is_alone and _BROKEN_BY_FORK.isdisjoint(sys.modules)
 
 
+def _context() -> Any:
+    if not can_fork():
+        return multiprocessing.get_context("spawn")
+    # What every check needs is imported once, and not in each fork.
+    importlib.import_module("importlib.metadata")
+    default_registry.plugins(bundled_only=True)
+    return multiprocessing.get_context("fork")
+
+
 class WorkerProcess:
-    """A running ``worker.main``.
+    """A running ``worker.main``, which has the meaning of the arguments.
 
     Attributes:
         connection: The pipe to it.
     """
 
-    def __init__(self, arguments: Sequence[str], options: Options) -> None:
+    def __init__(self, arguments: Sequence[str], options: Options, is_repeat: bool) -> None:
         descriptor, self._dump = tempfile.mkstemp(prefix="layerkit-")
         os.close(descriptor)
-        context: Any = multiprocessing.get_context("fork" if can_fork() else "spawn")
+        context = _context()
         self.connection, theirs = context.Pipe()
         self._process = context.Process(
-            target=worker.main, args=(theirs, self._dump, arguments, options)
+            target=worker.main, args=(theirs, self._dump, arguments, options, is_repeat)
         )
         with theirs, _without_main_module():
             self._process.start()

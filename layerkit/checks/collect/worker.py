@@ -15,7 +15,7 @@ import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, nullcontext
 from functools import partial
 from multiprocessing.connection import Connection
 from typing import IO, Any, NamedTuple
@@ -42,20 +42,32 @@ def import_limit(options: Options) -> float:
     return max(options.time_limit, _SHORTEST_IMPORT_LIMIT)
 
 
-def main(connection: Connection, dump: str, arguments: Sequence[str], options: Options) -> None:
-    """Serve the command's process. If this one crashes or hangs, its stack goes to ``dump``."""
+def main(
+    connection: Connection, dump: str, arguments: Sequence[str], options: Options, is_repeat: bool
+) -> None:
+    """Serve the command's process.
+
+    Args:
+        connection: The pipe to it.
+        dump: The file that gets the stack, if this process crashes or hangs.
+        arguments: The targets.
+        options: How to check their layers.
+        is_repeat: Whether another worker has imported them, and printed what that prints.
+    """
     _part_from_the_command(connection)
     send = partial(_send, connection)
     with open(dump, "w") as file, ExitStack() as stack:
         faulthandler.enable(file, all_threads=False)
-        with _exiting_after(import_limit(options), file):
+        with _exiting_after(import_limit(options), file), _muted() if is_repeat else nullcontext():
             imported = stack.enter_context(importing(arguments, options))
+            _flush()
         send(imported.listing)
         while (index := connection.recv()) is not None:
             with _exiting_after(options.time_limit, file):
                 imported.check(index, send)
             send(Checked())
-        _run_exit_handlers()
+        atexit._run_exitfuncs()  # a forked process would skip them
+        _flush()
 
 
 def _part_from_the_command(connection: Connection) -> None:
@@ -96,9 +108,24 @@ def _exiting_after(seconds: float, file: IO[str]) -> Iterator[None]:
         faulthandler.cancel_dump_traceback_later()
 
 
-def _run_exit_handlers() -> None:
-    """Do what a forked process would leave undone: the user's ``atexit``, and C's buffers."""
-    atexit._run_exitfuncs()
+@contextmanager
+def _muted() -> Iterator[None]:
+    """Drop all that a block prints."""
+    stderr = os.dup(2)
+    with open(os.devnull, "w") as null:
+        os.dup2(null.fileno(), 1)
+        os.dup2(null.fileno(), 2)
+    try:
+        yield
+    finally:
+        os.dup2(stderr, 1)
+        os.dup2(stderr, 2)
+        os.close(stderr)
+
+
+def _flush() -> None:
+    """Write out what Python and C have printed into their buffers."""
+    sys.stderr.flush()
     if sys.platform != "win32":
         ctypes.CDLL(None).fflush(None)
 

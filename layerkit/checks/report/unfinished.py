@@ -34,9 +34,7 @@ def died(exit_code: int, position: Position, frames: Sequence[str]) -> Outcome:
     elif exit_code == -_SIGKILL:
         advice = "The system does that when memory runs out. Try -j 1, or a smaller example."
     else:
-        advice = (
-            "If the layer cannot take that input, raise an exception: the check then skips."
-        )
+        advice = "If the layer cannot take that input, raise an exception: the check then skips."
     lines = [f"its process {how_it_ended(exit_code)}", *_where(position), *frames, advice]
     return Outcome.of("", "fail", "\n".join(lines))
 
