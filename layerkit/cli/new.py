@@ -12,6 +12,7 @@ from pathlib import Path
 import click
 
 from .. import scaffold
+from ..scaffold.source import credentials_notice
 from . import output
 
 _TEMPLATES = "\b\nTemplates:\n" + "\n".join(
@@ -63,6 +64,8 @@ def new(
     output.echo(f"  {_program('layerkit')} check {target}")
     if not single_file:
         output.echo(f"  {_pip_install()} -e {target}")
+    if into is None and not single_file and (notice := credentials_notice()):
+        output.echo(f"\nNote: {notice} See README.md and .github/workflows/ci.yml.", err=True)
 
 
 def _program(name: str) -> str:

@@ -10,7 +10,7 @@ from ..errors import ScaffoldError
 from . import names
 from .names import Name
 from .rendering import TEMPLATES, merged, render, render_folder
-from .source import layerkit_url
+from .source import credentials_notice, layerkit_url
 from .writing import write_all
 
 MAX_TEXT = 10_000
@@ -46,6 +46,7 @@ def new_project(
     code, context = _layer(name, template)
     context |= _metadata(description, author)
     context |= {"package": name.package, "plugin": name.snake, "layerkit_url": layerkit_url()}
+    context["credentials_notice"] = credentials_notice()
     major, minor, *_ = sys.modules["layerkit"].__version__.split(".")
     context["layerkit_version"] = f"{major}.{minor}"
     code |= render_folder("package", **context)

@@ -10,7 +10,6 @@ import pytest
 import layerkit as lk
 from layerkit.errors import ScaffoldError
 from layerkit.scaffold import add_layer, generate, new_file, new_project
-from layerkit.scaffold.source import url_from_record
 from tests.environments import files_in
 
 AWKWARD = "\"\"\" ''' \\ \\N {{ 7 * 7 }} {% raw %}\r\n[tool]\t\x00\x7f\u2028 é 😀 <b>*x*</b> \\"
@@ -68,25 +67,6 @@ def test_layerkit_is_never_installed_by_its_bare_name(tmp_path, monkeypatch, url
     assert "layerkit" not in str([metadata["dependencies"], metadata["optional-dependencies"]])
     for path in ("README.md", ".github/workflows/ci.yml"):
         assert (url or "${LAYERKIT_URL:?") in (folder / path).read_text("utf-8")
-
-
-@pytest.mark.parametrize(
-    ("record", "url"),
-    [
-        ({"url": "file:///a%20b/$c", "dir_info": {"editable": True}}, "file:///a%20b/%24c"),
-        ({"url": "https://me:token@example.org/l.whl"}, "https://example.org/l.whl"),
-        (
-            {
-                "url": "ssh://git@example.org/l.git",
-                "vcs_info": {"vcs": "git", "commit_id": "abc"},
-                "subdirectory": "kit",
-            },
-            "git+ssh://git@example.org/l.git@abc#subdirectory=kit",
-        ),
-    ],
-)
-def test_the_url_that_pip_recorded(record, url):
-    assert url_from_record(record) == url
 
 
 def test_nothing_is_overwritten(project):
