@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 from ..errors import ScaffoldError
 from . import names
 from .names import Name
+from .record import record_comment, with_record
 from .rendering import TEMPLATES, merged, render, render_folder
 from .source import credentials_notice, layerkit_url
 from .writing import write_all
@@ -51,6 +52,7 @@ def new_project(
     context["layerkit_version"] = f"{major}.{minor}"
     code |= render_folder("package", **context)
     files = render_folder("project", **context)
+    files["pyproject.toml"] = with_record(files["pyproject.toml"], name, template)
     files |= {f"{name.package}/{path}": content for path, content in code.items()}
     files[f"tests/test_{name.snake}.py"] = render("test.py", **context)
     write_all({folder / path: content for path, content in files.items()})
@@ -70,6 +72,7 @@ def new_file(
     code, context = _layer(name, template)
     imports, classes = merged(list(code.values()))
     context |= _metadata(description, author)
+    context["record"] = record_comment(template)
     path = parent / f"{name.snake}.py"
     write_all({path: render("single_file.py", imports=imports, classes=classes, **context)})
     return Generated(path, path, context["layers"])
@@ -89,7 +92,11 @@ def add_layer(text: str, folder: Path, template: str = "connection") -> Generate
     files = {home / path: content for path, content in code.items()}
     test = render("test.py", package=project.package, plugin=project.plugin, **context)
     files[project.test_file(name)] = test
-    write_all(files, edit=(project.init, project.init_with(name, has_link=context["has_link"])))
+    edits = {
+        project.init: project.init_with(name, has_link=context["has_link"]),
+        project.pyproject: project.pyproject_with(name, template),
+    }
+    write_all(files, edits)
     return Generated(folder, home / "function.py", context["layers"])
 
 

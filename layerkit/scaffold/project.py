@@ -8,6 +8,7 @@ from pathlib import Path
 
 from ..errors import ScaffoldError
 from .names import Name
+from .record import with_record
 from .rendering import wrapped
 
 
@@ -16,6 +17,7 @@ class Project:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
+        self.pyproject = folder / "pyproject.toml"
         self.distribution, self.plugin, self.package = self._read_pyproject()
         homes = [root.joinpath(*self.package.split(".")) for root in (folder, folder / "src")]
         self.init = next((home for home in homes if home.is_dir()), homes[0]) / "__init__.py"
@@ -40,7 +42,7 @@ class Project:
 
     def _read_pyproject(self) -> tuple[str, str, str]:
         try:
-            metadata = tomllib.loads((self.folder / "pyproject.toml").read_text("utf-8-sig"))
+            metadata = tomllib.loads(self.pyproject.read_text("utf-8-sig"))
         except (FileNotFoundError, NotADirectoryError):
             raise self._refusal("there is no pyproject.toml") from None
         except (OSError, ValueError) as error:
@@ -72,6 +74,11 @@ class Project:
     def test_file(self, name: Name) -> Path:
         """Return where the tests of a layer go."""
         return self.folder / "tests" / f"test_{name.snake}.py"
+
+    def pyproject_with(self, name: Name, template: str) -> bytes:
+        """Return ``pyproject.toml`` with the record of the layer's template added."""
+        text = self.pyproject.read_bytes().decode()  # this keeps a BOM, and CRLF
+        return with_record(text, name, template).encode()
 
     def init_with(self, name: Name, *, has_link: bool) -> bytes:
         """Return ``__init__.py`` with lines added that import, export and register the layer."""

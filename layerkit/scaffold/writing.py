@@ -9,18 +9,15 @@ from pathlib import Path
 from ..errors import ScaffoldError
 
 
-def write_all(files: Mapping[Path, str], edit: tuple[Path, bytes] | None = None) -> None:
-    """Create ``files``, none of which may exist, and last give one old file new contents."""
+def write_all(files: Mapping[Path, str], edits: Mapping[Path, bytes] | None = None) -> None:
+    """Create ``files``, none of which may exist, and last give old files their ``edits``."""
     try:
         with contextlib.ExitStack() as undo:
             for path, text in files.items():
                 _create(path, text.encode(), undo)
-            if edit is not None:
-                path = edit[0].resolve()
-                draft = path.with_name(f".{path.name}.{os.getpid()}")
-                _create(draft, edit[1], undo)
-                shutil.copymode(path, draft)
-                draft.replace(path)
+            backups = []
+            for path, content in (edits or {}).items():
+                backups.append(_replace(path.resolve(), content, undo))
             undo.pop_all()
     except FileExistsError as error:
         raise ScaffoldError(
@@ -32,6 +29,21 @@ def write_all(files: Mapping[Path, str], edit: tuple[Path, bytes] | None = None)
             f"Cannot write {error.filename or path}: {error.strerror or error}. "
             "Nothing was changed."
         ) from None
+    for backup in backups:
+        backup.unlink()
+
+
+def _replace(path: Path, content: bytes, undo: contextlib.ExitStack) -> Path:
+    """Replace a file in one step, and return a backup that restores it even on a full disk."""
+    backup = path.with_name(f".{path.name}.{os.getpid()}.old")
+    _create(backup, path.read_bytes(), undo)
+    shutil.copystat(path, backup)
+    draft = backup.with_suffix(".new")
+    _create(draft, content, undo)
+    shutil.copymode(path, draft)
+    draft.replace(path)
+    undo.callback(backup.replace, path)
+    return backup
 
 
 def _create(path: Path, content: bytes, undo: contextlib.ExitStack) -> None:

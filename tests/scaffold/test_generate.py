@@ -86,7 +86,7 @@ def test_nothing_is_overwritten(project):
 
 
 @pytest.mark.parametrize("error", [OSError(errno.ENOSPC, "Disk full"), KeyboardInterrupt()])
-@pytest.mark.parametrize("files_that_fit", range(5))
+@pytest.mark.parametrize("files_that_fit", range(8))
 def test_a_failure_halfway_leaves_the_target_as_it_was(project, monkeypatch, error, files_that_fit):
     before, real_open = files_in(project.parent), Path.open
 
