@@ -32,6 +32,9 @@ def list_layers(plugin: str | None, as_json: bool) -> None:
     for found in failed if plugin is None else plugins:
         if found.state != "loaded":
             output.echo(found.problem, err=True)
+    if plugin is None or failed:
+        for advice in default_registry._reinstall_advice():
+            output.echo(advice, err=True)
     # Asked for everything, the list is right as far as it goes, and stderr says what is missing.
     if plugin is not None and failed:
         raise SystemExit(1)

@@ -31,5 +31,7 @@ def plugins(as_json: bool) -> None:
             for label, fact in facts.items():
                 if fact:
                     output.echo(f"  {label + ':':<8}{fact}")
+    for advice in default_registry._reinstall_advice():
+        output.echo(advice, err=True)
     if any(plugin.state == "failed" for plugin in found):
         raise SystemExit(1)

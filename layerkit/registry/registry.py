@@ -5,8 +5,8 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
-from typing import Any, TypeVar, overload
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..errors import AmbiguousLayerError, RegistryError, UnknownLayerError
 from . import discovery
@@ -14,6 +14,9 @@ from .discovery import normalized
 from .entries import Entry, Examples, make_entry
 from .hookspecs import new_manager
 from .plugin import Plugin
+
+if TYPE_CHECKING:
+    from .editable import Install
 
 _Layer = TypeVar("_Layer")
 
@@ -38,6 +41,7 @@ class Registry:
         self._found: dict[bool, list[Plugin]] = {} if discover else {True: [], False: []}
         self._local: dict[str, Entry] = {}
         self._lock = threading.RLock()
+        self._discovers = discover
 
     def _installed(self, *, bundled: bool) -> list[Plugin]:
         with self._lock:
@@ -92,7 +96,8 @@ class Registry:
         if (plugin := self.plugin(name)) is None:
             known = [plugin.name for plugin in (*self._installed(bundled=True), *self._others())]
             advice = _did_you_mean(name, known) or "`layerkit plugins` shows them all."
-            raise UnknownLayerError(f"No plugin is called {name!r}. {advice}")
+            lines = [f"No plugin is called {name!r}. {advice}", *self._reinstall_advice()]
+            raise UnknownLayerError("\n".join(lines))
         return plugin
 
     def _bundled_entry(self, name: str) -> Entry | None:
@@ -147,7 +152,17 @@ class Registry:
         lines += [plugin.problem for plugin in self.plugins() if plugin.cause]
         if not self.plugins():
             lines.append("No plugin was found; layerkit's own are found once it is pip-installed.")
-        return UnknownLayerError("\n".join(lines))
+        return UnknownLayerError("\n".join([*lines, *self._reinstall_advice()]))
+
+    def _reinstall_advice(self) -> list[str]:
+        """Return a line for each editable install whose entry points are out of date."""
+        return [line for install in self._editable_installs if (line := install.advice())]
+
+    @cached_property
+    def _editable_installs(self) -> list[Install]:
+        from . import editable  # slow to import, and a look-up that succeeds does not need it
+
+        return editable.installs() if self._discovers else []
 
     def register(
         self, layer: _Layer, name: str | None = None, *, examples: Examples | None = None
