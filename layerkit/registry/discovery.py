@@ -73,18 +73,3 @@ def _plugins_of(distribution: Any, *, bundled: bool) -> list[Plugin]:
         Plugin(point.name, point.value, distribution=distribution, bundled=bundled)
         for point in distribution.entry_points.select(group=GROUP)
     ]
-
-
-def apply_environment(plugin: Plugin) -> None:
-    """Block ``plugin`` if ``LAYERKIT_DISABLE`` names it, or ``LAYERKIT_PLUGINS`` does not."""
-    name = normalized(plugin.name)
-    allowed = _names_in("LAYERKIT_PLUGINS")
-    if name in (_names_in("LAYERKIT_DISABLE") or ()):
-        plugin.block("LAYERKIT_DISABLE names it", "Remove it from LAYERKIT_DISABLE.")
-    elif allowed is not None and name not in allowed and not plugin.bundled:
-        plugin.block("LAYERKIT_PLUGINS does not name it", "Add it to LAYERKIT_PLUGINS.")
-
-
-def _names_in(variable: str) -> set[str] | None:
-    value = os.environ.get(variable)
-    return None if value is None else {normalized(name) for name in value.split(",")}

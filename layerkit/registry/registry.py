@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import threading
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
 from ..errors import AmbiguousLayerError, RegistryError, UnknownLayerError
-from . import discovery
+from . import discovery, environment
 from .discovery import normalized
 from .entries import Entry, Examples, make_entry
 from .hookspecs import new_manager
 from .plugin import Plugin
+from .suggestions import did_you_mean
 
 if TYPE_CHECKING:
     from .editable import Install
@@ -42,6 +44,7 @@ class Registry:
         self._local: dict[str, Entry] = {}
         self._lock = threading.RLock()
         self._discovers = discover
+        self._environment_is_checked = not discover
 
     def _installed(self, *, bundled: bool) -> list[Plugin]:
         with self._lock:
@@ -50,7 +53,7 @@ class Registry:
                 replaced = {normalized(plugin.name) for plugin in self._given}
                 found = [plugin for plugin in found if normalized(plugin.name) not in replaced]
                 for plugin in found:
-                    discovery.apply_environment(plugin)
+                    environment.apply(plugin)
                 if not bundled:
                     _refuse_shared_names(found, self._installed(bundled=True))
                 self._found[bundled] = found
@@ -59,8 +62,21 @@ class Registry:
     def _others(self) -> list[Plugin]:
         return [*self._given, *self._installed(bundled=False)]
 
+    def _check_environment(self) -> None:
+        """Warn, the first time, of each name in the environment that is no plugin's."""
+        with self._lock:
+            if self._environment_is_checked:
+                return
+            self._environment_is_checked = True
+        bundled = self._installed(bundled=True)
+        if environment.names_only(bundled):  # the usual case, which needs no search for others
+            return
+        for message in environment.unknown_names([*bundled, *self._others()]):
+            warnings.warn(message, stacklevel=1)
+
     def plugins(self, *, bundled_only: bool = False) -> list[Plugin]:
         """Load every plugin and return them all, those that failed or are blocked too."""
+        self._check_environment()
         plugins = [*self._installed(bundled=True), *([] if bundled_only else self._others())]
         for plugin in plugins * 2:  # the second round is for one that had to wait for another
             self._load(plugin)
@@ -84,6 +100,8 @@ class Registry:
 
     def plugin(self, name: str) -> Plugin | None:
         """Load and return the plugin called ``name``, if there is one."""
+        if not self._given:  # `layerkit check` gives its folders one by one; more may follow
+            self._check_environment()
         for candidates in (partial(self._installed, bundled=True), self._others):
             for plugin in candidates():
                 if normalized(plugin.name) == normalized(name):
@@ -95,7 +113,7 @@ class Registry:
         """Return the plugin called ``name``, or raise an error that lists those there are."""
         if (plugin := self.plugin(name)) is None:
             known = [plugin.name for plugin in (*self._installed(bundled=True), *self._others())]
-            advice = _did_you_mean(name, known) or "`layerkit plugins` shows them all."
+            advice = did_you_mean(name, known) or "`layerkit plugins` shows them all."
             lines = [f"No plugin is called {name!r}. {advice}", *self._reinstall_advice()]
             raise UnknownLayerError("\n".join(lines))
         return plugin
@@ -112,6 +130,8 @@ class Registry:
         """Return the entry for ``Name`` or ``plugin:Name``, optionally of one ``kind`` only."""
         if not isinstance(name, str):
             raise TypeError(f'A layer is looked up by its name, such as "Linear", not by {name!r}.')
+        if not self._given:  # as in `plugin`
+            self._check_environment()
         if name[:2] in ("F.", "L."):  # as `layerkit list` prints it
             name, kind = name[2:], kind or ("function" if name[0] == "F" else "link")
         plugin_name, _, bare = name.rpartition(":")
@@ -147,7 +167,7 @@ class Registry:
         names = [entry.qualified_name if ":" in name else entry.name for entry in entries]
         if kind is None:
             names += [plugin.name for plugin in self.plugins() if plugin.entries]
-        advice = _did_you_mean(name, names) or "`layerkit list` shows them all."
+        advice = did_you_mean(name, names) or "`layerkit list` shows them all."
         lines = [f"No {kind or 'layer'} is registered as {name!r}. {advice}"]
         lines += [plugin.problem for plugin in self.plugins() if plugin.cause]
         if not self.plugins():
@@ -196,15 +216,6 @@ class Registry:
             if plugin.state == "loaded" and not manager.is_registered(plugin._hooks):
                 manager.register(plugin._hooks, plugin.name)
         return manager.hook
-
-
-def _did_you_mean(name: str, known: list[str]) -> str | None:
-    import difflib
-
-    known = list(dict.fromkeys(known))
-    near = [other for other in known if other.lower() == name.lower()]
-    near = near or difflib.get_close_matches(name, known, 3)
-    return f"Did you mean {' or '.join(near)}?" if near else None
 
 
 def _refuse_shared_names(others: list[Plugin], bundled: list[Plugin]) -> None:

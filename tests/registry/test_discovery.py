@@ -129,6 +129,7 @@ def test_a_distribution_seen_twice_is_one_plugin(site, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("variable", "value"), [("LAYERKIT_DISABLE", "x, Soft-Gate"), ("LAYERKIT_PLUGINS", "kept")]
 )
+@pytest.mark.filterwarnings("ignore:LAYERKIT_DISABLE names 'x'")
 def test_the_environment_blocks_a_plugin_before_its_import(site, monkeypatch, variable, value):
     site.install("soft_gate", offering("SoftGate"))
     site.install("kept", offering("Kept"))
