@@ -6,6 +6,7 @@ from typing import Any
 import click
 
 from ..errors import LayerkitError
+from ..registry import default_registry
 from . import output
 
 __all__ = ["main"]
@@ -74,3 +75,5 @@ def main() -> None:
     Exit status: 0 all is well, 1 a check or a plugin failed, 2 a wrong call, 3 inconclusive,
     130 interrupted.
     """
+    if click.get_current_context().invoked_subcommand != "check":  # its targets add plugins
+        output.warn(default_registry._environment_warnings())

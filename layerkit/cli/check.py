@@ -94,9 +94,12 @@ def check(
     from ..checks.collect.batches import Batch
     from ..checks.collect.jobs import Options
     from ..checks.collect.processes import can_fork
-    from ..checks.collect.targets import by_source
+    from ..checks.collect.targets import by_source, plugins_named_by
     from .results import Results
 
+    output.warn(default_registry._environment_warnings(plugins_named_by(targets)))
+    if not targets:
+        output.warn(default_registry._reinstall_advice())
     options = Options(seed, keywords, strict, time_limit)
     batches = [Batch(arguments, options) for arguments in by_source(targets)]
     results = Results(batches, as_json=as_json, verbose=verbose)
@@ -120,8 +123,7 @@ def _check_in_workers(
             pool.advance()
             results.print_new_rows(before=status.erase)
             status.show("; ".join(pool.running()))
-    for warning in pool.warnings:
-        output.echo(f"Warning: {warning}", err=True)
+    output.warn(pool.warnings)
 
 
 def _check_here(batches: Sequence[Batch]) -> int | None:

@@ -2,9 +2,7 @@
 
 import importlib.util
 import os
-import shlex
 import shutil
-import subprocess
 import sys
 import sysconfig
 from pathlib import Path
@@ -12,6 +10,7 @@ from pathlib import Path
 import click
 
 from .. import scaffold
+from ..core.terminal import command_line
 from ..scaffold.source import credentials_notice
 from . import output
 
@@ -84,4 +83,4 @@ def _pip_install() -> str:
 def _quoted(path: Path) -> str:
     """Write a path for the shell, so that neither pip nor layerkit takes it for a name."""
     text = str(path) if path.is_absolute() or path == Path() else os.path.join(os.curdir, path)
-    return subprocess.list2cmdline([text]) if os.name == "nt" else shlex.quote(text)
+    return command_line([text])

@@ -7,7 +7,7 @@ import json
 import os
 import sys
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any, NamedTuple
 
 import click
@@ -80,6 +80,12 @@ def echo(*parts: str | Styled, err: bool = False) -> None:
             line += printable(part)
     # Left to choose the stream, click would write UTF-8 to an ASCII one.
     click.echo(line, file=sys.stderr if err else sys.stdout, color=_color())
+
+
+def warn(messages: Iterable[str]) -> None:
+    """Print each message to stderr, as a warning."""
+    for message in messages:
+        echo(f"Warning: {message}", err=True)
 
 
 def _color() -> bool | None:

@@ -2,9 +2,6 @@
 
 import configparser
 import json
-import os
-import shlex
-import subprocess
 import tomllib
 from importlib import metadata
 from pathlib import Path
@@ -12,6 +9,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import url2pathname
 
+from ..core.terminal import command_line
 from .discovery import GROUP
 
 #: What a file that is half edited, or holds values of the wrong type, can raise.
@@ -37,8 +35,7 @@ class Install(NamedTuple):
             return None
         if not changes:
             return None
-        folder = str(self.folder)
-        folder = subprocess.list2cmdline([folder]) if os.name == "nt" else shlex.quote(folder)
+        folder = command_line([str(self.folder)])
         return (
             f"The entry points of {self.name} differ from the installed ones "
             f"({', '.join(changes)}). Reinstall it, and restart Python: "

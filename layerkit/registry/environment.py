@@ -20,15 +20,15 @@ def apply(plugin: Plugin) -> None:
         plugin.block(f"{_ALLOW} does not name it", f"Add it to {_ALLOW}.")
 
 
-def names_only(plugins: list[Plugin]) -> bool:
+def names_only(plugins: list[str]) -> bool:
     """Say whether every name in the two variables is that of one of ``plugins``."""
-    known = {normalized(plugin.name) for plugin in plugins}
+    known = {normalized(plugin) for plugin in plugins}
     return known >= {*_names_in(_DISABLE), *_names_in(_ALLOW)}
 
 
-def unknown_names(plugins: list[Plugin]) -> list[str]:
+def unknown_names(plugins: list[str]) -> list[str]:
     """Return a message for each name in the two variables that none of ``plugins`` has."""
-    known = [normalized(plugin.name) for plugin in plugins]
+    known = [normalized(plugin) for plugin in plugins]
     return [
         f"{variable} names {spelling!r}, but no plugin is called that. {_advice(name, known)}"
         for variable in (_DISABLE, _ALLOW)

@@ -9,12 +9,9 @@ from collections.abc import Iterable
 from functools import reduce
 from typing import Any
 
+from ..core.locks import lock_of
 from . import faults
 from .entries import Entry, Registrar
-
-# Held while a plugin's hook runs, and never during its import: a thread that imports a plugin
-# directly holds that module's lock, and may ask for a layer meanwhile.
-_registering = threading.RLock()
 
 
 class _ThisThread(threading.local):
@@ -132,7 +129,9 @@ class Plugin:
         return self.state == "found" and (self in _this_thread.hooks or self._is_importing())
 
     def _register(self, hooks: Any) -> None:
-        with _registering:
+        # Held while any plugin's hook runs, and never during its import: a thread that imports a
+        # plugin directly holds that module's lock, and may ask for a layer meanwhile.
+        with lock_of(Plugin):
             if self.state != "found" or self in _this_thread.hooks:
                 return
             faults.check_version(getattr(hooks, "LAYERKIT_REQUIRES", ""))

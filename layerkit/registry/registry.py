@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-import threading
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, TypeVar, overload
 
+from ..core.locks import lock_of
 from ..errors import AmbiguousLayerError, RegistryError, UnknownLayerError
 from . import discovery, environment
 from .discovery import normalized
@@ -42,12 +42,11 @@ class Registry:
         self._given = [Plugin(name, target) for name, target in (plugins or {}).items()]
         self._found: dict[bool, list[Plugin]] = {} if discover else {True: [], False: []}
         self._local: dict[str, Entry] = {}
-        self._lock = threading.RLock()
         self._discovers = discover
         self._environment_is_checked = not discover
 
     def _installed(self, *, bundled: bool) -> list[Plugin]:
-        with self._lock:
+        with lock_of(self):
             if bundled not in self._found:
                 found = discovery.bundled() if bundled else discovery.third_party()
                 replaced = {normalized(plugin.name) for plugin in self._given}
@@ -62,16 +61,19 @@ class Registry:
     def _others(self) -> list[Plugin]:
         return [*self._given, *self._installed(bundled=False)]
 
-    def _check_environment(self) -> None:
-        """Warn, the first time, of each name in the environment that is no plugin's."""
-        with self._lock:
+    def _environment_warnings(self, also_known: Collection[str] = ()) -> list[str]:
+        """Return, the first time only, a line for each name in the environment that is unknown."""
+        with lock_of(self):
             if self._environment_is_checked:
-                return
+                return []
             self._environment_is_checked = True
-        bundled = self._installed(bundled=True)
-        if environment.names_only(bundled):  # the usual case, which needs no search for others
-            return
-        for message in environment.unknown_names([*bundled, *self._others()]):
+        known = [*also_known, *(plugin.name for plugin in self._installed(bundled=True))]
+        if environment.names_only(known):  # the usual case, which needs no search for others
+            return []
+        return environment.unknown_names([*known, *(plugin.name for plugin in self._others())])
+
+    def _check_environment(self) -> None:
+        for message in self._environment_warnings():
             warnings.warn(message, stacklevel=1)
 
     def plugins(self, *, bundled_only: bool = False) -> list[Plugin]:
@@ -100,8 +102,7 @@ class Registry:
 
     def plugin(self, name: str) -> Plugin | None:
         """Load and return the plugin called ``name``, if there is one."""
-        if not self._given:  # `layerkit check` gives its folders one by one; more may follow
-            self._check_environment()
+        self._check_environment()
         for candidates in (partial(self._installed, bundled=True), self._others):
             for plugin in candidates():
                 if normalized(plugin.name) == normalized(name):
@@ -130,8 +131,7 @@ class Registry:
         """Return the entry for ``Name`` or ``plugin:Name``, optionally of one ``kind`` only."""
         if not isinstance(name, str):
             raise TypeError(f'A layer is looked up by its name, such as "Linear", not by {name!r}.')
-        if not self._given:  # as in `plugin`
-            self._check_environment()
+        self._check_environment()
         if name[:2] in ("F.", "L."):  # as `layerkit list` prints it
             name, kind = name[2:], kind or ("function" if name[0] == "F" else "link")
         plugin_name, _, bare = name.rpartition(":")

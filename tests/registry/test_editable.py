@@ -1,5 +1,4 @@
 import json
-import shlex
 
 import pytest
 
@@ -56,14 +55,14 @@ def test_a_failed_look_up_says_to_reinstall(record, project, file, text, change)
     for look_up in (registry.get, registry.require_plugin):
         message = error_of(look_up)
         assert f"({change})" in message
-        assert f"pip install -e {shlex.quote(str(project))}" in message
+        assert f'pip install -e "{project}"' in message
 
 
 def test_the_projects_first_entry_point_is_noticed(record, project):
     (record / "entry_points.txt").unlink()
     (record / "INSTALLER").write_text("uv\n")
     (project / "pyproject.toml").write_text(TABLE + INSTALLED)
-    assert f"uv pip install -e {shlex.quote(str(project))}" in error_of(lk.Registry().get)
+    assert f'uv pip install -e "{project}"' in error_of(lk.Registry().get)
 
 
 @pytest.mark.parametrize(

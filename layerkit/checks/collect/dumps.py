@@ -1,19 +1,43 @@
-"""Reading the stack that ``faulthandler`` wrote when a worker crashed or hung."""
+"""The two files that say where a worker stood when it crashed, hung or was killed.
 
+One has the inputs of its last call. They change hundreds of times a second, so they are written
+over, and not sent. The other has the stack, which ``faulthandler`` writes.
+"""
+
+import pickle
 import re
 import sysconfig
 import traceback
 from pathlib import Path
+from typing import IO
 
+from ..layer.monitor import Position
 from ..report.tracebacks import quoted
+
+POSITION, STACK = "position", "stack"
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 #: How it spells a character outside ASCII.
 _ESCAPE = re.compile(r"\\x[89a-f][0-9a-f]|\\u[0-9a-f]{4}|\\U[0-9a-f]{8}")
 
 
-def own_frames(dump: str) -> list[str]:
+def write_position(file: IO[bytes], position: Position) -> None:
+    """Write over the last position. What is left of a longer one does not disturb pickle."""
+    file.seek(0)
+    file.write(pickle.dumps(position))
+    file.flush()
+
+
+def last_position(folder: Path) -> Position:
+    """Return the position that was written last."""
+    content = (folder / POSITION).read_bytes()
+    position: Position = pickle.loads(content) if content else Position()
+    return position
+
+
+def last_lines(folder: Path) -> list[str]:
     """Return the last lines that ran, without layerkit's and Python's."""
+    dump = (folder / STACK).read_text("ascii", "replace")
     # Each thread's stack has the innermost frame first. The one that calls the layer comes last.
     stack = _ESCAPE.sub(_character, dump.rpartition("(most recent call first):")[2])
     frames = []

@@ -16,6 +16,7 @@ from multiprocessing.connection import wait
 
 from ..report import unfinished
 from ..steps import TimeIsUp
+from . import dumps
 from .batches import Batch, Layer
 from .jobs import Listing
 from .processes import WorkerProcess
@@ -165,11 +166,15 @@ class Pool:
             elif isinstance(message, Checked):
                 self._take_checked(worker, worker.layer)
             else:
+                if isinstance(message, TimeIsUp):
+                    worker.layer.add(dumps.last_position(worker.process.folder))
                 worker.layer.add(message)
                 continue
             worker.is_importing, worker.layer = False, None
             if is_alive:
                 self._give_next(worker, is_usable=is_usable)
+        if worker.layer is not None and not is_alive:
+            worker.layer.add(dumps.last_position(worker.process.folder))
 
     def _take_checked(self, worker: _Worker, layer: Layer) -> None:
         layer.is_done = True
@@ -213,7 +218,7 @@ class Pool:
         worker.process.close()
 
     def _end_layer(self, worker: _Worker, layer: Layer, exit_code: int) -> None:
-        progress, lines = layer.progress, worker.process.last_lines()
+        progress, lines = layer.progress, dumps.last_lines(worker.process.folder)
         if worker.is_past_limit:
             progress.add(TimeIsUp(worker.limit, lines))
         elif worker.checked:
@@ -230,7 +235,7 @@ class Pool:
             cause = f"it took more than {worker.limit:g} s, which --time-limit can raise"
         else:
             cause = f"its process {unfinished.how_it_ended(exit_code)}"
-        lines = [f"{batch} cannot be imported: {cause}", *worker.process.last_lines()]
+        lines = [f"{batch} cannot be imported: {cause}", *dumps.last_lines(worker.process.folder)]
         problem = "\n  ".join(lines)
         if batch.listing is None:
             batch.list_as(Listing(errors={" ".join(batch.arguments): problem}))

@@ -3,6 +3,7 @@
 import importlib
 import multiprocessing
 import os
+import shutil
 import signal
 import subprocess
 import sys
@@ -20,6 +21,8 @@ from .jobs import Options
 
 #: Libraries whose threads or devices do not outlast a fork.
 _BROKEN_BY_FORK = frozenset({"cupy", "jax", "numba", "tensorflow", "torch"})
+#: Every check imports these, and the bundled plugins. That is done once, and not in each fork.
+_NEEDED_BY_ALL = ("email.parser", "importlib.metadata", "numpy.ma")
 
 
 def can_fork() -> bool:
@@ -35,8 +38,8 @@ def can_fork() -> bool:
 def _context() -> Any:
     if not can_fork():
         return multiprocessing.get_context("spawn")
-    # What every check needs is imported once, and not in each fork.
-    importlib.import_module("importlib.metadata")
+    for module in _NEEDED_BY_ALL:
+        importlib.import_module(module)
     default_registry.plugins(bundled_only=True)
     return multiprocessing.get_context("fork")
 
@@ -46,15 +49,17 @@ class WorkerProcess:
 
     Attributes:
         connection: The pipe to it.
+        folder: Has its ``dumps``.
     """
 
     def __init__(self, arguments: Sequence[str], options: Options, is_repeat: bool) -> None:
-        descriptor, self._dump = tempfile.mkstemp(prefix="layerkit-")
-        os.close(descriptor)
+        self.folder = Path(tempfile.mkdtemp(prefix="layerkit-"))
+        for name in (dumps.POSITION, dumps.STACK):
+            (self.folder / name).touch()
         context = _context()
         self.connection, theirs = context.Pipe()
         self._process = context.Process(
-            target=worker.main, args=(theirs, self._dump, arguments, options, is_repeat)
+            target=worker.main, args=(theirs, self.folder, arguments, options, is_repeat)
         )
         with theirs, _without_main_module():
             self._process.start()
@@ -89,16 +94,12 @@ class WorkerProcess:
         self._process.kill()
         self._process.join()
 
-    def last_lines(self) -> list[str]:
-        """Return the user's lines that were running when it crashed, or passed the time limit."""
-        return dumps.own_frames(Path(self._dump).read_text("ascii", "replace"))
-
     def close(self) -> None:
         """Kill it if it still runs, and free what is left of it."""
         self.kill()
         self.connection.close()
         self._process.close()
-        Path(self._dump).unlink(missing_ok=True)
+        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 @contextmanager

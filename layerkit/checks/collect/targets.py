@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import os
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from itertools import groupby
 from pathlib import Path
@@ -149,6 +149,17 @@ def by_source(arguments: Sequence[str]) -> list[list[str]]:
         return argument if path is None and os.path.isdir(argument) else path
 
     return [list(group) for _, group in groupby(dict.fromkeys(arguments), source)] or [[]]
+
+
+def plugins_named_by(arguments: Sequence[str]) -> list[str]:
+    """List the plugins of the projects that the arguments name or lie in, without any import."""
+    names: list[str] = []
+    for argument in arguments:
+        path = Path(path_and_member(argument)[0] or argument)
+        for folder in (path.absolute(), *path.absolute().parents) if os.path.exists(path) else ():
+            with suppress(InputError):
+                names += sources.entry_points(folder)
+    return names
 
 
 def _require_python_file(path: str) -> None:

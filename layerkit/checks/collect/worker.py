@@ -11,16 +11,23 @@ import io
 import multiprocessing
 import os
 import pickle
+import shutil
 import signal
 import sys
 import threading
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
+from pathlib import Path
 from typing import IO, Any, NamedTuple
 
-from .jobs import Options, importing
+from ...registry import default_registry
+from ..layer.monitor import Position
+from ..report.data import Outcome
+from ..steps import Event
+from . import dumps
+from .jobs import Options, Uses, importing
 
 #: A call that is under way at the time limit gets this many seconds more to return.
 GRACE = 2.0
@@ -43,29 +50,38 @@ def import_limit(options: Options) -> float:
 
 
 def main(
-    connection: Connection, dump: str, arguments: Sequence[str], options: Options, is_repeat: bool
+    connection: Connection,
+    folder: Path,
+    arguments: Sequence[str],
+    options: Options,
+    is_repeat: bool,
 ) -> None:
     """Serve the command's process.
 
     Args:
         connection: The pipe to it.
-        dump: The file that gets the stack, if this process crashes or hangs.
+        folder: Where its ``dumps`` go.
         arguments: The targets.
         options: How to check their layers.
         is_repeat: Whether another worker has imported them, and printed what that prints.
     """
     _part_from_the_command(connection)
-    send = partial(_send, connection)
-    with open(dump, "w") as file, ExitStack() as stack:
-        faulthandler.enable(file, all_threads=False)
-        with _exiting_after(import_limit(options), file), _muted() if is_repeat else nullcontext():
+    threading.Thread(target=_die_with_the_command, args=[folder], daemon=True).start()
+    with ExitStack() as stack:
+        stacks = stack.enter_context(open(folder / dumps.STACK, "w"))
+        positions = stack.enter_context(open(folder / dumps.POSITION, "wb"))
+        faulthandler.enable(stacks, all_threads=False)
+
+        with _exiting_after(import_limit(options), stacks), _muted(is_repeat):
             imported = stack.enter_context(importing(arguments, options))
             _flush()
-        send(imported.listing)
+        _send(connection, imported.listing)
+
         while (index := connection.recv()) is not None:
-            with _exiting_after(options.time_limit, file):
-                imported.check(index, send)
-            send(Checked())
+            dumps.write_position(positions, Position())
+            with _exiting_after(options.time_limit, stacks):
+                imported.check(index, partial(_pass_on, connection, positions))
+            _send(connection, Checked())
         atexit._run_exitfuncs()  # a forked process would skip them
         _flush()
 
@@ -77,6 +93,7 @@ def _part_from_the_command(connection: Connection) -> None:
     for name, value in _SHARING.items():
         os.environ.setdefault(name, value)
     atexit._clear()  # a fork inherits the command's handlers
+    default_registry._environment_warnings()  # the command has given them
     multiprocessing.set_start_method(None, force=True)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform == "win32":
@@ -85,14 +102,14 @@ def _part_from_the_command(connection: Connection) -> None:
         os.setsid()  # Ctrl-C goes to the command alone, which can then kill all that started here
         signal.signal(signal.SIGINT, signal.SIG_DFL)
         os.register_at_fork(after_in_child=connection.close)
-    threading.Thread(target=_die_with_the_command, daemon=True).start()
 
 
-def _die_with_the_command() -> None:
+def _die_with_the_command(folder: Path) -> None:
     """If the command is killed outright, it has no chance to stop its workers."""
     command = multiprocessing.parent_process()
     assert command is not None
     command.join()
+    shutil.rmtree(folder, ignore_errors=True)
     if sys.platform != "win32":
         os.killpg(0, signal.SIGKILL)
     os._exit(1)
@@ -109,12 +126,13 @@ def _exiting_after(seconds: float, file: IO[str]) -> Iterator[None]:
 
 
 @contextmanager
-def _muted() -> Iterator[None]:
-    """Drop all that a block prints."""
+def _muted(is_muted: bool) -> Iterator[None]:
+    """Drop all that a block prints, if ``is_muted``."""
     stderr = os.dup(2)
-    with open(os.devnull, "w") as null:
-        os.dup2(null.fileno(), 1)
-        os.dup2(null.fileno(), 2)
+    if is_muted:
+        with open(os.devnull, "w") as null:
+            os.dup2(null.fileno(), 1)
+            os.dup2(null.fileno(), 2)
     try:
         yield
     finally:
@@ -128,6 +146,15 @@ def _flush() -> None:
     sys.stderr.flush()
     if sys.platform != "win32":
         ctypes.CDLL(None).fflush(None)
+
+
+def _pass_on(connection: Connection, positions: IO[bytes], event: Event | Uses) -> None:
+    if isinstance(event, Position):
+        dumps.write_position(positions, event)
+        return
+    if isinstance(event, Outcome):
+        dumps.write_position(positions, Position())  # the next check has made no call yet
+    _send(connection, event)
 
 
 class _PlainPickler(pickle.Pickler):
