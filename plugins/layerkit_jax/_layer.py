@@ -6,7 +6,6 @@ jitted at other shapes, and at all if it is slow. Code that cannot be traced sta
 """
 
 import copy
-import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
@@ -38,10 +37,11 @@ from ._bounds import Bounds
 from ._programs import Programs, cotangents, differentiate, jitted
 from ._stops import find_stops
 from ._weights import JaxSnapshot, weights_of, with_weights
+from ._work import COMPILATION, EAGER_LINE, compiled_work, eager_overhead
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
-#: A second call that takes this many seconds is compiling something again, or is large.
+#: A layer is slow if the work of an eager call is more than this many seconds.
 _SLOW = 0.015
 
 
@@ -106,10 +106,8 @@ class JaxLayer(OpenLayer):
         with _precision(self.point):
             inputs = list(map(as_jax, self.point, self.leaves))
             weights = [weight.value for weight in self._weights]
-            start = time.perf_counter()
-            self._outputs([*inputs, *weights])
-            is_slow = time.perf_counter() - start > _SLOW
             functions = _rules.functions_called(lambda: self._outputs([*inputs, *weights]))
+            is_slow = not self._replay.dirty and self._eager_work([*inputs, *weights]) > _SLOW
 
             def of_weights(*others: Any) -> list[Any]:
                 return self._outputs([*inputs, *others])
@@ -126,6 +124,13 @@ class JaxLayer(OpenLayer):
             bool(self._replay.dirty),
             shapes,
         )
+
+    def _eager_work(self, values: Sequence[Any]) -> float:
+        """Return the work of a call outside jit; 0 for code that cannot be traced."""
+        with suppress(Exception):
+            jaxpr = jax.make_jaxpr(self._outputs)(values).jaxpr
+            return compiled_work(jaxpr) + eager_overhead(jaxpr)
+        return 0.0
 
     def _result(self, values: Sequence[Any]) -> Any:
         count = len(self.example.leaves)
@@ -307,6 +312,19 @@ class JaxLayer(OpenLayer):
     def uncompiled(self) -> AbstractContextManager[object]:
         """Turn jit off for a block."""
         return jax.disable_jit()
+
+    def work(self) -> float:
+        """Estimate the seconds of a forward from its jaxpr; or from its lines, if it has none."""
+        if not self.traits.has_state:
+            with self._running(self.point), suppress(Exception):
+                traced = self._jitted().forward.trace(self._values(self.point), self._stops_point())
+                return compiled_work(traced.jaxpr.jaxpr)
+        # Memory is not counted: it would include the compiler's, which varies.
+        return EAGER_LINE * self.lines_run()
+
+    def setup_work(self) -> float:
+        """Estimate the seconds of compiling for a new shape."""
+        return COMPILATION
 
     def calls(self) -> list[Call]:
         """List the calls of the user's ``custom_vjp`` and ``custom_jvp`` functions."""

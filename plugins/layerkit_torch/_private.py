@@ -14,6 +14,7 @@ from torch import nn
 from torch._library.custom_ops import CustomOpDef
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 from torch.utils import _pytree
+from torch.utils._python_dispatch import TorchDispatchMode
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -109,6 +110,23 @@ def intercepting(on_apply: Callable[..., Any], on_backward: Callable[..., Any]) 
             del base.apply
         else:
             base.apply = outer_apply
+
+
+class AfterEachOperator(TorchDispatchMode):
+    """Calls ``note(operator, args, result)`` after each of ATen's operators, for a block."""
+
+    def __init__(self, note: Callable[..., None]) -> None:
+        super().__init__()  # type: ignore[no-untyped-call]
+        self._note = note
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False  # or the first operator would import Dynamo, which takes seconds
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        result = func(*args, **(kwargs or {}))
+        self._note(func, args, result)
+        return result
 
 
 def is_operator(value: Any) -> bool:

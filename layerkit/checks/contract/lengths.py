@@ -13,7 +13,6 @@ Forward also takes some shapes by accident, which are no use of the layer. Three
   goes away once that one grows too.
 """
 
-import time
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
@@ -24,15 +23,15 @@ from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from .axes import Axis, free_axes, with_length
 from .check import SkipCheck
-from .length_choice import BROADCASTING, FURTHER, Lengths, in_turns, off_kinks
+from .length_choice import BROADCASTING, FURTHER, Lengths, further_lengths, off_kinks
 from .reach import LONG_LENGTHS, accepted_near, reaches
 from .screening import CANDIDATES_MEASURED, Screen, screening, worst_first
 from .search import Fault, explain, fault_at
 from .signatures import named_axes
 from .subject import Subject, Variant
 
-#: The time for the further lengths, in seconds.
-_SECONDS = 0.25
+#: The work for the further lengths, in seconds; and the forwards that one of them is worth.
+_BUDGET, _CALLS = 0.25, 5
 
 
 def lengths(subject: Subject, rng: np.random.Generator) -> Outcome | None:
@@ -46,10 +45,7 @@ def lengths(subject: Subject, rng: np.random.Generator) -> Outcome | None:
         for search in searches:
             for length in search.essential():
                 search.screen(screen, length)
-        deadline = time.perf_counter() + _SECONDS
-        for index, length in in_turns(searches):
-            if time.perf_counter() > deadline:
-                break
+        for index, length in further_lengths(searches, _BUDGET, _CALLS):
             searches[index].screen(screen, length)
 
     for search in searches:

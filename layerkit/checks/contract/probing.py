@@ -14,6 +14,8 @@ from .subject import Subject
 
 #: A number up to this may be a solver's tolerance.
 _LARGEST_TOLERANCE = 1e-3
+#: The checker's own work for any call, and for each element of its inputs, in seconds.
+_CALL, _ELEMENT = 200e-6, 3e-9
 
 
 class Probe:
@@ -39,6 +41,14 @@ class Probe:
     def accepts(self, arrays: Sequence[Array] | None) -> bool:
         """Say whether forward takes these inputs."""
         return self.outputs(arrays) is not None
+
+    def work(self, arrays: Sequence[Array]) -> float:
+        """Estimate the seconds of a forward, at inputs that it has just taken."""
+        layer = self.at([array.copy() for array in arrays])
+        work = _CALL + _ELEMENT * sum(array.size for array in layer.point)
+        with tolerating_refusal():
+            work += layer.work()
+        return work
 
 
 @contextmanager

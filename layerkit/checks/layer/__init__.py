@@ -13,4 +13,5 @@ The checks see a layer only through this package:
 - ``unwritten``, ``user_code`` and ``memory``: watching a run for memory that is never written, for
   the user's lines and numbers, and for a lack of memory.
 - ``monitor``, ``size`` and ``turns``: the limits on time and on size, and one thread at a time.
+- ``work``: how long a call takes, estimated without the clock.
 """

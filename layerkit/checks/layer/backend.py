@@ -25,6 +25,7 @@ from .protocol import Leaf, PullBack, Rule
 from .snapshots import Snapshot
 from .stops import Stops
 from .transforms import cast_floats
+from .work import lines_of, work_of
 
 
 class Call(NamedTuple):
@@ -180,6 +181,21 @@ class OpenLayer(ABC):
     def uncompiled(self) -> AbstractContextManager[object]:
         """Have the layer's Python code run for a block, in place of what was compiled from it."""
         return nullcontext()
+
+    def work(self) -> float:
+        """Estimate the seconds of a forward that has run before. It must not read the clock.
+
+        By default it counts the user's lines of Python, and the memory that NumPy allocates.
+        """
+        return work_of(lambda: self.forward(self.point))
+
+    def lines_run(self) -> int:
+        """Count the user's lines of Python that a forward executes, for a :meth:`work` to use."""
+        return lines_of(lambda: self.forward(self.point))
+
+    def setup_work(self) -> float:
+        """Estimate the further seconds that inputs of a new shape cost, as for compiling."""
+        return 0.0
 
     def allocators(self) -> Sequence[Allocator]:
         """List the functions that return memory without writing it."""

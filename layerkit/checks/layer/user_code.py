@@ -73,6 +73,17 @@ def _traced(run: Callable[[], object], on_call: Callable[..., Any]) -> None:
         sys.settrace(before)
 
 
+def at_each_line(run: Callable[[], object], action: Callable[[], object]) -> None:
+    """Call ``run``, and ``action`` before each line of the user's code that it executes."""
+
+    def on_line(frame: FrameType, event: str, argument: object) -> Any:
+        if event == "line":
+            action()
+        return on_line
+
+    _traced(run, lambda frame, event, argument: on_line if is_users(frame) else None)
+
+
 class LineRecorder:
     """Collects the lines that run in some functions, and in the helpers that they call.
 

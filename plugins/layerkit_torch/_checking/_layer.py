@@ -38,6 +38,7 @@ from ._rules import RuleCall, Watcher, function_of
 from ._state import TorchSnapshot
 from ._stops import StopFollower
 from ._tensors import copy_to_numpy, dtype_for, dtype_name, laid_out
+from ._work import with_operators
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -229,6 +230,12 @@ class TorchLayer(OpenLayer):
         rng = np.random.default_rng(self.seed)
         upstream = [np.asarray(rng.standard_normal(y.shape)) for y in self._values(recording)]
         pull(partial(self._backward, recording), upstream)
+
+    def work(self) -> float:
+        """Estimate the seconds of a forward from its lines and its operators."""
+        with suppress(Exception):  # not all can be watched, as torch.cond cannot
+            return with_operators(super().work)
+        return super().work()
 
     def allocators(self) -> list[Allocator]:
         """List PyTorch's functions that return memory without writing it, and NumPy's."""

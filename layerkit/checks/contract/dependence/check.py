@@ -27,8 +27,8 @@ from .positions import (
 from .search import Search
 from .trials import Trials
 
-#: A forward may take this many seconds at a long length, where some 25 are made.
-_SECONDS_A_CALL = 0.005
+#: A forward may be this many seconds of work at a long length, where some 25 are made.
+_WORK_A_CALL = 0.005
 
 
 def causal(subject: Subject, rng: np.random.Generator) -> Outcome:
@@ -90,7 +90,7 @@ def _checked(subject: Subject, option: str, claim: int | str, searches: bool) ->
         positions = with_other_inputs(subject, axis, output, is_causal, reaches)
         axes = [positions.axis, *_other_axes(subject, positions.axis)]
         is_varied = searches and "lengths" not in subject.example.waive
-        found = reaches_of(subject, probe, axes, _SECONDS_A_CALL) if is_varied else {}
+        found = reaches_of(subject, probe, axes, _WORK_A_CALL) if is_varied else {}
 
     lengths = [Lengths(subject, *pair) for pair in found.items()]
     return Search(subject, positions, is_causal, lengths).run(searches)

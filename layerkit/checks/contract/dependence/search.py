@@ -5,11 +5,9 @@ that leaves out: the example's own float, for which a kernel may have a route of
 parameters, since a gain of zero hides any leak.
 """
 
-import time
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from itertools import takewhile
 from typing import NamedTuple
 
 import numpy as np
@@ -23,7 +21,7 @@ from ...report import leaks as words
 from ...report.data import Outcome
 from .. import values
 from ..check import SkipCheck
-from ..length_choice import BROADCASTING, Lengths
+from ..length_choice import BROADCASTING, Lengths, further_lengths
 from ..masks import with_masks_kept
 from ..probing import Probe
 from ..reach import LONG_LENGTHS, rounder_lengths
@@ -32,8 +30,8 @@ from ..subject import EXAMPLE, Subject, Variant
 from .positions import Positions
 from .trials import Trials
 
-#: The time for the further lengths, in seconds.
-_SECONDS = 0.25
+#: The work for the further lengths, in seconds; and the forwards that one of them is worth.
+_BUDGET, _CALLS = 0.25, 30
 
 
 class _Pass(NamedTuple):
@@ -132,9 +130,8 @@ class Search:
         for lengths in self._lengths[:1]:
             essential = sorted(n for n in lengths.essential() if n > 1)
             yield from (n for n in essential if is_thorough or n == LONG_LENGTHS[0])
-            deadline = time.perf_counter() + _SECONDS
-            further = lengths.further() if is_thorough else []
-            yield from takewhile(lambda _: time.perf_counter() < deadline, further)  # noqa: B023
+            if is_thorough:
+                yield from (n for _, n in further_lengths([lengths], _BUDGET, _CALLS))
 
     def _from_shortest(
         self, found: dict[int, _Found | None], length: int, leaks: Callable[[int], bool], how: _Pass

@@ -7,7 +7,6 @@ Both sides take some inputs by accident, and a difference there is passed over:
 - the other sign, where the example is positive and the layer gives NaN, as a logarithm does.
 """
 
-import time
 from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
@@ -20,20 +19,20 @@ from ...layer.memory import tolerating_refusal
 from ...report import notes, reasons
 from ..axes import Axis, free_axes
 from ..check import SkipCheck
-from ..length_choice import BROADCASTING, Lengths, in_turns
+from ..length_choice import BROADCASTING, Lengths, further_lengths
 from ..masks import with_masks_kept
 from ..probing import Probe
-from ..reach import LONG_LENGTHS, reaches, reaches_of, rounder_lengths
+from ..reach import LONG_LENGTHS, of_both, reaches, reaches_of, rounder_lengths
 from ..search import Derive
 from .comparison import Comparison, Result
 from .derived import cases_of, rising
 from .halves import is_worth_a_note, tells_of_formula
 from .runs import Case
 
-#: A reference may take this many seconds at a long length,
-_SECONDS_A_CALL = 0.05
-#: and the further lengths this many together.
-_SECONDS = 0.3
+#: A reference may be this much work at a long length, in seconds.
+_WORK_A_CALL = 0.05
+#: The work for the further lengths; and the forwards of both sides that one of them is worth.
+_BUDGET, _CALLS = 0.3, 10
 #: A reference treats a new leading axis as a batch if a slice agrees with it to this share.
 _SAME = 1e-3
 
@@ -108,7 +107,7 @@ class Search:
     # Lengths
 
     def through_lengths(self) -> None:
-        """Judge the essential lengths of each axis, and further ones while there is time."""
+        """Judge the essential lengths of each axis, and further ones within a budget."""
         if "lengths" in self.subject.example.waive or not self.subject.once(free_axes):
             return
         axes = self._axes()
@@ -116,20 +115,16 @@ class Search:
             for length in sorted(lengths.essential()):
                 if self._differs_near(lengths, length):
                     return
-        deadline = time.perf_counter() + _SECONDS
-        for index, length in in_turns(axes):
-            if time.perf_counter() > deadline or self._differs_near(axes[index], length):
+        for index, length in further_lengths(axes, _BUDGET, _CALLS):
+            if self._differs_near(axes[index], length):
                 return
 
     def _axes(self) -> list[Lengths]:
         """Return the free axes, each as far as both the layer and its reference reach."""
         subject, of_layer = self.subject, self.subject.once(reaches)
         with self.comparison.pairing.reference.open() as opened:
-            own = reaches_of(subject, Probe(opened.layer), list(of_layer), _SECONDS_A_CALL)
-        return [
-            Lengths(subject, axis, min(reach, own[axis], key=lambda reach: reach.length))
-            for axis, reach in of_layer.items()
-        ]
+            own = reaches_of(subject, Probe(opened.layer), list(of_layer), _WORK_A_CALL)
+        return [Lengths(subject, axis, of_both(of_layer[axis], own[axis])) for axis in of_layer]
 
     def at_length(self, lengths: Lengths, length: int) -> Found | SkipCheck | None:
         """Judge one length, and note it if it is right."""
