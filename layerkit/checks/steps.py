@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from dataclasses import replace
 from typing import NamedTuple
 
-from .layer.monitor import OutOfTime, Position, before_call, monitoring
+from .layer.monitor import OutOfTime, Position, before_check, monitoring
 from .layer.turns import taking_turns
 from .report import notes, text, unfinished
 from .report.data import Outcome
@@ -75,7 +75,7 @@ def announce(steps: Sequence[Step], listener: Listener) -> None:
 def run_steps(steps: Sequence[Step], listener: Listener) -> None:
     """Run the steps that were announced."""
     for step in steps:
-        before_call()
+        before_check()
         listener(step.run())
 
 
@@ -120,6 +120,8 @@ class Progress:
         if not self._left:
             return
         running, *later = self._left
+        if self.position.fault:
+            ending = unfinished.unexplained(self.position.fault, ending)
         ending = replace(named(ending, running.check, running.reproduce), example=running.example)
         waived = [o.check for o in (*self.outcomes, *later) if o.status == "waived"]
         self.outcomes += [notes.settled(ending, waived=waived, strict=self.strict), *later]

@@ -19,6 +19,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...core.arrays import Array
+from ..layer.monitor import fault_found
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from .axes import Axis, free_axes, with_length
@@ -167,6 +168,7 @@ class _AxisSearch(Lengths):
 
     def _explain(self, wrong: int) -> Outcome:
         """Bisect for the shortest length that fails, and look at the lengths just above it."""
+        fault_found(failures.in_brief(failures.WRONG_GRADIENT, self.variant(wrong).description))
         right = max((n for n in self._right() if n < wrong), default=0)
         undecided = list(range(right + 1, wrong))
         while undecided:

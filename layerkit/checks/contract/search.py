@@ -10,7 +10,7 @@ from ...core.arrays import Array
 from ...errors import WriteError
 from ..gradients.results import ValueDiffers, WrongShape
 from ..layer.memory import raise_if_out_of_memory
-from ..layer.monitor import OutOfTime
+from ..layer.monitor import fault_found
 from ..layer.protocol import BackwardError, Unwritten
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
@@ -134,9 +134,10 @@ def fault_at(subject: Subject, variant: Variant) -> Fault | None:
 
 def explain(subject: Subject, variant: Variant, fault: Fault, fixed: Axis | None = None) -> Outcome:
     """Diagnose a fault, and shrink the input that shows it along all axes but ``fixed``."""
+    fault_found(failures.in_brief(failures.WRONG_GRADIENT, variant.description))
     try:
         return _explain(subject, variant, fault, fixed)
-    except (MemoryError, OutOfTime):  # the verdict stands without a diagnosis
+    except MemoryError:  # the verdict stands without a diagnosis
         return failures.undiagnosed(variant.description)
 
 

@@ -63,11 +63,15 @@ def _fill(array: Array, value: float) -> None:
         array.fill(value)
 
 
+#: The methods that call the layer: at the arrays that they get first, or else at its point.
+_CALLING = {"vjp", "forward", "outputs", "calls", "forbid_writes", "casts", "unregistered"}
+
+
 def _monitored(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
-    def call(layer: OpenLayer, arrays: Sequence[Array], *args: Any, **kwargs: Any) -> Any:
-        before_call(layer.example.leaves, arrays)
-        return method(layer, arrays, *args, **kwargs)
+    def call(layer: OpenLayer, *args: Any, **kwargs: Any) -> Any:
+        before_call(layer.example.leaves, args[0] if args else layer.point)
+        return method(layer, *args, **kwargs)
 
     return call
 
@@ -89,7 +93,7 @@ class OpenLayer(ABC):
 
     def __init_subclass__(cls) -> None:
         """Have each method that calls the layer keep the time limit, in any backend."""
-        for name in vars(cls).keys() & {"vjp", "forward", "outputs"}:
+        for name in vars(cls).keys() & _CALLING:
             setattr(cls, name, _monitored(getattr(cls, name)))
 
     def __init__(self, example: FlatExample, seed: int) -> None:

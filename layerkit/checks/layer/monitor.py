@@ -3,6 +3,9 @@
 Each call of an open layer goes through :func:`before_call`. That is the one place where a check can
 stop with the layer in a known state. It is also the last chance to say what the inputs are, since
 the call may crash or never return.
+
+A check that has found a fault makes many more calls, to shrink the input and to find the cause. It
+calls :func:`fault_found` before those, so that the layer fails even if they never come to an end.
 """
 
 import math
@@ -24,12 +27,14 @@ class OutOfTime(BaseException):
 
 
 class Position(NamedTuple):
-    """The inputs of a call."""
+    """Where a check stands: the inputs of its last call, and what it has found."""
 
     #: How they were derived from the example, where the check says so.
     description: str = ""
     #: The name and the shape of each.
     shapes: Sequence[tuple[str, tuple[int, ...]]] = ()
+    #: The fault that the check is explaining, if it has found one.
+    fault: str = ""
 
 
 class _Monitor:
@@ -40,6 +45,10 @@ class _Monitor:
         #: What the listener was last told, and when.
         self.position = Position()
         self.told_at = -math.inf
+
+    def tell(self, position: Position) -> None:
+        self.position, self.told_at = position, time.monotonic()
+        self.listener(position)
 
 
 _current: ContextVar[_Monitor | None] = ContextVar("monitor", default=None)
@@ -69,7 +78,20 @@ def described_as(description: str) -> Iterator[None]:
         monitor.description = outer
 
 
-def before_call(leaves: Sequence[Leaf] = (), arrays: Sequence[Array] = ()) -> None:
+def fault_found(message: str) -> None:
+    """Say that the running check will fail, and with what."""
+    if (monitor := _current.get()) is not None:
+        monitor.tell(monitor.position._replace(fault=message))
+
+
+def before_check() -> None:
+    """Raise OutOfTime if the limit has passed. Else forget where the last check stood."""
+    if (monitor := _current.get()) is not None:
+        monitor.position = Position()
+    before_call((), ())
+
+
+def before_call(leaves: Sequence[Leaf], arrays: Sequence[Array]) -> None:
     """Raise OutOfTime if the limit has passed. Else report a call with these input leaves."""
     monitor = _current.get()
     if monitor is None:
@@ -78,7 +100,6 @@ def before_call(leaves: Sequence[Leaf] = (), arrays: Sequence[Array] = ()) -> No
     if now > monitor.deadline:
         raise OutOfTime
     shapes = [(leaf.name, array.shape) for leaf, array in zip(leaves, arrays, strict=False)]
-    position = Position(monitor.description, shapes)
+    position = Position(monitor.description, shapes, monitor.position.fault)
     if position != monitor.position or now > monitor.told_at + _INTERVAL:
-        monitor.position, monitor.told_at = position, now
-        monitor.listener(position)
+        monitor.tell(position)

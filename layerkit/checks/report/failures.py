@@ -23,6 +23,11 @@ _INPUTS_SHOWN, _ELEMENTS_SHOWN = 4, 12
 #: And this many of the lengths at which a layer is right, or wrong.
 _LENGTHS_SHOWN = 5
 
+#: What each search has found, before it knows more.
+WRONG_GRADIENT = "a gradient is wrong"
+OTHER_THAN_REFERENCE = "it differs from its reference"
+LEAK = "an output depends on a position that it must not"
+
 
 class Blame(NamedTuple):
     """Which hand-written rule is behind a failure."""
@@ -140,10 +145,14 @@ def exposed(
     return hints.added(replace(outcome, findings=findings, _where=where), lines)
 
 
+def in_brief(what: str, description: str) -> str:
+    """Word a fault that is still to be explained: ``what`` is wrong at a derived input."""
+    return f"{what}\nExposed by {description}."
+
+
 def undiagnosed(description: str) -> Outcome:
-    """A gradient is wrong at a derived input, and there is no memory or time to say more."""
-    where = f"Exposed by {description}. Its diagnosis ran out of memory or time."
-    return _failure("a gradient is wrong", where)
+    """A gradient is wrong at a derived input, and there is no memory to say more."""
+    return _failure(in_brief(WRONG_GRADIENT, description), "Its diagnosis ran out of memory.")
 
 
 def at_lengths(outcome: Outcome, axis: str, right: Sequence[int], wrong: Sequence[int]) -> Outcome:

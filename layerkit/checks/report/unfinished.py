@@ -63,6 +63,12 @@ def interrupted(position: Position) -> Outcome:
     return Outcome.of("", "inconclusive", "\n".join(["it was interrupted", *_where(position)]))
 
 
+def unexplained(fault: str, ending: Outcome) -> Outcome:
+    """A check had found a fault when it came to this ending."""
+    lines = [fault, f"Before the cause was found, {ending.summary}.", *ending.lines]
+    return replace(Outcome.of("", "fail", "\n".join(lines)), notes=ending.notes)
+
+
 def not_begun() -> Outcome:
     """The user stopped the run before the layer's turn. There is nothing to add to its row."""
     return Outcome("", "inconclusive", "the run was interrupted before it")

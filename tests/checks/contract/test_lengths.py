@@ -27,7 +27,7 @@ def doubling(is_wrong, signature="x: batch steps"):
     ],
 )
 def test_a_failure_gives_its_boundary(is_wrong, boundary, monkeypatch):
-    monkeypatch.setattr("layerkit.checks.contract.lengths._SECONDS", 60)
+    monkeypatch.setattr("layerkit.checks.contract.lengths._BUDGET", 60)
     (finding,) = only("lengths", doubling(is_wrong), normal((2, 4))).findings
     assert f"Along axis steps: {boundary}" in finding.message
     assert len(finding.inputs[0]) == 1

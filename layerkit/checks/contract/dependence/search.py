@@ -14,6 +14,7 @@ import numpy as np
 
 from ...forward.leaks import Leak
 from ...layer.backend import OpenLayer
+from ...layer.monitor import described_as, fault_found
 from ...layer.seeds import stream
 from ...layer.transforms import cast_floats
 from ...report import failures
@@ -101,7 +102,8 @@ class Search:
 
     def _leak_at(self, trials: Trials, variant: Variant) -> _Found | None:
         variant = with_masks_kept(self._subject, variant)
-        leak = trials.leak_at(variant, self._positions, is_causal=self._is_causal)
+        with described_as(variant.description):
+            leak = trials.leak_at(variant, self._positions, is_causal=self._is_causal)
         self._tried.add(self._positions.axis.length(variant.arrays or self._subject.arrays))
         return _Found(leak, variant) if leak else None
 
@@ -121,6 +123,8 @@ class Search:
         for wanted in self._own_lengths(is_thorough=not how.words):
             for length in rounder_lengths(self._usual, wanted):
                 if leaks(length):
+                    description = self._lengths[0].variant(length).description + how.words
+                    fault_found(failures.in_brief(failures.LEAK, description))
                     return self._from_shortest(found, length, leaks, how)
                 if length in found:
                     break

@@ -15,7 +15,7 @@ from ..structure import HIDDEN
 from ..subject import EXAMPLE, Subject
 from . import derived
 from .comparison import Comparison, DrawsDiffer
-from .explaining import clearest, explained, is_slight
+from .explaining import announce, clearest, explained, is_slight
 from .floats import floats_for, formula_float, takes
 from .pairing import CannotCompare, Pairing, pairing_of
 from .runs import Case
@@ -42,7 +42,9 @@ def compared(subject: Subject, *, searches: bool) -> Outcome:
     except CannotCompare as error:
         return error.outcome
 
-    at_example = search.found.get("")
+    search.on_found = announce
+    if at_example := search.found.get(""):
+        announce(at_example)
     if searches and (at_example is None or is_slight(at_example.difference)):
         _search_further(search)
     if search.found:

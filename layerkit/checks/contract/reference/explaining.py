@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from ....core.arrays import Array
 from ...forward.differences import Difference, OtherValues
+from ...layer.monitor import fault_found
 from ...report import failures
 from ...report import reference as words
 from ...report.data import Outcome
@@ -40,9 +41,15 @@ def clearest(search: Search) -> Found:
     return next(clearer, first) if is_slight(first.difference) else first
 
 
+def announce(found: Found) -> None:
+    """Say that a difference will fail the layer."""
+    fault_found(failures.in_brief(failures.OTHER_THAN_REFERENCE, found.case.variant.description))
+
+
 def explained(search: Search, *, shrinks: bool = True) -> Outcome:
     """Word the clearest difference of a search."""
     subject, found = search.subject, clearest(search)
+    announce(found)
     wrong: list[int] = []
     shown = found
     if found.lengths is not None:

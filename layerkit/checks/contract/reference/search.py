@@ -7,7 +7,7 @@ Both sides take some inputs by accident, and a difference there is passed over:
 - the other sign, where the example is positive and the layer gives NaN, as a logarithm does.
 """
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -58,6 +58,7 @@ class Search:
         agreed: How many inputs had none.
         skipped: Why each of the others could not be judged.
         right: For each axis, the lengths at which the two agree.
+        on_found: Is called with each difference that is kept.
     """
 
     def __init__(self, comparison: Comparison, with_gradients: Collection[str] = ()) -> None:
@@ -67,6 +68,7 @@ class Search:
         self.agreed = 0
         self.skipped: list[str] = []
         self.right: dict[Axis, set[int]] = {}
+        self.on_found: Callable[[Found], None] = lambda found: None
 
     @property
     def compares_gradients(self) -> bool:
@@ -86,13 +88,17 @@ class Search:
         for trait, alike in by_trait.items():
             for case, result in () if trait in self.found else self.comparison.results(alike):
                 if difference := self._count(self._unless_accident(case, result)):
-                    self.found[trait] = Found(case, difference)
+                    self._keep(Found(case, difference))
                     break
 
     def through_checks(self, checks: dict[str, Derive]) -> None:
         """Judge the inputs of these checks."""
         for cases in cases_of(self.comparison, checks):
             self.through(cases)
+
+    def _keep(self, found: Found) -> None:
+        self.found[found.case.trait] = found
+        self.on_found(found)
 
     def _marked(self, case: Case) -> Case:
         return case._replace(with_gradients=case.trait in self._with_gradients)
@@ -157,7 +163,7 @@ class Search:
                 self.subject.note(notes.cut_short(what, "it ran out of memory"))
                 return False
             if isinstance(result, Found):
-                self.found["lengths"] = result
+                self._keep(result)
                 return True
             self._count(result)
             if result is None:

@@ -16,6 +16,7 @@ from ...forward.floats import rounded
 from ...layer.backend import Backend, OpenLayer
 from ...layer.inputs import FlatExample
 from ...layer.memory import tolerating_refusal
+from ...layer.monitor import described_as
 from ...layer.outputs import Output, Path
 from ...layer.protocol import Leaf
 from ...layer.seeds import stream
@@ -98,11 +99,12 @@ class OpenSide:
     def run(self, variant: Variant, dtype: str | None, upstream: Collection[Path] = ()) -> Run:
         """Run forward; and backward, if gradients are to enter at some outputs."""
         layer = self.at(variant, dtype)
-        outputs = {o.path: o for o in layer.outputs([array.copy() for array in layer.point])}
         gradients = {}
-        if upstream:
-            with tolerating_refusal():  # other checks report a backward that raises
-                gradients = self._gradients(layer, [outputs[path] for path in upstream])
+        with described_as(variant.description):
+            outputs = {o.path: o for o in layer.outputs([array.copy() for array in layer.point])}
+            if upstream:
+                with tolerating_refusal():  # other checks report a backward that raises
+                    gradients = self._gradients(layer, [outputs[path] for path in upstream])
         return Run(outputs, gradients)
 
     def _gradients(self, layer: OpenLayer, used: Sequence[Output]) -> dict[str, Array]:
