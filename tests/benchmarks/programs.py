@@ -1,4 +1,4 @@
-"""Whole programs: how long an import takes, and how much memory the MNIST example needs."""
+"""Whole programs: how long an import and a check take, and how much memory the MNIST example needs."""
 
 import os
 import statistics
@@ -10,6 +10,7 @@ from pathlib import Path
 from tests.benchmarks.worker import DATA_VARIABLE, ROOT
 
 EXAMPLES = ROOT / "docs" / "examples"
+SMALL_FILE = Path(__file__).with_name("small_file.py")
 #: The unit of ``ru_maxrss``, in bytes.
 MAXRSS_UNIT = 1 if sys.platform == "darwin" else 1024
 
@@ -35,6 +36,11 @@ def import_layerkit():
 
 def import_numpy():
     return seconds_in_a_fresh_python("import numpy")
+
+
+def check_command(*options):
+    """Return a run of ``layerkit check`` on a file with one small layer."""
+    return lambda: python("-m", "layerkit", "check", *options, SMALL_FILE)
 
 
 def peak_of_one_epoch(script, *options):

@@ -66,5 +66,7 @@ ROWS = [
         "checking.torch_contract", 2.0, 1),
     Row("contract-jax", "The whole contract on a small JAX function / the limit",
         "checking.jax_contract", 2.0, 1),
+    Row("workers", "layerkit check on a small file / the same with no worker",
+        "programs.check_command", "programs.check_command -j0", 1.3),
 ]
 # fmt: on
