@@ -111,12 +111,19 @@ class Progress:
                 self._left.pop(0)
                 self.position = Position()
             case TimeIsUp():
-                left = [o.check for o in self._left if o.status != "waived"] or ["the rest"]
-                left = list(dict.fromkeys(left))
-                self.end(unfinished.out_of_time(event.limit, left, self.position, event.frames))
+                while self._left and self._left[0].status == "waived":  # these take no time
+                    self.add(self._left[0])
+                if self._left:
+                    left = list(dict.fromkeys(o.check for o in self._left if o.status != "waived"))
+                    self.end(unfinished.out_of_time(event.limit, left, self.position, event.frames))
+
+    @property
+    def is_running(self) -> bool:
+        """Whether a step has yet to end."""
+        return bool(self._left)
 
     def end(self, ending: Outcome) -> None:
-        """Make ``ending`` the outcome of the running step, and skip those after it."""
+        """Make ``ending`` the outcome of the running step, if any, and skip the later ones."""
         if not self._left:
             return
         running, *later = self._left

@@ -7,7 +7,7 @@ import threading
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import click
 
@@ -93,7 +93,6 @@ def check(
     """
     from ..checks.collect.batches import Batch
     from ..checks.collect.jobs import Options
-    from ..checks.collect.processes import can_fork
     from ..checks.collect.targets import by_source, plugins_named_by
     from .results import Results
 
@@ -103,13 +102,30 @@ def check(
     options = Options(seed, keywords, strict, time_limit)
     batches = [Batch(arguments, options) for arguments in by_source(targets)]
     results = Results(batches, as_json=as_json, verbose=verbose)
-    # A program that calls the command may have registered layers, which only a fork would have.
-    if jobs == 0 or (default_registry._local and not can_fork()):
+    if jobs != 0 and (obstacle := _obstacle_to_workers(targets, jobs)):
+        output.warn([f"No workers are used, since {obstacle}. A layer that dies will end the run."])
+        jobs = 0
+    if jobs == 0:
         results.finish(html, _check_here(batches))
     else:
         with _noting_signals() as signals:  # a second Ctrl-C must not cut the reports short
             _check_in_workers(batches, jobs, results, signals)
             results.finish(html, signals[0] if signals else None)
+
+
+def _obstacle_to_workers(targets: Sequence[str], jobs: int | None) -> str | None:
+    """Say why a program that calls the command cannot have workers, if it cannot."""
+    import multiprocessing
+
+    from ..checks.collect.forks import can_fork
+    from ..checks.collect.targets import path_and_member
+
+    if multiprocessing.current_process().daemon:
+        return "a daemonic process may start none"
+    are_paths = targets and all(path_and_member(target)[0] for target in targets)
+    if default_registry._local and not can_fork() and not (jobs and are_paths):
+        return "they would lack the layers that this program has registered"
+    return None
 
 
 def _check_in_workers(
@@ -139,13 +155,19 @@ def _check_here(batches: Sequence[Batch]) -> int | None:
 
 @contextmanager
 def _noting_signals() -> Iterator[list[int]]:
-    """For a block, have Ctrl-C and ``kill`` only add their signal to a list."""
+    """For a block, have Ctrl-C, ``kill`` and a closed terminal only add their signal to a list."""
     signals: list[int] = []
-    is_main = threading.current_thread() is threading.main_thread()  # no other gets signals
-    numbers = (signal.SIGINT, signal.SIGTERM) if is_main else ()
-    before = [signal.signal(n, lambda number, frame: signals.append(number)) for n in numbers]
+    handlers: dict[int, Any] = {}
+    if threading.current_thread() is threading.main_thread():  # no other gets signals
+        for name in ("SIGINT", "SIGTERM", "SIGHUP"):
+            number = getattr(signal, name, None)
+            if number and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+                handlers[number] = lambda number, frame: signals.append(number)
+        if hasattr(signal, "SIGCHLD"):
+            handlers[signal.SIGCHLD] = signal.SIG_DFL  # if it is ignored, exit codes are lost
+    before = {number: signal.signal(number, handler) for number, handler in handlers.items()}
     try:
         yield signals
     finally:
-        for number, handler in zip(numbers, before, strict=True):
+        for number, handler in before.items():
             signal.signal(number, handler)

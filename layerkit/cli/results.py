@@ -47,13 +47,14 @@ class Results:
 
     def finish(self, html: Path | None, signal: int | None) -> NoReturn:
         """Print and write all that is known, and exit. ``signal`` has interrupted the run."""
+        is_interrupted = signal is not None
         for batch in self._batches:
-            batch.interrupt()
+            if is_interrupted:
+                batch.interrupt()
             self._take_reports(batch)
             if batch.listing is not None:
                 self._broken += batch.listing.broken
                 self._errors |= batch.listing.errors
-        is_interrupted = signal is not None
         verdict = self._verdict(is_interrupted=is_interrupted)
         summary = self._summary(is_interrupted=is_interrupted)
 

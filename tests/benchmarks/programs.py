@@ -1,4 +1,4 @@
-"""Whole programs: how long an import and a check take, and how much memory the MNIST example needs."""
+"""Whole programs: the time of an import and of a check, and the MNIST example's memory."""
 
 import os
 import statistics

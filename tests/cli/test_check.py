@@ -11,6 +11,7 @@ from click.testing import CliRunner
 
 from layerkit.cli import main
 from layerkit.registry import default_registry
+from tests.environments import run
 
 LAYER = """
 import numpy as np
@@ -268,3 +269,33 @@ def test_a_note_shows_in_each_output_and_fails_only_a_strict_run():
     strict = check("noted.py", "--strict")
     assert strict.exit_code == 1
     assert "-k coverage --strict" in strict.stdout
+
+
+CALLER = """
+import multiprocessing, sys, threading
+import layerkit as lk
+from layerkit.cli import main
+from a import Sine
+
+lk.register(Sine, name="mine")
+if sys.argv.pop() == "daemon":
+    multiprocessing.current_process().daemon = True
+else:
+    threading.Thread(target=threading.Event().wait, daemon=True).start()
+main(["check", "-k", "gradients", *sys.argv[1:]])
+"""
+
+
+@pytest.mark.parametrize(
+    ("arguments", "warning"),
+    [
+        (["mine", "thread"], "they would lack the layers"),
+        (["a.py", "daemon"], "a daemonic process"),
+        (["a.py", "-j1", "thread"], ""),
+    ],
+)
+def test_a_program_that_cannot_have_workers_is_told_so(arguments, warning):
+    write("a.py", LAYER)
+    result = run(sys.executable, "-c", CALLER, *arguments)
+    assert "1 layer: 1 passed" in result.stdout
+    assert warning in result.stderr if warning else not result.stderr

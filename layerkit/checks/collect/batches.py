@@ -23,7 +23,7 @@ class Layer:
     def __init__(self, index: int, listed: Listed, options: Options) -> None:
         self.index = index
         self.progress = Progress(listed.name, listed.first, strict=options.strict)
-        self.uses = Uses([])
+        self.uses = Uses()
         self.is_done = False
 
     def add(self, event: Event | Uses) -> None:
@@ -75,13 +75,6 @@ class Batch:
                 imported.check(layer.index, layer.add)
                 layer.is_done = True
 
-    def start_over(self, layer: Layer) -> None:
-        """Forget what is known of a layer, and have it checked next."""
-        assert self.listing is not None
-        anew = Layer(layer.index, self.listing.layers[layer.index], self.options)
-        self.layers[layer.index] = anew
-        self.waiting.appendleft(anew)
-
     def end_waiting(self, ending: Outcome) -> None:
         """End the layers that no worker has been given."""
         while self.waiting:
@@ -101,10 +94,10 @@ class Batch:
     def new_reports(self) -> Iterator[Report]:
         """Yield the reports that have become final since the last time, in the layers' order."""
         for layer in self.layers[self._reported :]:
-            may_be_helper = layer.uses.helpers is None
+            may_be_helper = not layer.uses.has_examples
             if not (self.is_done if may_be_helper else layer.is_done):
                 return
             self._reported += 1
-            is_used = any(layer.index in (other.uses.helpers or ()) for other in self.layers)
+            is_used = any(layer.index in other.uses.helpers for other in self.layers)
             if layer.progress.outcomes and not (may_be_helper and is_used):
                 yield report_of(layer.progress, self.options.seed)

@@ -1,7 +1,9 @@
-"""The two files that say where a worker stood when it crashed, hung or was killed.
+"""The files that say where a worker stood when it crashed, hung or was killed.
 
-One has the inputs of its last call. They change hundreds of times a second, so they are written
-over, and not sent. The other has the stack, which ``faulthandler`` writes.
+- POSITION has the inputs of its last call. They change hundreds of times a second, so they are
+  written over, and not sent.
+- STACK is written by ``faulthandler``.
+- EXIT_CODE has that of the fork in which a layer has died.
 """
 
 import pickle
@@ -11,10 +13,11 @@ import traceback
 from pathlib import Path
 from typing import IO
 
+from ...registry import plugin
 from ..layer.monitor import Position
 from ..report.tracebacks import quoted
 
-POSITION, STACK = "position", "stack"
+POSITION, STACK, EXIT_CODE = "position", "stack", "exit-code"
 
 _FRAME = re.compile(r'^  File "(.*)", line (\d+) in (.*)$', re.MULTILINE)
 #: How it spells a character outside ASCII.
@@ -35,13 +38,38 @@ def last_position(folder: Path) -> Position:
     return position
 
 
+def write_exit_code(folder: Path, code: int) -> None:
+    """Record how a fork has ended."""
+    (folder / EXIT_CODE).write_text(str(code))
+
+
+def exit_code(folder: Path, default: int) -> int:
+    """Return the exit code that was recorded, if one was."""
+    return int((folder / EXIT_CODE).read_text() or default)
+
+
+def has_timed_out(folder: Path) -> bool:
+    """Say whether it was ``faulthandler``'s timer that ended the process."""
+    return (folder / STACK).read_bytes().startswith(b"Timeout")
+
+
+def was_loading_a_plugin(folder: Path) -> bool:
+    """Say whether the registry was importing a plugin."""
+    return any(filename == plugin.__file__ for filename, _, _ in _last_stack(folder))
+
+
+def _last_stack(folder: Path) -> list[tuple[str, str, str]]:
+    """Return the file, line and function of each frame, from the innermost on."""
+    dump = (folder / STACK).read_text("ascii", "replace")
+    # Threads are listed from the newest to the oldest, which is the one that calls the layer.
+    stack = dump.rpartition("(most recent call first):")[2]
+    return _FRAME.findall(_ESCAPE.sub(_character, stack))
+
+
 def last_lines(folder: Path) -> list[str]:
     """Return the last lines that ran, without layerkit's and Python's."""
-    dump = (folder / STACK).read_text("ascii", "replace")
-    # Each thread's stack has the innermost frame first. The one that calls the layer comes last.
-    stack = _ESCAPE.sub(_character, dump.rpartition("(most recent call first):")[2])
     frames = []
-    for filename, line, name in _FRAME.findall(stack):
+    for filename, line, name in _last_stack(folder):
         if Path(filename).parent == Path(__file__).parent:
             break  # further out is the code that started the worker
         if not _is_machinery(Path(filename)):

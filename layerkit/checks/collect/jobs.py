@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
+from ...registry import default_registry
 from ..layer.seeds import all_seeded
 from ..report import tracebacks
 from ..report.data import Outcome
@@ -59,8 +60,9 @@ class Listing(NamedTuple):
 class Uses(NamedTuple):
     """The event that tells which possible helpers a layer's examples run."""
 
-    #: Their positions in the Listing; None if the layer has no examples.
-    helpers: Sequence[int] | None
+    #: Their positions in the Listing.
+    helpers: Sequence[int] = ()
+    has_examples: bool = True
 
 
 class Imported:
@@ -96,7 +98,7 @@ class Imported:
 
     def _uses(self, classes: set[type] | None) -> Uses:
         if classes is None:
-            return Uses(None)
+            return Uses(has_examples=False)
         bases = {base for cls in classes for base in cls.__mro__}
         return Uses([i for i in self.listing.possible_helpers if self._suites[i].layer in bases])
 
@@ -111,6 +113,8 @@ def importing(arguments: Sequence[str], options: Options) -> Iterator[Imported]:
         stack.enter_context(sources.also_importing_from(start))
         with all_seeded(options.seed):  # so that a file draws the same numbers in each worker
             targets = Targets(arguments, stack)
+            if targets.suites:
+                default_registry.plugins()  # any may add a check, and none is the layer's to import
         yield Imported(targets, options)
 
 

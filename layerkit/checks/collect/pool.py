@@ -4,15 +4,17 @@ A worker imports one Batch. The first one lists its layers, and more are started
 waiting and cores are free. No worker passes from one Batch to another, so two files never share a
 module of the same name.
 
-Where the import is quick, each layer gets a new worker, and so cannot affect another. Where it is
-slow, as PyTorch's is, a worker takes one layer after another. If it then dies, an earlier layer may
-have damaged its memory, so the running layer gets one more try in a new worker.
+    IMPORTING --Started--> CHECKING --Checked--> CHECKING ... --Checked--> EXITING
+
+A worker that ends in any other way has crashed or hung. That costs only the task that it was at.
 """
 
 import os
 import time
 from collections.abc import Sequence
+from enum import Enum, auto
 from multiprocessing.connection import wait
+from typing import NamedTuple
 
 from ..report import unfinished
 from ..steps import TimeIsUp
@@ -20,14 +22,12 @@ from . import dumps
 from .batches import Batch, Layer
 from .jobs import Listing
 from .processes import WorkerProcess
-from .worker import GRACE, Checked, import_limit
+from .worker import GRACE, Checked, Started, import_limit
 
 #: How long :meth:`Pool.advance` waits for a message, in seconds.
 _TICK = 0.05
-#: A worker that takes longer than this to start and import is kept for further layers.
-_QUICK_IMPORT = 0.15
-#: A worker ends itself at its limit, or when it is told to. This many seconds later, it is killed.
-_LAST_RESORT = GRACE + 3.0
+#: A worker ends itself soon after its task's limit. If it has not this much later, it is killed.
+_LAST_RESORT = 2 * GRACE + 1.0
 
 
 def cores() -> int:
@@ -37,36 +37,64 @@ def cores() -> int:
     return os.cpu_count() or 1
 
 
+class _Task(Enum):
+    IMPORTING = auto()
+    CHECKING = auto()
+    EXITING = auto()
+
+
+class _Import(NamedTuple):
+    """The first import of a Batch."""
+
+    seconds: float
+    ended_at: float
+    #: Whether it serves several layers.
+    takes_several: bool
+
+
 class _Worker:
-    """A process, and the one task that it is at: importing, checking a layer, or exiting."""
+    """A process, and its task.
+
+    Attributes:
+        layer: The one that it is checking, or has checked last.
+        takes_several: Whether it may be given a second layer.
+    """
+
+    layer: Layer
 
     def __init__(self, batch: Batch) -> None:
         self.batch = batch
         self.process = WorkerProcess(batch.arguments, batch.options, batch.listing is not None)
-        self.is_importing = True
-        self.layer: Layer | None = None
-        #: The names of the layers that it has finished.
-        self.checked: list[str] = []
-        self.begin(import_limit(batch.options))
+        self.takes_several = False
+        self._begin(_Task.IMPORTING, import_limit(batch.options))
 
-    def begin(self, limit: float) -> None:
-        """Start the clock for a task that may take ``limit`` seconds."""
-        self.limit, self.began = limit, time.monotonic()
+    def _begin(self, task: _Task, limit: float) -> None:
+        self.task, self.limit, self._began = task, limit, time.monotonic()
+
+    def begin_next(self, *, is_usable: bool) -> None:
+        """Give it the next layer of its Batch, if it is usable and one waits. Else have it exit."""
+        if is_usable and self.batch.waiting:
+            self.layer = self.batch.waiting.popleft()
+            self._begin(_Task.CHECKING, self.batch.options.time_limit)
+            self.process.send(self.layer.index)
+        else:
+            self._begin(_Task.EXITING, limit=0)
+            self.process.send(None)
 
     @property
     def seconds(self) -> float:
         """How long its task has taken so far."""
-        return time.monotonic() - self.began
+        return time.monotonic() - self._began
 
     @property
-    def is_past_limit(self) -> bool:
-        """Whether its task has taken so long that it ends itself."""
-        return self.seconds > self.limit + GRACE
+    def is_overdue(self) -> bool:
+        """Whether it should have ended itself by now."""
+        return self.seconds > self.limit + _LAST_RESORT
 
-    @property
-    def is_exiting(self) -> bool:
-        """Whether it has been told that there is no more to do."""
-        return not self.is_importing and self.layer is None
+    def __str__(self) -> str:
+        return (
+            str(self.layer.progress) if self.task is _Task.CHECKING else f"importing {self.batch}"
+        )
 
 
 class Pool:
@@ -77,7 +105,7 @@ class Pool:
         jobs: How many workers run at once. None is one for each core, as far as that pays.
 
     Attributes:
-        warnings: One for each death of a worker that no single layer causes.
+        warnings: One for each process that died while no check was running.
     """
 
     def __init__(self, batches: Sequence[Batch], jobs: int | None) -> None:
@@ -86,12 +114,9 @@ class Pool:
         self._size = jobs or cores()
         self._is_automatic = jobs is None
         self._workers: list[_Worker] = []
-        #: For each listed Batch: the seconds that its import took, and when that ended.
-        self._imports: dict[Batch, tuple[float, float]] = {}
+        self._imports: dict[Batch, _Import] = {}
         #: The Batches that a further worker has failed to import.
         self._not_importable: set[Batch] = set()
-        #: For each layer that gets a second try: the warning, should it survive that.
-        self._first_tries: dict[tuple[Batch, int], str] = {}
 
     @property
     def is_done(self) -> bool:
@@ -100,22 +125,18 @@ class Pool:
 
     def running(self) -> list[str]:
         """Say what each worker is doing."""
-        busy = [worker for worker in self._workers if not worker.is_exiting]
-        return [str(w.layer.progress) if w.layer else f"importing {w.batch}" for w in busy]
+        return [str(worker) for worker in self._busy()]
 
     def advance(self) -> None:
         """Start the workers that are due, wait a moment, and take in what has happened."""
         self._start_workers()
         wait([worker.process.connection for worker in self._workers], _TICK)
         for worker in list(self._workers):
-            is_overdue = worker.seconds > worker.limit + _LAST_RESORT
-            is_needless = worker.is_importing and worker.batch.is_done
-            has_ended = is_overdue or is_needless or worker.process.exit_code is not None
-            if has_ended:
-                worker.process.kill()
-            self._receive(worker, is_alive=not has_ended)
-            if has_ended:
+            is_needless = worker.task is _Task.IMPORTING and worker.batch.is_done
+            if worker.process.exit_code is not None or worker.is_overdue or is_needless:
                 self._remove(worker)
+            else:
+                self._receive(worker, is_alive=True)
 
     def close(self) -> None:
         """Kill the workers that are left, and keep what they have sent."""
@@ -124,24 +145,28 @@ class Pool:
         while self._workers:
             worker = self._workers.pop()
             self._receive(worker, is_alive=False)
+            self._take_position(worker)
             worker.process.close()
 
     # Starting workers
 
+    def _busy(self, batch: Batch | None = None) -> list[_Worker]:
+        """List the workers that are not exiting: all, or those of one Batch."""
+        return [
+            w for w in self._workers if w.task is not _Task.EXITING and batch in (None, w.batch)
+        ]
+
     def _start_workers(self) -> None:
         for batch in self._batches:
-            while sum(not w.is_exiting for w in self._workers) < self._size and self._wants(batch):
+            while len(self._busy()) < self._size and self._wants(batch):
                 self._workers.append(_Worker(batch))
-
-    def _working_on(self, batch: Batch) -> list[_Worker]:
-        return [w for w in self._workers if w.batch is batch and not w.is_exiting]
 
     def _wants(self, batch: Batch) -> bool:
         """Say whether a Batch has use for one more worker."""
-        own = self._working_on(batch)
+        own = self._busy(batch)
         if batch.listing is None:
             return not own
-        if len(batch.waiting) <= sum(worker.is_importing for worker in own):
+        if len(batch.waiting) <= sum(worker.task is _Task.IMPORTING for worker in own):
             return False
         if not own:
             return True
@@ -149,102 +174,92 @@ class Pool:
 
     def _pays(self, batch: Batch, workers: int) -> bool:
         """Say whether the present workers would need longer than a new one does to import."""
-        if not self._is_automatic:
+        first = self._imports[batch]
+        if not (self._is_automatic and first.takes_several):
             return True
-        import_seconds, listed_at = self._imports[batch]
         begun = len(batch.layers) - len(batch.waiting)
-        seconds_per_layer = (time.monotonic() - listed_at) / max(begun, 1)
-        return len(batch.waiting) * seconds_per_layer > import_seconds * workers
+        seconds_per_layer = (time.monotonic() - first.ended_at) / max(begun, 1)
+        return len(batch.waiting) * seconds_per_layer > first.seconds * workers
 
     # What a worker says
 
     def _receive(self, worker: _Worker, *, is_alive: bool) -> None:
         for message in worker.process.received():
-            is_usable = True
-            if worker.layer is None:
-                is_usable = self._take_listing(worker, message)
-            elif isinstance(message, Checked):
-                self._take_checked(worker, worker.layer)
-            else:
-                if isinstance(message, TimeIsUp):
-                    worker.layer.add(dumps.last_position(worker.process.folder))
-                worker.layer.add(message)
-                continue
-            worker.is_importing, worker.layer = False, None
-            if is_alive:
-                self._give_next(worker, is_usable=is_usable)
-        if worker.layer is not None and not is_alive:
-            worker.layer.add(dumps.last_position(worker.process.folder))
+            match message:
+                case Started():
+                    worker.takes_several = message.takes_several
+                    has_same_layers = self._take_listing(worker, message.listing)
+                    worker.begin_next(is_usable=is_alive and has_same_layers)
+                case Checked():
+                    worker.layer.is_done = True
+                    worker.begin_next(is_usable=is_alive and worker.takes_several)
+                case TimeIsUp():
+                    self._take_position(worker)
+                    worker.layer.add(message)
+                case _:
+                    worker.layer.add(message)
 
-    def _take_checked(self, worker: _Worker, layer: Layer) -> None:
-        layer.is_done = True
-        worker.checked.append(layer.progress.name)
-        if warning := self._first_tries.get((worker.batch, layer.index)):
-            self.warnings.append(warning)
+    def _take_position(self, worker: _Worker) -> None:
+        if worker.task is _Task.CHECKING:
+            worker.layer.add(dumps.last_position(worker.process.folder))
 
     def _take_listing(self, worker: _Worker, listing: Listing) -> bool:
         """Keep a Batch's first listing. Say whether this one has the same layers."""
         batch = worker.batch
         if batch.listing is None:
             batch.list_as(listing)
-            self._imports[batch] = worker.seconds, time.monotonic()
+            self._imports[batch] = _Import(worker.seconds, time.monotonic(), worker.takes_several)
         elif listing.layers != batch.listing.layers:
             problems = [*listing.errors.values(), *(plugin.problem for plugin in listing.broken)]
-            self._not_imported(worker, problems[0] if problems else "It found other layers.")
+            self._not_imported_again(worker, problems[0] if problems else "It found other layers.")
             return False
         return True
-
-    def _give_next(self, worker: _Worker, *, is_usable: bool) -> None:
-        is_spent = worker.checked and self._imports[worker.batch][0] < _QUICK_IMPORT
-        if is_usable and worker.batch.waiting and not is_spent:
-            worker.layer = worker.batch.waiting.popleft()
-            worker.begin(worker.batch.options.time_limit)
-            worker.process.send(worker.layer.index)
-        else:
-            worker.begin(0)
-            worker.process.send(None)
 
     # A worker's end
 
     def _remove(self, worker: _Worker) -> None:
-        exit_code = worker.process.exit_code or 0
-        if worker.layer is not None:
-            self._end_layer(worker, worker.layer, exit_code)
-        elif worker.is_importing and not worker.batch.is_done:
-            self._end_import(worker, exit_code)
-        elif exit_code and worker.checked and not worker.is_past_limit:
-            self.warnings.append(unfinished.died_later(exit_code, worker.checked))
+        process = worker.process
+        is_late = worker.is_overdue or dumps.has_timed_out(process.folder)
+        process.kill()
+        self._receive(worker, is_alive=False)
+        self._take_position(worker)
+
+        exit_code = process.exit_code or 0
+        if worker.task is _Task.CHECKING:
+            self._end_layer(worker, exit_code, is_late=is_late)
+        elif worker.task is _Task.IMPORTING and not worker.batch.is_done:
+            self._end_import(worker, exit_code, is_late=is_late)
+        elif worker.task is _Task.EXITING and exit_code and not is_late:
+            self.warnings.append(unfinished.died_later(exit_code, str(worker.batch)))
         self._workers.remove(worker)
-        worker.process.close()
+        process.close()
 
-    def _end_layer(self, worker: _Worker, layer: Layer, exit_code: int) -> None:
-        progress, lines = layer.progress, dumps.last_lines(worker.process.folder)
-        if worker.is_past_limit:
+    def _end_layer(self, worker: _Worker, exit_code: int, *, is_late: bool) -> None:
+        progress, lines = worker.layer.progress, dumps.last_lines(worker.process.folder)
+        if is_late:
             progress.add(TimeIsUp(worker.limit, lines))
-        elif worker.checked:
-            warning = unfinished.died_later(exit_code, [*worker.checked, progress.name])
-            self._first_tries[worker.batch, layer.index] = warning
-            worker.batch.start_over(layer)
-        else:
+        elif progress.is_running:
             progress.end(unfinished.died(exit_code, progress.position, lines))
-        layer.is_done = True
+        else:
+            self.warnings.append(unfinished.died_later(exit_code, progress.name))
+        worker.layer.is_done = True
 
-    def _end_import(self, worker: _Worker, exit_code: int) -> None:
-        batch = worker.batch
-        if worker.is_past_limit:
+    def _end_import(self, worker: _Worker, exit_code: int, *, is_late: bool) -> None:
+        batch, folder = worker.batch, worker.process.folder
+        if is_late:
             cause = f"it took more than {worker.limit:g} s, which --time-limit can raise"
         else:
             cause = f"its process {unfinished.how_it_ended(exit_code)}"
-        lines = [f"{batch} cannot be imported: {cause}", *dumps.last_lines(worker.process.folder)]
-        problem = "\n  ".join(lines)
+        lines, is_plugin = dumps.last_lines(folder), dumps.was_loading_a_plugin(folder)
+        problem = unfinished.not_imported(str(batch), cause, lines, is_plugin=is_plugin)
         if batch.listing is None:
             batch.list_as(Listing(errors={" ".join(batch.arguments): problem}))
         else:
-            self._not_imported(worker, problem)
+            self._not_imported_again(worker, problem)
 
-    def _not_imported(self, worker: _Worker, problem: str) -> None:
+    def _not_imported_again(self, worker: _Worker, problem: str) -> None:
         """Leave a Batch to its other workers. Without any, its waiting layers stay unchecked."""
         batch = worker.batch
         self._not_importable.add(batch)
-        if all(other is worker for other in self._working_on(batch)):
+        if all(other is worker for other in self._busy(batch)):
             batch.end_waiting(unfinished.not_imported_again(problem))

@@ -8,7 +8,6 @@ import signal
 import subprocess
 import sys
 import tempfile
-import threading
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -17,22 +16,11 @@ from typing import Any
 
 from ...registry import default_registry
 from . import dumps, worker
+from .forks import can_fork
 from .jobs import Options
 
-#: Libraries whose threads or devices do not outlast a fork.
-_BROKEN_BY_FORK = frozenset({"cupy", "jax", "numba", "tensorflow", "torch"})
 #: Every check imports these, and the bundled plugins. That is done once, and not in each fork.
 _NEEDED_BY_ALL = ("email.parser", "importlib.metadata", "numpy.ma")
-
-
-def can_fork() -> bool:
-    """Say whether a fork is safe. It saves a worker the start of Python and of NumPy.
-
-    Windows has no fork, and macOS's own libraries do not outlast one. Anywhere, a lock that another
-    thread holds would stay locked in the child.
-    """
-    is_alone = threading.active_count() == 1 and len(sys._current_frames()) == 1
-    return sys.platform == "linux" and is_alone and _BROKEN_BY_FORK.isdisjoint(sys.modules)
 
 
 def _context() -> Any:
@@ -54,7 +42,7 @@ class WorkerProcess:
 
     def __init__(self, arguments: Sequence[str], options: Options, is_repeat: bool) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="layerkit-"))
-        for name in (dumps.POSITION, dumps.STACK):
+        for name in (dumps.POSITION, dumps.STACK, dumps.EXIT_CODE):
             (self.folder / name).touch()
         context = _context()
         self.connection, theirs = context.Pipe()
@@ -66,9 +54,9 @@ class WorkerProcess:
 
     @property
     def exit_code(self) -> int | None:
-        """None while it runs; else its status, or minus the signal that killed it."""
-        code: int | None = self._process.exitcode
-        return code
+        """None while it runs; else its status or minus its signal, or its last fork's."""
+        own: int | None = self._process.exitcode
+        return None if own is None else dumps.exit_code(self.folder, own)
 
     def send(self, message: object) -> None:
         """Send a message. If the worker has died, its ``exit_code`` will show that."""

@@ -1,11 +1,13 @@
 """A worker process: it imports some targets, and then checks each layer that it is sent.
 
-It sends the Listing first. For each position that it receives, it sends that layer's events and
-then Checked. None tells it to exit.
+It sends Started first. For each position that it receives, it sends that layer's events and then
+Checked. None tells it to exit.
+
+Every layer is checked in a process that has done nothing but the import, so no verdict depends on
+which layers came before. Where it is safe, that is a fork of the worker. Else it is the worker
+itself, which then takes no second layer.
 """
 
-import atexit
-import ctypes
 import faulthandler
 import io
 import multiprocessing
@@ -15,7 +17,7 @@ import shutil
 import signal
 import sys
 import threading
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 from multiprocessing.connection import Connection
@@ -26,8 +28,8 @@ from ...registry import default_registry
 from ..layer.monitor import Position
 from ..report.data import Outcome
 from ..steps import Event
-from . import dumps
-from .jobs import Options, Uses, importing
+from . import dumps, exits, forks
+from .jobs import Listing, Options, Uses, importing
 
 #: A call that is under way at the time limit gets this many seconds more to return.
 GRACE = 2.0
@@ -35,9 +37,19 @@ GRACE = 2.0
 _SHORTEST_IMPORT_LIMIT = 30.0
 #: The longest delay that faulthandler takes on every system, in seconds.
 _LONGEST_DELAY = 2e6
+#: The status of a fork that has come to its end. A layer that exits is likely to give 0.
+_DONE = 113
 
 #: Several workers share the cores and a GPU. These settings change no result.
 _SHARING = {"OMP_WAIT_POLICY": "PASSIVE", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+
+
+class Started(NamedTuple):
+    """The message that the targets have been imported."""
+
+    listing: Listing
+    #: Whether the worker takes one layer after another, or only one.
+    takes_several: bool
 
 
 class Checked(NamedTuple):
@@ -65,7 +77,7 @@ def main(
         options: How to check their layers.
         is_repeat: Whether another worker has imported them, and printed what that prints.
     """
-    _part_from_the_command(connection)
+    _part_from_the_command()
     threading.Thread(target=_die_with_the_command, args=[folder], daemon=True).start()
     with ExitStack() as stack:
         stacks = stack.enter_context(open(folder / dumps.STACK, "w"))
@@ -73,35 +85,68 @@ def main(
         faulthandler.enable(stacks, all_threads=False)
 
         with _exiting_after(import_limit(options), stacks), _muted(is_repeat):
+            can_fork = forks.watch()
             imported = stack.enter_context(importing(arguments, options))
-            _flush()
-        _send(connection, imported.listing)
+            takes_several = can_fork()
+            exits.flush()
+        _send(connection, Started(imported.listing, takes_several))
 
-        while (index := connection.recv()) is not None:
+        def check(index: int) -> None:
             dumps.write_position(positions, Position())
             with _exiting_after(options.time_limit, stacks):
-                imported.check(index, partial(_pass_on, connection, positions))
+                imported.check(index, partial(_pass_on, connection, positions, os.getpid()))
+
+        while (index := connection.recv()) is not None:
+            if not takes_several:
+                check(index)
+            elif (exit_code := _in_a_fork(partial(check, index))) != _DONE:
+                dumps.write_exit_code(folder, exit_code)
+                break  # the pipe may now hold half a message
             _send(connection, Checked())
-        atexit._run_exitfuncs()  # a forked process would skip them
-        _flush()
+        exits.finish(0, GRACE)
 
 
-def _part_from_the_command(connection: Connection) -> None:
+def _in_a_fork(work: Callable[[], None]) -> int:
+    """Do ``work`` in a fork, and return its exit code."""
+    start_method = multiprocessing.get_start_method(allow_none=True)
+
+    def run() -> None:
+        _as_a_new_program(start_method)
+        work()
+        exits.finish(_DONE, GRACE)
+
+    process = multiprocessing.get_context("fork").Process(target=run)
+    process.start()
+    process.join()
+    return process.exitcode or 0
+
+
+def _as_a_new_program(start_method: str | None = None) -> None:
+    exits.begin()
+    multiprocessing.set_start_method(start_method, force=True)  # our own choice was inherited
+
+
+def _part_from_the_command() -> None:
     """Look to the user's code like a process of its own, and keep off the command's stdout."""
+    _as_a_new_program()
     os.dup2(2, 1)
     sys.stdout = sys.stderr = sys.__stderr__
     for name, value in _SHARING.items():
         os.environ.setdefault(name, value)
-    atexit._clear()  # a fork inherits the command's handlers
+    if "PYTHONBREAKPOINT" not in os.environ:
+        sys.breakpointhook = _refuse_debugger
     default_registry._environment_warnings()  # the command has given them
-    multiprocessing.set_start_method(None, force=True)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     if sys.platform == "win32":
         signal.signal(signal.SIGINT, signal.SIG_IGN)
     else:
         os.setsid()  # Ctrl-C goes to the command alone, which can then kill all that started here
         signal.signal(signal.SIGINT, signal.SIG_DFL)
-        os.register_at_fork(after_in_child=connection.close)
+        signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
+def _refuse_debugger(*args: object, **kwargs: object) -> None:
+    raise RuntimeError("breakpoint() needs stdin, which a worker lacks. Run with -j 0.")
 
 
 def _die_with_the_command(folder: Path) -> None:
@@ -141,14 +186,9 @@ def _muted(is_muted: bool) -> Iterator[None]:
         os.close(stderr)
 
 
-def _flush() -> None:
-    """Write out what Python and C have printed into their buffers."""
-    sys.stderr.flush()
-    if sys.platform != "win32":
-        ctypes.CDLL(None).fflush(None)
-
-
-def _pass_on(connection: Connection, positions: IO[bytes], event: Event | Uses) -> None:
+def _pass_on(connection: Connection, positions: IO[bytes], pid: int, event: Event | Uses) -> None:
+    if os.getpid() != pid:  # the layer has forked, and its child's sys.exit was taken for a failure
+        os._exit(0)
     if isinstance(event, Position):
         dumps.write_position(positions, event)
         return

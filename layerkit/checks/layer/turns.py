@@ -14,5 +14,5 @@ from ...core.locks import lock_of
 @contextmanager
 def taking_turns() -> Iterator[None]:
     """Wait until no other thread is checking. Inside the block, this one may start more checks."""
-    with lock_of(taking_turns):
+    with lock_of(taking_turns):  # any one object would do, for one lock in the process
         yield

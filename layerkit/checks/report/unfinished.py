@@ -39,12 +39,20 @@ def died(exit_code: int, position: Position, frames: Sequence[str]) -> Outcome:
     return Outcome.of("", "fail", "\n".join(lines))
 
 
-def died_later(exit_code: int, layers: Sequence[str]) -> str:
-    """A process died after it had checked these layers, and no one of them is to blame."""
+def died_later(exit_code: int, what: str) -> str:
+    """The process of a layer or a target died when no check was running."""
     return (
-        f"A process {how_it_ended(exit_code)} after it had checked {listed(layers)}. "
-        "Look there for a write past the end of an array."
+        f"The process of {what} {how_it_ended(exit_code)} while no check was running. "
+        "Look for a write past the end of an array, and at what runs at exit."
     )
+
+
+def not_imported(what: str, cause: str, frames: Sequence[str], *, is_plugin: bool) -> str:
+    """A worker ended while it was importing some targets."""
+    lines = [f"{what} cannot be imported: {cause}", *frames]
+    if is_plugin:
+        lines.append("That is in a plugin. To leave an installed one out, set LAYERKIT_DISABLE.")
+    return "\n  ".join(lines)
 
 
 def out_of_time(
@@ -52,7 +60,9 @@ def out_of_time(
 ) -> Outcome:
     """The time limit passed, with the checks ``left`` not finished."""
     summary = f"it passed the time limit of {limit:g} s"
-    advice = "Look for a loop that does not end there. Else raise the limit, or shrink the example."
+    advice = "Raise the limit, or shrink the example."
+    if frames:
+        advice = "That call did not return. Look for a loop that does not end, or raise the limit."
     message = "\n".join([summary, *_where(position), *frames, advice])
     note = notes.cut_short(listed(left), summary)
     return replace(Outcome.of("", "inconclusive", message), notes=[note])
@@ -76,7 +86,8 @@ def not_begun() -> Outcome:
 
 def not_imported_again(problem: str) -> Outcome:
     """A new process was needed for the layer, and did not find it."""
-    return Outcome.of("", "inconclusive", f"a new process could not import it again\n{problem}")
+    lines = ["a new process could not import it again", problem, "With -j 0 it is imported once."]
+    return Outcome.of("", "inconclusive", "\n".join(lines))
 
 
 def _where(position: Position) -> list[str]:

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 from tests.checks.collect.files import SINE, WRONG, check, checked, verdicts, write
+from tests.registry.installed import Site
 
 CRASHES = """
 class Crashes(Sine):
@@ -125,7 +126,12 @@ def test_the_report_is_the_same_for_any_number_of_workers():
     assert len(reports) == 1
 
 
-def test_a_layer_cannot_change_the_verdict_of_a_later_one():
+#: After this, a worker may not fork.
+THREAD = "import threading\nthreading.Thread(target=time.sleep, args=[1000], daemon=True).start()\n"
+
+
+@pytest.mark.parametrize("at_import", ["", THREAD], ids=["forked", "imported again"])
+def test_a_layer_cannot_change_the_verdict_of_a_later_one(at_import):
     more = """
     class Patches(Sine):
         def forward(self, inputs):
@@ -135,31 +141,41 @@ def test_a_layer_cannot_change_the_verdict_of_a_later_one():
     class Later(Sine):
         pass
     """
-    write("a.py", SINE, more)
+    write("a.py", SINE, at_import, more)
     found = verdicts(checked("a.py", "-j1", "-k", "gradients", status=1))
     assert found == {"Sine": "pass", "Patches": "fail", "Later": "pass"}
 
 
-@pytest.mark.slow
-def test_a_death_that_an_earlier_layer_causes_fails_no_other():
+def test_a_layer_may_use_a_thread_that_its_import_has_started():
     more = """
-    time.sleep(0.5)  # after so slow an import, a worker is kept
+    from concurrent.futures import ThreadPoolExecutor
 
-    class Damages(Sine):
-        def forward(self, inputs):
-            Sine.is_damaged = True
-            return super().forward(inputs)
+    pool = ThreadPoolExecutor(1)
+    pool.submit(int).result()
 
-    class Later(Sine):
+    class Threaded(Sine):
         def forward(self, inputs):
-            if hasattr(Sine, "is_damaged"):
-                os.abort()
-            return super().forward(inputs)
+            return pool.submit(np.sin, inputs[0]).result(timeout=30)
     """
-    result = check(write("a.py", SINE, more), "-j1", "-k", "gradients")
-    assert "3 layers: 3 passed" in result.stdout
-    assert "SIGABRT" in result.stderr
-    assert "Damages" in result.stderr
+    found = checked(write("a.py", SINE, more), "-j1", "-k", "gradients")
+    assert verdicts(found) == {"Sine": "pass", "Threaded": "pass"}
+
+
+@pytest.mark.parametrize("place", ["import", "forward"])
+def test_a_death_at_exit_is_a_warning(place):
+    statement = "atexit.register(os.abort)"
+    in_forward = f"Sine.forward = lambda _, inputs: {statement} and np.sin(inputs[0])"
+    write("a.py", SINE, statement if place == "import" else in_forward)
+    result = check("a.py", "-k", "gradients")
+    assert "SIGABRT (signal 6, Aborted) while no check was running" in result.stderr
+
+
+def test_a_plugin_that_crashes_at_import_is_blamed_on_no_layer(tmp_path):
+    site = Site(tmp_path / "site")
+    site.install("crashes", "import os; os.abort()")
+    result = site.layerkit("check", write("a.py", SINE), status=2)
+    assert "plugin_crashes.py" in result.stderr
+    assert "LAYERKIT_DISABLE" in result.stderr
 
 
 @pytest.mark.parametrize(
@@ -181,7 +197,14 @@ def test_a_file_that_fails_to_import_stops_no_other_target(source, cause):
     assert cause in Path("page.html").read_text("utf-8")
 
 
-def test_a_file_that_imports_only_once_leaves_its_other_layers_inconclusive():
+def test_a_file_that_imports_only_once_is_left_to_its_first_worker():
     write("a.py", SINE, "os.mkdir('cache')\n", WRONG)
+    found = verdicts(checked("a.py", "-j2", "-k", "gradients", status=1))
+    assert found == {"Sine": "pass", "Wrong": "fail"}
+
+
+def test_if_that_cannot_fork_the_other_layers_are_inconclusive():
+    write("a.py", SINE, THREAD, "os.mkdir('cache')\n", WRONG)
     result = check("a.py", "-j1", "-k", "gradients", status=3)
+    assert "-j 0" in result.stdout
     assert "FileExistsError" in result.stdout

@@ -5,13 +5,11 @@ import os
 import signal
 import subprocess
 import sys
-import threading
 import time
 from pathlib import Path
 
 import pytest
 
-from layerkit.checks.collect.processes import can_fork
 from tests.checks.collect.files import SINE, WRONG, checked, layers_in, verdicts, write
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
@@ -22,7 +20,7 @@ class Hangs(Sine):
         child = subprocess.Popen(["sleep", "1000"])
         Path("pids.tmp").write_text(f"{os.getpid()} {child.pid}")
         os.rename("pids.tmp", "pids")
-        time.sleep(1000)
+        ctypes.PyDLL(None).sleep(1000)  # it keeps the GIL
 
 class NotBegun(Sine):
     pass
@@ -43,6 +41,12 @@ def has_ended(pid):
         return True
 
 
+def obey_signals():
+    """A test run in the background, or under nohup, ignores these."""
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    signal.signal(signal.SIGHUP, signal.SIG_DFL)
+
+
 def signalled(number, *options):
     """Send a signal, as a terminal would, to a command whose third layer hangs."""
     write("a.py", SINE, WRONG, HANGS)
@@ -53,6 +57,7 @@ def signalled(number, *options):
         stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,
+        preexec_fn=obey_signals,
         env=os.environ | {"TMPDIR": str(Path("temporary").absolute())},
     ) as process:
         wait_until(Path("pids").exists)
@@ -72,9 +77,10 @@ def test_ctrl_c_prints_and_writes_what_is_known():
     assert "wrong gradient" in Path("page.html").read_text("utf-8")
 
 
-def test_so_does_a_termination():
-    status, output = signalled(signal.SIGTERM, "--json")
-    assert (status, json.loads(output)["interrupted"]) == (143, True)
+@pytest.mark.parametrize("name", ["SIGTERM", "SIGHUP"])
+def test_so_does_a_termination_or_a_closed_terminal(name):
+    status, output = signalled(getattr(signal, name), "--json")
+    assert (status - 128, json.loads(output)["interrupted"]) == (getattr(signal, name), True)
     found = list(verdicts(layers_in(output)).values())
     assert found == ["pass", "fail", "inconclusive", "inconclusive"]
 
@@ -96,28 +102,6 @@ def test_a_layer_may_start_processes_of_its_own():
     assert verdicts(checked("a.py:Parallel", "-k", "gradients")) == {"Parallel": "pass"}
 
 
-def test_there_is_no_fork_beside_a_thread():
-    release = threading.Event()
-    thread = threading.Thread(target=release.wait)
-    thread.start()
-    try:
-        assert not can_fork()
-    finally:
-        release.set()
-
-
-@pytest.mark.parametrize(
-    ("platform", "module", "expected"),
-    [("linux", "mine", True), ("linux", "torch", False), ("darwin", "mine", False)],
-)
-def test_nor_on_another_system_or_after_a_framework(platform, module, expected, monkeypatch):
-    system = type(sys)("sys")
-    system.platform, system.modules, system._current_frames = platform, [module], lambda: [1]
-    monkeypatch.setattr("layerkit.checks.collect.processes.sys", system)
-    monkeypatch.setattr(threading, "active_count", lambda: 1)
-    assert can_fork() == expected
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("spawned", [False, True])
 def test_the_layers_of_both_frameworks_run_in_workers(spawned):
@@ -125,9 +109,10 @@ def test_the_layers_of_both_frameworks_run_in_workers(spawned):
     pytest.importorskip("jax")
     in_torch = """
     import os, torch, layerkit as lk
+    torch.set_num_threads(2), torch.rand(10**6).sin()  # this starts a pool, which a fork would lack
 
     class Square(torch.autograd.Function):
-        forward = staticmethod(lambda ctx, x: x * x)
+        forward = staticmethod(lambda ctx, x: x * x + 0 * torch.ones(10**5).sin()[0])
         backward = staticmethod(lambda ctx, gy: gy)
         examples = classmethod(lambda cls, rng: [lk.Example(cls, torch.randn(3))])
 
@@ -145,4 +130,4 @@ def test_the_layers_of_both_frameworks_run_in_workers(spawned):
     targets = [write("t.py", in_torch), write("j.py", in_jax)]
     found = checked(*targets, "-k", "gradients", status=1, spawned=spawned)
     assert verdicts(found) == {"Square": "fail", "Aborts": "fail", "wave": "pass"}
-    assert "t.py:10" in found["Aborts"]["findings"][0]["message"]
+    assert "t.py:11" in found["Aborts"]["findings"][0]["message"]

@@ -68,6 +68,7 @@ def test_a_script_parses_an_empty_command_line():
     ("path", "source", "message"),
     [
         ("a.py", "from . import helpers", "A relative import needs a package"),
+        ("a.py", "breakpoint()", "Run with -j 0"),
         ("a.ipynb", "{}", "is a notebook"),
         (
             "a.py",
