@@ -5,6 +5,10 @@ a ``_recording``, in which ``_rules`` watches the hand-written Functions and ``_
 tensors. ``_state`` and ``_modules`` handle what a layer holds.
 """
 
+# PyTorch's first backward imports this, and SymPy with it. Here that is done once for all the
+# processes that `layerkit check` forks.
+import torch.fx.experimental.symbolic_shapes  # noqa: F401
+
 from ._randomness import seeded
 from ._recognition import adapt, backend_for
 
