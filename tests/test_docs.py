@@ -8,7 +8,7 @@ from tests import pages
 from tests.environments import ROOT, activated, copy_checkout, overlay, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = re.compile(r"\b(pip|torch|jax|layerkit_torch|huggingface_hub|mypy|sphinx|venv)\b")
+SLOW = re.compile(r"\b(pip|pytest|torch|jax|layerkit_torch|huggingface_hub|mypy|sphinx|venv)\b")
 
 
 def code_of(page):

@@ -83,6 +83,7 @@ def test_the_json_of_a_check_keeps_its_keys(release):
         assert new["layers"][0]["findings"][0][key] == old["layers"][0]["findings"][0][key]
 
 
+@pytest.mark.slow
 @each_release
 def test_a_project_that_it_generated_loads_and_passes(release, tmp_path):
     project = shutil.copytree(release / "layerkit-soft-gate", tmp_path / "layerkit-soft-gate")

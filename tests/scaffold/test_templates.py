@@ -23,6 +23,7 @@ def projects(tmp_path_factory):
     return [*made, mixed]
 
 
+@pytest.mark.slow
 def test_a_project_of_every_template_passes_its_tests_uninstalled(projects):
     run(sys.executable, "-m", "pytest", "-W", "error", cwd=projects[-1])
 

@@ -126,9 +126,17 @@ def test_a_waiver_of_the_batch_of_one_holds_here_too():
     assert only("lengths", layer, normal(4), waive={"batch-of-one": "never"}).verdict == "pass"
 
 
-def test_a_forward_that_is_too_slow_gets_a_note(monkeypatch):
-    monkeypatch.setattr("layerkit.checks.contract.reach._MOST_SECONDS", 1e-3)
+@pytest.mark.parametrize("limits", [["_MOST_WORK"], ["_MOST_SECONDS", "_SLOWDOWN"]])
+def test_a_forward_that_is_too_slow_by_its_work_or_by_the_clock_gets_a_note(limits, monkeypatch):
+    for limit in limits:
+        monkeypatch.setattr(f"layerkit.checks.contract.reach.{limit}", 1e-3)
     layer = function(lambda _, x: time.sleep(1e-3) or x, lambda _, x, gy: gy)
     (note,) = only("lengths", layer, normal(4)).notes
     assert note.check == "unchecked"
     assert "beyond a length of 5 went unchecked: forward is too slow" in note.message
+
+
+def test_so_do_further_lengths_that_the_clock_cuts_short(monkeypatch):
+    monkeypatch.setattr("layerkit.checks.contract.length_choice._MOST_SECONDS", -1)
+    (note,) = only("lengths", doubling(lambda n: False), normal((2, 4))).notes
+    assert "some further lengths went unchecked" in note.message

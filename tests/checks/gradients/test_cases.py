@@ -9,6 +9,7 @@ from tests.gradient_cases import COMPARED, DEVELOPMENT, HELD_OUT
 
 CASES = DEVELOPMENT + HELD_OUT
 BY_NAME = {case.name: case for case in CASES}
+QUICK = {case.name for case in COMPARED}
 SEEDS = [0, pytest.param(1, marks=pytest.mark.slow)]
 #: Where the checker falls short: the reason, and its (verdict, blamed inputs, causes) on each seed.
 #: Any other outcome fails, so a limit that is mended must be removed from here.
@@ -48,7 +49,14 @@ def test_the_sets_with_published_scores_keep_their_sizes():
 
 
 @pytest.mark.parametrize("seed", SEEDS)
-@pytest.mark.parametrize("name", [name for name in BY_NAME if name not in KNOWN_LIMITS])
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=[] if name in QUICK else [pytest.mark.slow])
+        for name in BY_NAME
+        if name not in KNOWN_LIMITS
+    ],
+)
 def test_a_case_is_judged_well(name, seed):
     case = BY_NAME[name]
     report = report_on(case, seed)
