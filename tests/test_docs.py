@@ -8,7 +8,6 @@ from tests import pages
 from tests.environments import ROOT, activated, copy_checkout, overlay, run
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-SLOW = re.compile(r"\b(pip|pytest|torch|jax|layerkit_torch|huggingface_hub|mypy|sphinx|venv)\b")
 
 
 def code_of(page):
@@ -31,14 +30,8 @@ def run_page(page, tmp_path, status=0):
     return run("python", pages.__file__, page, cwd=folder, env=env, status=status)
 
 
-@pytest.mark.parametrize(
-    "page",
-    [
-        pytest.param(page, id=page.name, marks=[pytest.mark.slow] * bool(SLOW.search(code)))
-        for page in PAGES
-        if (code := code_of(page))
-    ],
-)
+@pytest.mark.slow
+@pytest.mark.parametrize("page", list(filter(code_of, PAGES)), ids=lambda page: page.name)
 def test_the_blocks_of_a_page_run(page, tmp_path):
     for framework in ("torch", "jax"):
         if re.search(rf"(import|from) (layerkit_)?{framework}\b", code_of(page)):

@@ -8,6 +8,8 @@ import pytest
 from tests.checks.collect.files import SINE, WRONG, check, write
 from tests.registry.installed import Site, offering
 
+pytestmark = pytest.mark.slow
+
 NOISY = """
 import atexit, ctypes
 ctypes.CDLL(None).printf(b"from C\\n")

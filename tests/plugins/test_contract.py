@@ -7,10 +7,18 @@ from layerkit.testing import parametrize_layers
 from tests.plugins.cases import bundled
 
 ENTRIES = bundled()
+PLUGINS = {entry.plugin for entry in ENTRIES.values()}
+QUICK = {"activations", "linear"}
 
 
-@parametrize_layers(*sorted({entry.plugin for entry in ENTRIES.values()}), strict=True)
+@parametrize_layers(*sorted(QUICK), strict=True)
 def test_contract(layer_check):
+    layer_check()
+
+
+@pytest.mark.slow
+@parametrize_layers(*sorted(PLUGINS - QUICK), strict=True)
+def test_contract_of_the_other_plugins(layer_check):
     layer_check()
 
 

@@ -10,6 +10,8 @@ from layerkit.checks.collect.targets import by_source
 from tests.checks.collect.files import SINE, check, checked, verdicts, write
 from tests.environments import run
 
+pytestmark = pytest.mark.slow
+
 HELPED = SINE.replace("np.cos(", "helpers.slope(") + "import helpers\n"
 HOOK = "@lk.hookimpl\ndef layerkit_register(registry):\n    registry.add(Sine)\n"
 PYPROJECT = '[project]\nname = "wave"\n[project.entry-points.layerkit]\nwave = "layerkit_wave"\n'
