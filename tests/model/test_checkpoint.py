@@ -238,7 +238,7 @@ def peak_of(function):
 
 
 def test_saving_copies_nothing_and_loading_holds_only_what_it_loads(path):
-    link = holding(w=lk.Parameter(np.ones(100_000)))
+    link = holding(w=lk.Parameter(np.ones(1_000_000)))
     optimizer, size = Adam(link.parameters()), link.w.data.nbytes
     link.w.sum().backward()
     optimizer.step()

@@ -61,6 +61,7 @@ def was_loading_a_plugin(folder: Path) -> bool:
 def _last_stack(folder: Path) -> list[tuple[str, str, str]]:
     """Return the file, line and function of each frame, from the innermost on."""
     dump = (folder / STACK).read_text("ascii", "replace")
+    dump = dump.partition("C stack trace")[0]  # Python 3.14 adds one
     # Threads are listed from the newest to the oldest, which is the one that calls the layer.
     stack = dump.rpartition("(most recent call first):")[2]
     return _FRAME.findall(_ESCAPE.sub(_character, stack))

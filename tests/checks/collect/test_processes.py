@@ -14,6 +14,14 @@ from tests.checks.collect.files import SINE, WRONG, checked, layers_in, verdicts
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 
+#: A test run in the background, or under nohup, would pass on that these signals are ignored.
+COMMAND = """
+import signal
+from layerkit.cli import main
+signal.signal(signal.SIGINT, signal.default_int_handler)
+signal.signal(signal.SIGHUP, signal.SIG_DFL)
+main()
+"""
 HANGS = """
 class Hangs(Sine):
     def forward(self, inputs):
@@ -41,23 +49,16 @@ def has_ended(pid):
         return True
 
 
-def obey_signals():
-    """A test run in the background, or under nohup, ignores these."""
-    signal.signal(signal.SIGINT, signal.SIG_DFL)
-    signal.signal(signal.SIGHUP, signal.SIG_DFL)
-
-
 def signalled(number, *options):
     """Send a signal, as a terminal would, to a command whose third layer hangs."""
     write("a.py", SINE, WRONG, HANGS)
     Path("temporary").mkdir()
-    command = [sys.executable, "-m", "layerkit", "check", "a.py", "-j1", "-k", "gradients"]
+    command = [sys.executable, "-c", COMMAND, "check", "a.py", "-j1", "-k", "gradients"]
     with subprocess.Popen(
         [*command, *options],
         stdout=subprocess.PIPE,
         text=True,
         start_new_session=True,
-        preexec_fn=obey_signals,
         env=os.environ | {"TMPDIR": str(Path("temporary").absolute())},
     ) as process:
         wait_until(Path("pids").exists)
