@@ -21,7 +21,7 @@ from .registry import Registrar, Registry, get, hookimpl, register
 
 if TYPE_CHECKING:
     from . import optimizers
-    from .checks import Check, Finding, Report, SkipCheck, check_gradients, check_layer
+    from .checks import Check, Finding, Report, SkipCheck, capture, check_gradients, check_layer
     from .model.checkpoint import load, save
 
 __version__ = "0.1.0"
@@ -54,6 +54,7 @@ __all__ = [
     "SkipCheck",
     "Variable",
     "array_module",
+    "capture",
     "check_gradients",
     "check_layer",
     "enable_grad",

@@ -4,6 +4,7 @@ from typing import Any
 
 __all__ = [
     "AmbiguousLayerError",
+    "CannotCheckError",
     "CheckFailed",
     "CheckNote",
     "CheckpointError",
@@ -14,6 +15,7 @@ __all__ = [
     "LayerkitError",
     "LinkError",
     "LoadWarning",
+    "OutOfBoundsError",
     "RegistryError",
     "ScaffoldError",
     "SignatureError",
@@ -41,6 +43,14 @@ class FunctionError(LayerkitError, TypeError):
 
 class WriteError(FunctionError, ValueError):
     """A ``forward`` or ``backward`` wrote into an array that it was handed."""
+
+
+class OutOfBoundsError(LayerkitError, IndexError):
+    """A kernel has read or written memory outside its arguments."""
+
+
+class CannotCheckError(LayerkitError, RuntimeError):
+    """This machine cannot run a layer faithfully. A check that meets it is inconclusive."""
 
 
 class GraphError(LayerkitError, RuntimeError):

@@ -1,9 +1,10 @@
 """The harness: it checks a layer's gradients and the rest of its contract.
 
-``api`` has the two calls. ``runner`` makes a step of each check on each example, ``examples`` says
-where those come from, and ``steps`` runs them. Each folder imports only those below it here:
+``api`` has the two calls. ``runner`` makes a step of each check on each example, ``examples`` and
+``replays`` say where those come from, and ``steps`` runs them. Each folder imports only those below
+it here:
 
-- ``collect``: from a name, a file or a folder to its layers, and the processes that check them.
+- ``collect``: from a name, a file or a program to its layers, and the processes that check them.
 - ``contract``: the named checks, their derived inputs, and shrinking.
 - ``report``: what was found, as data, text and HTML.
 - ``forward``: the numerical methods for forward: a reference, and leaks between positions.
@@ -15,7 +16,8 @@ One gradient goes from ``api.check_gradients`` through ``contract.measuring.meas
 """
 
 from .api import check_gradients, check_layer
+from .collect.capture import capture
 from .contract.check import Check, SkipCheck
 from .report.data import Finding, Report
 
-__all__ = ["Check", "Finding", "Report", "SkipCheck", "check_gradients", "check_layer"]
+__all__ = ["Check", "Finding", "Report", "SkipCheck", "capture", "check_gradients", "check_layer"]

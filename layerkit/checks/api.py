@@ -9,13 +9,13 @@ from typing import Any
 
 from ..core.example import Example, declared, with_options
 from ..core.function import Function
-from ..errors import CheckFailed, InputError, WriteError
+from ..errors import CannotCheckError, CheckFailed, InputError, OutOfBoundsError, WriteError
 from ..model.link import Link
 from ..registry import default_registry
 from .contract.at_point import claims_at_point
 from .contract.blame import describe
 from .contract.dependence.positions import require_claimed_axes
-from .contract.measuring import measure
+from .contract.measuring import measure_example
 from .contract.subject import Subject
 from .contract.unchecked import notes_at_point
 from .examples import needs_arguments
@@ -40,6 +40,7 @@ def check_gradients(
     surrogate: Callable[..., Any] | None = None,
     accuracy: float | None = None,
     clips_gradient: bool = False,
+    order: int | None = None,
     strict: bool = False,
     time_limit: float | None = None,
     seed: int = 0,
@@ -68,6 +69,7 @@ def check_gradients(
         accuracy: Backward is approximate, as a solver's is. A smaller relative error passes.
         clips_gradient: The layer clips large gradients on purpose. It is checked with upstream
             gradients so small that no clip takes hold.
+        order: 2 claims that second derivatives are right too.
         strict: Whether a note is a failure.
         time_limit: After this many seconds, stop at the layer's next call. The failures found so
             far stand; with none, the verdict is inconclusive. A note says what was left.
@@ -76,7 +78,7 @@ def check_gradients(
 
     Raises:
         CheckFailed: The verdict is not a pass.
-        InputError: There is nothing to differentiate, or the inputs are complex or too large.
+        InputError: There is nothing to differentiate, or the inputs are too large.
         Exception: Whatever forward raises at these inputs.
     """
     __tracebackhide__ = True
@@ -88,6 +90,7 @@ def check_gradients(
         surrogate=surrogate,
         accuracy=accuracy,
         clips_gradient=clips_gradient,
+        order=order,
     )
     with taking_turns():
         example = with_options(_example(layer, inputs, kwargs), options)
@@ -115,10 +118,10 @@ def _gradients_at_point(subject: Subject) -> Outcome:
         with subject.open_as_given() as function:
             if subject.inputs.claims_forward:  # then it opens with no gradient to check
                 require_differentiable(function)
-            found = measure(function)
+            found = measure_example(function, subject.backend)
             outcome = describe(function, found, subject.advice, is_example=True)
         return replace(outcome, notes=notes_at_point(subject, found))
-    except (BackwardError, WriteError) as error:
+    except (BackwardError, WriteError, CannotCheckError, OutOfBoundsError) as error:
         return failures.raised(error)
 
 
@@ -132,6 +135,7 @@ def check_layer(
     surrogate: Callable[..., Any] | None = None,
     accuracy: float | None = None,
     clips_gradient: bool = False,
+    order: int | None = None,
     strict: bool = False,
     time_limit: float | None = None,
     seed: int = 0,
@@ -155,6 +159,7 @@ def check_layer(
         surrogate: Likewise.
         accuracy: Likewise.
         clips_gradient: Likewise.
+        order: Likewise.
         strict: Whether a note is a failure.
         time_limit: As for :func:`check_gradients`.
         seed: Decides the examples, the derived inputs and the directions of each test.
@@ -174,6 +179,7 @@ def check_layer(
         surrogate=surrogate,
         accuracy=accuracy,
         clips_gradient=clips_gradient,
+        order=order,
     )
     with taking_turns():
         suite = replace(suite_for(layer, inputs, kwargs), options=options, strict=strict)

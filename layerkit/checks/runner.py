@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
@@ -15,6 +15,8 @@ from ..registry import Entry, Registry, default_registry
 from ..registry.registry import LOCAL
 from .contract import CONTRACT, GRADIENT_CHECKS, MODULE_CONTRACT, SEARCHES, YIELDING
 from .contract.check import SkipCheck
+from .contract.cutting import full_size
+from .contract.framework import TRANSFORMS, checks_of
 from .contract.plugins import added_checks
 from .contract.search import ContractCheck
 from .contract.subject import Subject
@@ -23,12 +25,15 @@ from .layer.monitor import OutOfTime
 from .layer.seeds import frameworks_seeded, stream
 from .layer.size import TooLargeError
 from .layer.turns import taking_turns
-from .report import failures, notes, text
+from .replays import replayed
+from .report import failures, hints, notes, text
 from .report.data import Outcome, Report
 from .report.merging import merged
 from .steps import Progress, Step, named, run_here, unreached
 
 _BUILT_IN = (*CONTRACT, *MODULE_CONTRACT)
+#: These may be waived even where they would not run.
+_WAIVABLE = (*_BUILT_IN, *TRANSFORMS, "full-size")
 
 
 @dataclass(frozen=True)
@@ -50,6 +55,17 @@ class Suite:
     options: Mapping[str, Any] = field(default_factory=dict)
     #: Whether a note is a failure.
     strict: bool = False
+    #: Gives what the project declares about the layer. It may import, so it is called late.
+    declared: Callable[[], Mapping[str, Any]] = dict
+    #: What the project's pyproject.toml may call the layer.
+    keys: Sequence[str] = ()
+    #: In place of examples, gives the calls that a program has made, each with its ways to replay.
+    recorded: Callable[[], Sequence[Sequence[Example]]] | None = None
+    #: That program with its arguments, its line that called the layer, and whether the calls are
+    #: on disk.
+    program: Sequence[str] = ()
+    called_at: str | None = None
+    is_saved: bool = False
 
     @classmethod
     def of(cls, entry: Entry, registry: Registry = default_registry) -> Suite:
@@ -74,7 +90,7 @@ class Suite:
         try:
             subjects = dict(self._subjects(seed))
             for subject in subjects.values():
-                _refuse_unknown_waivers(subject.example, [*_BUILT_IN, *_checks(subject, added)])
+                _refuse_unknown_waivers(subject.example, [*_WAIVABLE, *_checks(subject, added)])
                 subject.siblings = list(subjects.values())
         except (KeyboardInterrupt, OutOfTime):
             raise
@@ -128,6 +144,9 @@ class Suite:
 
     def reproduce(self, seed: int, check: str | None = None) -> str:
         """Return the command, or else the call, that runs a check again."""
+        if self.program:
+            words = ["--seed", str(seed), "-k", self.name, *(["--strict"] if self.strict else [])]
+            return command_line(["layerkit", "run", *words, *self.program])
         if self.target is None or self.options:
             options = written(self.options, strict=self.strict)
             return f"lk.check_layer({self.call}{options}, seed={seed})"
@@ -141,11 +160,17 @@ class Suite:
 
     def _subjects(self, seed: int) -> Iterator[tuple[str, Subject]]:
         """Yield each example with its label: its name, its number, or both if names repeat."""
+        options = {**self.declared(), **self.options}
+
+        def subject_of(example: Example, rebuild: Callable[[], Any] | None = None) -> Subject:
+            return Subject(with_options(example, options), seed, self.registry, rebuild)
+
         if self.given is not None:
-            yield (
-                self.given.name or "",
-                Subject(with_options(self.given, self.options), seed, self.registry),
-            )
+            yield self.given.name or "", subject_of(self.given)
+            return
+        if self.recorded is not None:
+            subjects = replayed(self.recorded(), subject_of)
+            yield from ((str(i) if len(subjects) > 1 else "", s) for i, s in enumerate(subjects))
             return
         examples = self._examples(seed, seed)
         names = [example.name for example in examples]
@@ -156,8 +181,7 @@ class Suite:
                 label = f"{example.name}-{index}"
             else:
                 label = str(example.name)
-            rebuild = partial(self._rebuild, seed, index)
-            yield label, Subject(with_options(example, self.options), seed, self.registry, rebuild)
+            yield label, subject_of(example, partial(self._rebuild, seed, index))
 
     def _rebuild(self, seed: int, index: int) -> Any:
         return self._examples(seed, seed + 1)[index].layer
@@ -187,9 +211,20 @@ class Suite:
         return notes.settled(outcome, waived=subject.example.waive, strict=self.strict)
 
 
-def report_of(progress: Progress, seed: int) -> Report:
-    """Make the report of a layer's checks. A fault that several of them meet is reported once."""
-    outcomes = merged(progress.outcomes, broad=SEARCHES)
+def report_of(
+    progress: Progress, seed: int, key: str | None = None, called_at: str | None = None
+) -> Report:
+    """Make the report of a layer's checks. A fault that several of them meet is reported once.
+
+    Args:
+        progress: What they have found.
+        seed: Their seed.
+        key: What pyproject.toml would call the layer, if a command has checked it.
+        called_at: The line of a program that called it.
+    """
+    outcomes = merged(progress.outcomes, broad=SEARCHES, are_calls=called_at is not None)
+    if key is not None:
+        outcomes = hints.with_table(outcomes, key)
     if text.checks_no_gradient(outcomes):
         for index, outcome in enumerate(outcomes):
             if outcome.check == "unchecked" and outcome.status != "waived":
@@ -197,7 +232,7 @@ def report_of(progress: Progress, seed: int) -> Report:
                 noted = replace(outcome, status="pass", summary="", notes=[note])
                 outcomes[index] = notes.settled(noted, strict=progress.strict)
                 break
-    return Report(progress.name, seed, outcomes)
+    return Report(progress.name, seed, outcomes, called_at=called_at)
 
 
 def _holds(step_id: str, keywords: Sequence[str]) -> bool:
@@ -223,7 +258,10 @@ def written(options: Mapping[str, Any], *, strict: bool) -> str:
 
 def _checks(subject: Subject, added: Mapping[str, ContractCheck]) -> dict[str, ContractCheck]:
     """Return an example's checks. One of ours that yields its name to a plugin's gets a prefix."""
-    own = {**CONTRACT, **MODULE_CONTRACT} if subject.modules else CONTRACT
+    own = {**CONTRACT, **MODULE_CONTRACT} if subject.modules else dict(CONTRACT)
+    own |= checks_of(subject.backend, subject.inputs.declared.order)
+    if subject.cut_from is not None:
+        own["full-size"] = partial(full_size, subject.cut_from)
     return {f"layerkit:{n}" if n in added else n: check for n, check in own.items()} | dict(added)
 
 

@@ -15,6 +15,7 @@ __all__ = ["main"]
 _COMMANDS = {
     "new": "new",
     "check": "check",
+    "run": "run",
     "list": "list_layers",
     "info": "info",
     "plugins": "plugins",

@@ -1,8 +1,9 @@
-"""What ``layerkit check`` prints and writes, and its exit status."""
+"""What a command prints and writes about the layers that it has checked, and its exit status."""
 
+import difflib
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import NoReturn
+from typing import Any, NoReturn
 
 from ..checks.collect.batches import Batch
 from ..checks.collect.jobs import BrokenPlugin
@@ -60,11 +61,14 @@ class Results:
 
         if not self._reports and not is_interrupted:
             self._refuse_empty_run()
+        output.warn([] if is_interrupted else self._unmatched_keys())
         if self._as_json:
+            self._before_summary()
             self._echo_errors()
             self._echo_json(verdict, is_interrupted=is_interrupted)
         else:
             self._echo_blocks()
+            self._before_summary()
             self._echo_errors(gap="\n")
             output.echo("\n", Styled(summary, _COLORS[verdict], bold=True))
         if html is not None:
@@ -73,6 +77,33 @@ class Results:
         if signal is not None:
             raise SystemExit(_SIGNALLED + signal)
         raise SystemExit(_WRONG_CALL if self._errors else _STATUS[verdict])
+
+    # What ``layerkit run`` adds to
+
+    def _remarks(self) -> list[str]:
+        """Return further parts of the summary."""
+        return []
+
+    def _further_keys(self) -> dict[str, Any]:
+        """Return further keys of the JSON."""
+        return {}
+
+    def _before_summary(self) -> None:
+        """Print what else there is to say."""
+
+    # The parts of the report
+
+    def _unmatched_keys(self) -> list[str]:
+        """Name each key of ``[tool.layerkit.layers]`` that has had no effect."""
+        batches = self._batches
+        keys = dict.fromkeys(key for batch in batches for key in batch.options.declared)
+        known = [name for batch in batches for x in batch.layers for name in x.listed.keys[:1]]
+        warnings = []
+        for key in (key for key in keys if not any(batch.matches(key) for batch in batches)):
+            near = difflib.get_close_matches(key, [name for name in known if name not in keys], 1)
+            advice = f' Did you mean "{near[0]}"?' if near else ""
+            warnings.append(f'[tool.layerkit.layers."{key}"] matches no layer of this run.{advice}')
+        return warnings
 
     def _refuse_empty_run(self) -> None:
         """With no report and no failed plugin, an error is all that there is to print."""
@@ -101,6 +132,7 @@ class Results:
             parts.append(f"{text.counted(len(self._broken), 'plugin')} failed to load")
         if self._errors:
             parts.append(f"{text.counted(len(self._errors), 'target')} could not be checked")
+        parts += self._remarks()
         if unlisted := [str(batch) for batch in self._batches if batch.listing is None]:
             parts.append(f"interrupted before {text.listed(unlisted)} could be checked")
         elif is_interrupted:
@@ -119,6 +151,7 @@ class Results:
             layers=[report.to_dict() for report in self._reports],
             failed_plugins=[{"name": p.name, "cause": p.cause, "fix": p.fix} for p in self._broken],
             failed_targets=[{"name": name, "cause": cause} for name, cause in self._errors.items()],
+            **self._further_keys(),
         )
 
     def _echo_blocks(self) -> None:
@@ -144,6 +177,8 @@ def _echo_row(report: Report, width: int, verbose: bool) -> None:
     status = "skipped" if _is_all_skipped(report) else report.verdict
     colored = Styled(f"{status:4}", _COLORS.get(status))
     output.echo(f"{report.layer:{width}}  ", colored, f"  {text.overview(report.outcomes)}")
+    if report.called_at:
+        output.echo(f"  called at {report.called_at}")
     if verbose:
         labels = [text.label(outcome) for outcome in report.outcomes]
         for label, outcome in zip(labels, report.outcomes, strict=True):

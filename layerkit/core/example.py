@@ -11,7 +11,15 @@ from .function import Function
 #: With a coarser accuracy, a lost factor of two could pass.
 _COARSEST = 0.2
 #: The keywords by which an example says what its layer claims.
-_OPTIONS = ("reference", "causal", "independent", "surrogate", "accuracy", "clips_gradient")
+OPTIONS = (
+    "reference",
+    "causal",
+    "independent",
+    "surrogate",
+    "accuracy",
+    "clips_gradient",
+    "order",
+)
 
 
 class Example:
@@ -35,6 +43,7 @@ class Example:
         accuracy: Backward is approximate, as a solver's is. A smaller relative error passes.
         clips_gradient: The layer clips large gradients on purpose. It is checked with upstream
             gradients so small that no clip takes hold.
+        order: 2 claims that second derivatives are right too.
     """
 
     def __init__(
@@ -50,6 +59,7 @@ class Example:
         surrogate: Callable[..., Any] | None = None,
         accuracy: float | None = None,
         clips_gradient: bool = False,
+        order: int | None = None,
     ) -> None:
         if not callable(layer):
             raise TypeError(
@@ -79,6 +89,8 @@ class Example:
                 f"accuracy is a relative error above 0 and up to {_COARSEST}, such as 1e-4; "
                 f"not {accuracy!r}."
             )
+        if order is not None and (isinstance(order, bool) or order not in (1, 2)):
+            raise InputError(f"order is 1, or 2 to claim second derivatives too; not {order!r}.")
         self.layer = layer
         self.inputs = inputs
         self.kwargs = dict(kwargs)
@@ -90,6 +102,7 @@ class Example:
         self.surrogate = surrogate
         self.accuracy = None if accuracy is None else float(accuracy)
         self.clips_gradient = bool(clips_gradient)
+        self.order = order
 
     def __repr__(self) -> str:
         parts = [type(self.layer).__name__, *map(_brief, self.inputs)]
@@ -123,16 +136,17 @@ def _axis(option: str, axis: Any) -> int | str | None:
 
 def declared(example: Example) -> dict[str, Any]:
     """Return what an example declares about its layer, as keyword arguments."""
-    options = {name: getattr(example, name) for name in _OPTIONS}
+    options = {name: getattr(example, name) for name in OPTIONS}
     return {name: v for name, v in options.items() if v is not None and v is not False}
 
 
 def with_options(example: Example, options: Mapping[str, Any]) -> Example:
-    """Return the example with these declarations in place of its own."""
+    """Return the example with these declarations in place of its own. Waivers add up."""
     if not options:
         return example
-    rest = {"kwargs": example.kwargs, "waive": example.waive, "name": example.name}
-    return Example(example.layer, *example.inputs, **{**rest, **declared(example), **options})
+    waive = {**example.waive, **options.get("waive", {})}
+    rest = {"kwargs": example.kwargs, "waive": waive, "name": example.name}
+    return Example(example.layer, *example.inputs, **{**declared(example), **options, **rest})
 
 
 def _brief(value: Any) -> str:

@@ -50,12 +50,30 @@ def layerkit_seeded(seed: int) -> AbstractContextManager[Any] | None:
     """
 
 
+@_hookspec
+def layerkit_record(recorder: Any) -> AbstractContextManager[Any] | None:
+    """Return a context in which a framework's calls go to a ``layerkit.backends.Recorder``.
+
+    It is entered before the program runs, and should not import the framework: see ``on_import``.
+    """
+
+
+@_hookspec
+def layerkit_running(stage: str) -> AbstractContextManager[Any] | None:
+    """Return a context for a whole "command", or for a "check".
+
+    Only the bundled plugins are asked, since a command enters it before it imports any other.
+    """
+
+
 HOOKS = (
     "layerkit_register",
     "layerkit_checks",
     "layerkit_backend",
     "layerkit_adapt",
     "layerkit_seeded",
+    "layerkit_record",
+    "layerkit_running",
 )
 
 

@@ -4,12 +4,13 @@ Importing this package does not import JAX.
 """
 
 import sys
+from contextlib import AbstractContextManager
 from typing import TYPE_CHECKING, Any
 
 import layerkit as lk
 
 if TYPE_CHECKING:
-    from layerkit.backends import Backend
+    from layerkit.backends import Backend, Recorder
 
 __all__: list[str] = []
 
@@ -32,3 +33,16 @@ def layerkit_adapt(layer: Any, inputs: tuple[Any, ...]) -> lk.Example | None:
     from ._backend import adapt
 
     return adapt(layer, inputs)
+
+
+@lk.hookimpl
+def layerkit_record(recorder: "Recorder") -> AbstractContextManager[None]:
+    """Record the calls of ``custom_vjp`` and ``custom_jvp``, once the program imports JAX."""
+    from layerkit.backends import on_import
+
+    def recording() -> AbstractContextManager[None]:
+        from ._capture import recording
+
+        return recording(recorder)
+
+    return on_import("jax", recording)

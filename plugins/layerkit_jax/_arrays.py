@@ -1,5 +1,6 @@
 """Conversions between JAX's arrays and NumPy's."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -7,17 +8,34 @@ import jax.numpy as jnp
 import numpy as np
 
 import layerkit as lk
-from layerkit.backends import Leaf
+from layerkit.backends import Leaf, as_complex, as_pairs
+
+
+@dataclass(frozen=True)
+class Constant:
+    """Marks a float argument of a recorded call that was not differentiated."""
+
+    array: lk.Array
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """The array's."""
+        return self.array.shape
 
 
 def is_float(value: Any) -> bool:
-    """Say whether ``value`` is an array of a float dtype, bfloat16 included."""
-    return hasattr(value, "dtype") and bool(jnp.issubdtype(value.dtype, jnp.floating))
+    """Say whether ``value`` is an array of a float dtype, bfloat16 and complex ones included."""
+    return hasattr(value, "dtype") and bool(jnp.issubdtype(value.dtype, jnp.inexact))
+
+
+def dtype_name(value: Any) -> str:
+    """Name an array's dtype; for a complex one, that of its parts."""
+    return str((np.finfo(value.dtype).dtype if jnp.iscomplexobj(value) else value.dtype).name)
 
 
 def holds_numbers(value: Any) -> bool:
     """Say whether ``value`` is an array. A random key counts as a setting, not as an array."""
-    if not isinstance(value, jax.Array | np.ndarray | np.floating):
+    if not isinstance(value, jax.Array | np.ndarray | np.inexact):
         return False
     return not jnp.issubdtype(value.dtype, jax.dtypes.prng_key)
 
@@ -38,11 +56,24 @@ def with_other_keys(tree: Any, number: int) -> Any:
 def as_array(value: Any) -> lk.Array:
     """Return a NumPy copy. A float that NumPy lacks, such as bfloat16, travels as float32."""
     array = np.array(value)
-    return array.astype(np.float32) if _is_exotic(array.dtype) else array
+    return array.astype(np.float32) if _is_exotic(array.dtype) else as_pairs(array)
+
+
+def as_gradient(cotangent: Any) -> lk.Array:
+    """Return a cotangent as slopes. For z = a + ib, JAX's is ∂L/∂a − i ∂L/∂b."""
+    return as_array(np.conj(cotangent) if jnp.iscomplexobj(cotangent) else cotangent)
+
+
+def as_cotangent(gradient: lk.Array, like: Any) -> jax.Array:
+    """Return the cotangent for the array ``like``, given the slopes along its elements."""
+    array = as_complex(gradient).conj() if jnp.iscomplexobj(like) else gradient
+    return jax.device_put(np.array(array, like.dtype))  # type: ignore[no-any-return]
 
 
 def as_jax(array: lk.Array, leaf: Leaf) -> jax.Array:
     """Return the JAX array that ``array`` stands for."""
+    if leaf.is_complex:
+        array = as_complex(array)
     given = jnp.dtype(leaf.dtype)
     is_exotic = array.dtype == np.float32 and _is_exotic(given)
     # Unlike jnp.array, this compiles nothing for a new shape.

@@ -12,7 +12,7 @@ import layerkit as lk
 from layerkit.backends import Advice, Backend, FlatExample, Leaf, OpenLayer, Reading
 
 from . import _private
-from ._arrays import as_array, as_jax, holds_numbers, is_float
+from ._arrays import Constant, as_array, as_jax, dtype_name, holds_numbers, is_float
 from ._layer import JaxLayer, Traits
 from ._rules import has_rule
 from ._weights import is_module, weights_of
@@ -70,6 +70,7 @@ class JaxBackend(Backend):
         surrogate="{name}.surrogate_forward = lambda x, *rest: {factor}x",
     )
     half_dtype = "bfloat16"
+    transforms = ("second-order", "vmap")  # JAX makes a custom_jvp's backward from its rule
 
     def __init__(self) -> None:
         self._traits: Traits | None = None
@@ -108,8 +109,10 @@ class JaxBackend(Backend):
 def _read(value: Any) -> Reading | None:
     if isinstance(value, lk.Variable):
         return Reading(np.asarray(value.data), value.dtype.name, value.requires_grad)
+    if isinstance(value, Constant) and (reading := _read(value.array)):
+        return reading._replace(requires_grad=False)
     if holds_numbers(value):
-        return Reading(as_array(value), value.dtype.name, is_float(value))
+        return Reading(as_array(value), dtype_name(value), is_float(value), np.iscomplexobj(value))
     return None
 
 

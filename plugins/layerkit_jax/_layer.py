@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import partial
+from itertools import compress
 from typing import Any, Self
 
 import jax
@@ -26,13 +27,22 @@ from layerkit.backends import (
     OpenLayer,
     Output,
     PullBack,
+    Rule,
     Stops,
     outputs_in,
     replaying,
 )
 
 from . import _private, _rules
-from ._arrays import as_array, as_jax, holds_numbers, is_float, with_other_keys
+from ._arrays import (
+    as_array,
+    as_gradient,
+    as_jax,
+    dtype_name,
+    holds_numbers,
+    is_float,
+    with_other_keys,
+)
 from ._bounds import Bounds
 from ._programs import Programs, cotangents, differentiate, jitted
 from ._stops import find_stops
@@ -93,8 +103,9 @@ class JaxLayer(OpenLayer):
         self.traits = traits or self._find_traits()
         for weight, is_trainable in zip(self._weights, self.traits.trainable, strict=True):
             kind = "parameter" if is_trainable else "buffer"
-            leaf = Leaf(weight.name, weight.name, weight.value.dtype.name, is_trainable, kind)  # type: ignore[arg-type]
-            self.hold(leaf, as_array(weight.value))
+            name, value, _ = weight
+            leaf = Leaf(name, name, dtype_name(value), is_trainable, kind, jnp.iscomplexobj(value))  # type: ignore[arg-type]
+            self.hold(leaf, as_array(value))
         self._programs = self.traits.jitted if len(self.leaves) == len(self.traits.shapes) else {}
 
     def _first_call(self) -> None:
@@ -114,7 +125,7 @@ class JaxLayer(OpenLayer):
 
             is_read = _rules.differentiated_weights(of_weights, weights) if weights else []
         pairs = zip(self._weights, is_read, strict=True)
-        shapes = [value.shape for value in (*inputs, *weights)]
+        shapes = [value.shape + (2,) * jnp.iscomplexobj(value) for value in (*inputs, *weights)]
         trainable = [weight.is_trainable and bool(read) for weight, read in pairs]
         return Traits(
             functions,
@@ -148,8 +159,6 @@ class JaxLayer(OpenLayer):
 
     def _outputs(self, values: Sequence[Any]) -> list[Any]:
         outputs = jax.tree.leaves(self._result(values))
-        if any(jnp.iscomplexobj(output) for output in outputs):
-            raise lk.InputError("Complex outputs are not supported: return y.real and y.imag.")
         return [jnp.asarray(y) for y in outputs if is_float(y) or isinstance(y, float)]
 
     @contextmanager
@@ -236,7 +245,7 @@ class JaxLayer(OpenLayer):
         def pull_back(upstream: Sequence[lk.Array | None]) -> list[Any]:
             with self._running(arrays):
                 _, gradients = both(values, point, cotangents(outputs, upstream))
-            return [as_array(gradients[i]) if i in gradients else None for i in range(len(values))]
+            return _by_position(gradients, len(values))
 
         return list(map(as_array, outputs)), pull_back
 
@@ -258,7 +267,7 @@ class JaxLayer(OpenLayer):
                     (gradients,) = backward(seeds)
                 except Exception as error:
                     return self._after_refusal(error, values, seeds)
-            return [as_array(gradients[i]) if i in gradients else None for i in range(len(values))]
+            return _by_position(gradients, len(values))
 
         return [as_array(output) for output in outputs], pull_back
 
@@ -300,12 +309,53 @@ class JaxLayer(OpenLayer):
 
         def note(gradient: Any, value: Any) -> None:
             if gradient is not None and is_float(value):
-                array = as_array(gradient)
-                is_right = array.shape == value.shape
+                array = as_gradient(gradient)
+                is_right = np.shape(gradient) == value.shape
                 found[id(value)] = array if is_right else Misshapen(array, value.shape)
 
         jax.tree.map(note, tuple(returned), free, is_leaf=lambda gradient: gradient is None)
         return [found.get(id(value)) for value in values]
+
+    # Transforms
+
+    def second_vjp(
+        self,
+        arrays: Sequence[lk.Array],
+        upstream: Sequence[lk.Array],
+        weights: Sequence[lk.Array | None],
+    ) -> list[lk.Array | None]:
+        """Return ``jax.vjp`` of the layer's own ``jax.vjp``."""
+        needs_grad = [leaf.requires_grad for leaf in self.leaves]
+
+        def backward(both: Sequence[Any]) -> list[Any]:
+            _, pull_back = differentiate(self._outputs, both[: len(arrays)], needs_grad)
+            # With conjugates around it, backward maps slopes to slopes, as the checker has it.
+            (gradients,) = pull_back([jnp.conj(u) for u in both[len(arrays) :]])
+            return [jnp.conj(gradients[i]) for i in sorted(gradients)]
+
+        with self._running(arrays):
+            values = self._values(arrays)
+            values += [jnp.conj(u) for u in cotangents(self._outputs(values), upstream)]
+            outputs, pull_back = differentiate(
+                backward, values, needs_grad + [True] * len(upstream)
+            )
+            (second,) = pull_back(cotangents(outputs, list(compress(weights, needs_grad))))
+        return _by_position(second, len(values))
+
+    def calls_defining(self, name: str) -> list[Call]:
+        """Return the whole layer, if a ``custom_vmap`` is in it."""
+        with self._running(self.point), suppress(Exception):  # not all code can be traced
+            jaxpr = jax.make_jaxpr(self._outputs)(self._values(self.point))
+            if name == "vmap" and _private.has_vmap_rule(jaxpr):
+                return [Call(Rule(self.example.name, None), lambda: nullcontext(self))]
+        return []
+
+    def vmap(self, arrays: Sequence[lk.Array], axes: Sequence[int | None]) -> list[lk.Array]:
+        """Return the outputs under ``jax.vmap``."""
+        in_axes = [*axes, *[None] * len(self._weights)]
+        with self._running(arrays):
+            values = list(map(as_jax, arrays, self.leaves))
+            return list(map(as_array, jax.vmap(self._outputs, [in_axes])(values)))
 
     # Looking inside
 
@@ -350,6 +400,10 @@ class JaxLayer(OpenLayer):
             needs_grad = [leaf in leaves for leaf in self.leaves]
             values = self._values(self.point)
             return _rules.record_calls(lambda: differentiate(self._outputs, values, needs_grad))
+
+
+def _by_position(gradients: dict[int, Any], count: int) -> list[lk.Array | None]:
+    return [as_gradient(gradients[i]) if i in gradients else None for i in range(count)]
 
 
 def _listed(result: Any) -> list[Output]:

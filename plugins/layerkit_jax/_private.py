@@ -82,3 +82,8 @@ def differentiated_inputs(function: Callable[..., Any], args: Sequence[Any]) -> 
     program = jax.make_jaxpr(derivative)(*args).jaxpr
     _, is_read = partial_eval.dce_jaxpr(program, [True] * len(program.outvars))
     return list(is_read)
+
+
+def has_vmap_rule(jaxpr: Any) -> bool:
+    """Say whether a traced program calls a ``custom_vmap``, however deep inside."""
+    return "custom_vmap_call" in str(jaxpr)

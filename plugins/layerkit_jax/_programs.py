@@ -9,6 +9,7 @@ import numpy as np
 
 import layerkit as lk
 
+from ._arrays import as_cotangent
 from ._stops import Run, with_stops_held
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -34,7 +35,7 @@ def cotangents(outputs: Sequence[Any], upstream: Sequence[lk.Array | None]) -> l
     """Return upstream gradients as JAX's arrays, with zeros for an output that is not used."""
     pairs = zip(outputs, upstream, strict=True)
     return [
-        jax.device_put(np.zeros(y.shape, y.dtype) if u is None else np.array(u, y.dtype))
+        jax.device_put(np.zeros(y.shape, y.dtype)) if u is None else as_cotangent(u, y)
         for y, u in pairs
     ]
 

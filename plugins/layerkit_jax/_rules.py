@@ -14,11 +14,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-import layerkit as lk
 from layerkit.backends import Rule
 
 from . import _private
-from ._arrays import is_float
+from ._arrays import Constant, is_float
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -36,8 +35,9 @@ def rule_of(function: Any) -> Rule:
     return Rule(name, _private.backward_of(function), forwards=_private.forwards_of(function))
 
 
-def _is_users(function: Any) -> bool:
-    return not str(getattr(function, "__module__", "")).startswith("jax.")
+def is_users(function: Any) -> bool:
+    """Say whether a function with a rule is neither JAX's own nor this package's."""
+    return not str(getattr(function, "__module__", "")).startswith(("jax.", f"{__package__}."))
 
 
 def functions_called(run: Callable[[], Any]) -> list[Any]:
@@ -45,7 +45,7 @@ def functions_called(run: Callable[[], Any]) -> list[Any]:
     found = []
 
     def note(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if _is_users(function) and function not in found:
+        if is_users(function) and function not in found:
             found.append(function)
         return call(*args, **kwargs)
 
@@ -66,7 +66,7 @@ def differentiated_weights(run: Callable[..., Any], weights: Sequence[Any]) -> l
     """
 
     def reading_all(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> Any:
-        if not _is_users(function):
+        if not is_users(function):
             return call(*args, **kwargs)
         total = sum(jnp.sum(leaf) for leaf in jax.tree.leaves((args, kwargs)) if is_float(leaf))
         args, kwargs = jax.tree.map(_stopped, (args, kwargs))
@@ -134,7 +134,7 @@ def with_values(result: Any, values: Any) -> Any:
 
 
 class RecordedCall(NamedTuple):
-    """One call of a function with a rule. Its constant float arguments are marked as Variables."""
+    """One call of a function with a rule. Its constant float arguments are marked as such."""
 
     function: Any
     args: Sequence[Any]
@@ -166,14 +166,13 @@ def _record(function: Any, call: Callable[..., Any], args: Any, kwargs: Any) -> 
         concrete = [known[i] if i in known else _constant(leaf) for i, leaf in enumerate(leaves)]
         _recorded.append(RecordedCall(function, *jax.tree.unflatten(structure, concrete)))
 
-    if _is_users(function) and any(is_float(leaves[i]) for i in traced):
+    if is_users(function) and any(is_float(leaves[i]) for i in traced):
         jax.debug.callback(keep, *(leaves[i] for i in traced))  # it sees through grad and vmap
     return call(*args, **kwargs)
 
 
 def _constant(leaf: Any) -> Any:
-    is_plain_float = is_float(leaf) and leaf.dtype != jnp.bfloat16
-    return lk.Variable(np.asarray(leaf), requires_grad=False) if is_plain_float else leaf
+    return Constant(np.asarray(leaf)) if is_float(leaf) else leaf
 
 
 def bound_arguments(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[Any, ...]:

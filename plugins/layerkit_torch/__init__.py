@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 import layerkit as lk
 
 if TYPE_CHECKING:
-    from layerkit.backends import Backend
+    from layerkit.backends import Backend, Recorder
 
     from ._export import to_torch
 
@@ -45,6 +45,19 @@ def layerkit_seeded(seed: int) -> AbstractContextManager[None] | None:
     from ._checking import seeded
 
     return seeded(seed)
+
+
+@lk.hookimpl
+def layerkit_record(recorder: "Recorder") -> AbstractContextManager[None]:
+    """Record the calls of Functions and custom operators, once the program imports PyTorch."""
+    from layerkit.backends import on_import
+
+    def recording() -> AbstractContextManager[None]:
+        from ._checking import recording
+
+        return recording(recorder)
+
+    return on_import("torch", recording)
 
 
 if not TYPE_CHECKING:

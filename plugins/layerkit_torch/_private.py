@@ -4,19 +4,25 @@ None has a fallback. Each has a test in ``test_private.py``, which fails if PyTo
 or changes what it does.
 """
 
+import importlib
 import inspect
+import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager
 from typing import Any, NamedTuple, Self
 
 import torch
 from torch import nn
-from torch._library.custom_ops import CustomOpDef
+from torch._library.custom_ops import OPDEFS, CustomOpDef
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 __tracebackhide__ = True  # a report shows the layer's own lines
+
+
+#: The module behind ``torch.compile``, which is slow to import.
+DYNAMO = "torch._dynamo"
 
 
 def backward_retains_graph() -> bool:
@@ -62,6 +68,12 @@ def flatten(tree: Any) -> tuple[list[tuple[str, Any]], Callable[[Sequence[Any]],
 def version(tensor: torch.Tensor) -> int:
     """Count the in-place operations on a tensor that autograd knows of."""
     return tensor._version
+
+
+def is_traced(tensor: torch.Tensor) -> bool:
+    """Say whether a tensor stands in for another, in a trace or under ``torch.func``."""
+    dispatches = type(tensor).__torch_dispatch__ is not torch.Tensor.__torch_dispatch__
+    return dispatches or torch._C._functorch.is_functorch_wrapped_tensor(tensor)
 
 
 def next_node_number() -> int:
@@ -163,6 +175,16 @@ class CustomOp(NamedTuple):
     #: The function that the user registered.
     backward: Any
 
+    @property
+    def parts(self) -> dict[str, Any]:
+        """The operator's "kernel", and its "fake kernel" and "vmap" rule if it has them."""
+        name, has_kernel = self.operator.name(), torch._C._dispatch_has_kernel_for_dispatch_key
+        if definition := OPDEFS.get(name):
+            parts = {"fake kernel": definition._abstract_fn, "vmap": definition._vmap_fn}
+            return {"kernel": definition._init_fn} | {k: f for k, f in parts.items() if f}
+        keys = {"fake kernel": "Meta", "vmap": "FuncTorchBatched"}
+        return {"kernel": None} | {part: None for part, k in keys.items() if has_kernel(name, k)}
+
 
 def custom_op_of(function: Any) -> CustomOp | None:
     """Return the operator that an ``autograd.Function`` was generated for, if it was."""
@@ -181,3 +203,60 @@ def custom_op_arguments(args: Sequence[Any]) -> tuple[Sequence[Any], dict[str, A
     if hasattr(metadata, "input_spec"):  # lists of tensors were flattened
         *args, metadata = _pytree.tree_unflatten(args, metadata.input_spec)
     return args, metadata.keyword_only_args
+
+
+def custom_op_keywords(args: Sequence[Any]) -> dict[str, Any]:
+    """Return just the keyword arguments among those, which is quicker."""
+    return getattr(args[-1], "keyword_only_args", {})
+
+
+def operator_named(name: str) -> Any:
+    """Return the result of ``custom_op`` that has this name; else the operator in ``torch.ops``."""
+    return OPDEFS.get(name) or torch._library.utils.lookup_op(name)
+
+
+def _reduce_operator(operator: Any) -> tuple[Any, ...]:
+    """Pickle an operator as the module that registers it; or, if a script does, as its parts."""
+    name = operator_name(operator)
+    definition = OPDEFS.get(name)
+    if definition is None:
+        entry = torch._library.simple_registry.singleton.find(name)
+        fake = entry.fake_impl.kernel and entry.fake_impl.kernel.func
+        module = getattr(inspect.unwrap(fake), "__module__", "__main__") if fake else "__main__"
+        if module == "__main__" or module.startswith("torch."):
+            raise pickle.PicklingError(f"it is not known which module registers {name}")
+        return _imported_operator, (module, name)
+    if (module := definition._init_fn.__module__) != "__main__":
+        return _imported_operator, (module, name)
+    kernels = {
+        device: inspect.getclosurevars(inspect.unwrap(kernel)).nonlocals["fn"]
+        for device, kernel in definition._backend_fns.items()
+    }
+    rules = definition._backward_fn, definition._setup_context_fn
+    parts = kernels, rules, definition._abstract_fn, definition._vmap_fn
+    # The parts are its state, since a backward may refer to its own operator.
+    arguments = *name.split("::"), definition._schema, definition._init_fn
+    return CustomOpDef, arguments, parts, None, None, _register
+
+
+def _imported_operator(module: str, name: str) -> Any:
+    importlib.import_module(module)
+    return operator_named(name)
+
+
+def _register(operator: CustomOpDef, parts: Any) -> None:
+    kernels, (backward, setup_context), fake, vmap = parts
+    for device, kernel in kernels.items():
+        operator.register_kernel(device)(kernel)
+    if backward:
+        operator.register_autograd(backward, setup_context=setup_context)
+    if fake:
+        operator.register_fake(fake)
+    if vmap:
+        operator.register_vmap(vmap)
+
+
+#: How to pickle each kind of operator.
+OPERATOR_REDUCERS: dict[type, Callable[[Any], Any]] = dict.fromkeys(
+    (CustomOpDef, torch._ops.OpOverload), _reduce_operator
+)

@@ -15,6 +15,7 @@ class Layer:
 
     Attributes:
         index: Its position in the Listing.
+        listed: Its entry there.
         progress: What its checks have found.
         uses: Which helpers it runs.
         is_done: Whether no more will be found.
@@ -22,6 +23,7 @@ class Layer:
 
     def __init__(self, index: int, listed: Listed, options: Options) -> None:
         self.index = index
+        self.listed = listed
         self.progress = Progress(listed.name, listed.first, strict=options.strict)
         self.uses = Uses()
         self.is_done = False
@@ -91,6 +93,10 @@ class Batch:
         """Whether no more will be found."""
         return self.listing is not None and all(layer.is_done for layer in self.layers)
 
+    def matches(self, key: str) -> bool:
+        """Say whether a key of ``[tool.layerkit.layers]`` names one of its layers."""
+        return any(key in layer.listed.keys for layer in self.layers)
+
     def new_reports(self) -> Iterator[Report]:
         """Yield the reports that have become final since the last time, in the layers' order."""
         for layer in self.layers[self._reported :]:
@@ -100,4 +106,5 @@ class Batch:
             self._reported += 1
             is_used = any(layer.index in other.uses.helpers for other in self.layers)
             if layer.progress.outcomes and not (may_be_helper and is_used):
-                yield report_of(layer.progress, self.options.seed)
+                key, called_at = next(iter(layer.listed.keys), None), layer.listed.called_at
+                yield report_of(layer.progress, self.options.seed, key, called_at)

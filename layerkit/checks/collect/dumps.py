@@ -15,6 +15,7 @@ from typing import IO
 
 from ...registry import plugin
 from ..layer.monitor import Position
+from ..layer.user_code import BRIDGES
 from ..report.tracebacks import quoted
 
 POSITION, STACK, EXIT_CODE = "position", "stack", "exit-code"
@@ -85,5 +86,5 @@ def _character(escape: re.Match[str]) -> str:
 def _is_machinery(path: Path) -> bool:
     is_standard = path.is_relative_to(sysconfig.get_path("stdlib")) or path.name.startswith("<")
     is_ours = path.is_relative_to(Path(__file__).parents[2])
-    is_bridge = not {"layerkit_jax", "layerkit_torch"}.isdisjoint(path.parts)
+    is_bridge = not BRIDGES.isdisjoint(path.parts)
     return is_ours or is_bridge or (is_standard and "site-packages" not in path.parts)

@@ -41,4 +41,5 @@ def finish(status: int, seconds: float) -> None:
     threading._shutdown()  # type: ignore[attr-defined]
     atexit._run_exitfuncs()
     flush()
+    gc.unfreeze()  # a real exit collects what is left, and some libraries report what it does not
     sys.exit(status)

@@ -7,8 +7,12 @@ module of the same name.
     IMPORTING --Started--> CHECKING --Checked--> CHECKING ... --Checked--> EXITING
 
 A worker that ends in any other way has crashed or hung. That costs only the task that it was at.
+
+The process of a program is the only worker for as long as it lives, since another would lack the
+globals that the program has set. After it, workers load the calls that it has stored.
 """
 
+import math
 import os
 import time
 from collections.abc import Sequence
@@ -21,7 +25,7 @@ from ..steps import TimeIsUp
 from . import dumps
 from .batches import Batch, Layer
 from .jobs import Listing
-from .processes import WorkerProcess
+from .processes import Process, WorkerProcess
 from .worker import GRACE, Checked, Started, import_limit
 
 #: How long :meth:`Pool.advance` waits for a message, in seconds.
@@ -62,9 +66,10 @@ class _Worker:
 
     layer: Layer
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Batch, process: Process | None = None) -> None:
         self.batch = batch
-        self.process = WorkerProcess(batch.arguments, batch.options, batch.listing is not None)
+        is_repeat = batch.listing is not None
+        self.process = process or WorkerProcess(batch.arguments, batch.options, is_repeat)
         self.takes_several = False
         self._begin(_Task.IMPORTING, import_limit(batch.options))
 
@@ -78,7 +83,8 @@ class _Worker:
             self._begin(_Task.CHECKING, self.batch.options.time_limit)
             self.process.send(self.layer.index)
         else:
-            self._begin(_Task.EXITING, limit=0)
+            # A program's exit handlers take as long as they need.
+            self._begin(_Task.EXITING, limit=math.inf if self.process.is_program else 0)
             self.process.send(None)
 
     @property
@@ -103,17 +109,20 @@ class Pool:
     Args:
         batches: What to check.
         jobs: How many workers run at once. None is one for each core, as far as that pays.
+        program: A process that has the layers of the first Batch already.
 
     Attributes:
         warnings: One for each process that died while no check was running.
     """
 
-    def __init__(self, batches: Sequence[Batch], jobs: int | None) -> None:
+    def __init__(
+        self, batches: Sequence[Batch], jobs: int | None, program: Process | None = None
+    ) -> None:
         self.warnings: list[str] = []
         self._batches = batches
         self._size = jobs or cores()
         self._is_automatic = jobs is None
-        self._workers: list[_Worker] = []
+        self._workers = [_Worker(batches[0], program)] if program else []
         self._imports: dict[Batch, _Import] = {}
         #: The Batches that a further worker has failed to import.
         self._not_importable: set[Batch] = set()
@@ -164,7 +173,7 @@ class Pool:
     def _wants(self, batch: Batch) -> bool:
         """Say whether a Batch has use for one more worker."""
         own = self._busy(batch)
-        if batch.listing is None:
+        if batch.listing is None or any(worker.process.is_program for worker in own):
             return not own
         if len(batch.waiting) <= sum(worker.task is _Task.IMPORTING for worker in own):
             return False

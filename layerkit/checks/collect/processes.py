@@ -8,6 +8,7 @@ import signal
 import subprocess
 import sys
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -32,18 +33,61 @@ def _context() -> Any:
     return multiprocessing.get_context("fork")
 
 
-class WorkerProcess:
-    """A running ``worker.main``, which has the meaning of the arguments.
+class Process(ABC):
+    """A process that checks layers.
 
     Attributes:
         connection: The pipe to it.
         folder: Has its ``dumps``.
+        is_program: Whether it has run the user's program, and has the layers as that left them.
     """
 
-    def __init__(self, arguments: Sequence[str], options: Options, is_repeat: bool) -> None:
+    connection: Any
+    is_program = False
+
+    def __init__(self) -> None:
         self.folder = Path(tempfile.mkdtemp(prefix="layerkit-"))
         for name in (dumps.POSITION, dumps.STACK, dumps.EXIT_CODE):
             (self.folder / name).touch()
+
+    @property
+    @abstractmethod
+    def exit_code(self) -> int | None:
+        """None while it runs; else its status, or minus its signal."""
+
+    @abstractmethod
+    def kill(self) -> None:
+        """Kill it, and wait for its end."""
+
+    @abstractmethod
+    def _join(self, seconds: float) -> None:
+        """Wait this long for its end."""
+
+    def send(self, message: object) -> None:
+        """Send a message. If the process has died, its ``exit_code`` will show that."""
+        with suppress(OSError):
+            self.connection.send(message)
+
+    def received(self) -> Iterator[Any]:
+        """Yield the messages that have arrived."""
+        try:
+            while self.connection.poll():
+                yield self.connection.recv()
+        except (EOFError, OSError):  # it is exiting
+            self._join(0.01)
+
+    def close(self) -> None:
+        """Kill it if it still runs, and free what is left of it."""
+        self.kill()
+        self.connection.close()
+        shutil.rmtree(self.folder, ignore_errors=True)
+
+
+class WorkerProcess(Process):
+    """A running ``worker.main``, which has the meaning of the arguments."""
+
+    def __init__(self, arguments: Sequence[str], options: Options, is_repeat: bool) -> None:
+        super().__init__()
         context = _context()
         self.connection, theirs = context.Pipe()
         self._process = context.Process(
@@ -58,18 +102,8 @@ class WorkerProcess:
         own: int | None = self._process.exitcode
         return None if own is None else dumps.exit_code(self.folder, own)
 
-    def send(self, message: object) -> None:
-        """Send a message. If the worker has died, its ``exit_code`` will show that."""
-        with suppress(OSError):
-            self.connection.send(message)
-
-    def received(self) -> Iterator[Any]:
-        """Yield the messages that have arrived."""
-        try:
-            while self.connection.poll():
-                yield self.connection.recv()
-        except (EOFError, OSError):  # it is exiting
-            self._process.join(0.01)
+    def _join(self, seconds: float) -> None:
+        self._process.join(seconds)
 
     def kill(self) -> None:
         """Kill it and the processes that it has started, and wait for its end."""
@@ -84,10 +118,8 @@ class WorkerProcess:
 
     def close(self) -> None:
         """Kill it if it still runs, and free what is left of it."""
-        self.kill()
-        self.connection.close()
+        super().close()
         self._process.close()
-        shutil.rmtree(self.folder, ignore_errors=True)
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from typing import Any
 from ...errors import InputError
 from ..report.tracebacks import brief, own_frames
 
-_LARGEST_PYPROJECT = 2**20
+LARGEST_PYPROJECT = 2**20
 
 
 class _SourceLoader(SourceFileLoader):
@@ -154,6 +154,18 @@ def _import(name: str, path: Path, *, is_alone: bool) -> ModuleType:
     return module
 
 
+def read_pyproject(file: Path) -> Any:
+    """Return what a pyproject.toml holds."""
+    try:
+        if file.stat().st_size > LARGEST_PYPROJECT:
+            raise ValueError("it is larger than 1 MiB")
+        return tomllib.loads(file.read_text("utf-8-sig"))
+    except UnicodeError:
+        raise InputError(f"{file} cannot be read: save it as UTF-8.") from None
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"{file} cannot be read: {error}") from None
+
+
 def entry_points(folder: Path) -> dict[str, str]:
     """Return the plugins that a project's pyproject.toml declares, by name."""
     file = folder / "pyproject.toml"
@@ -161,14 +173,7 @@ def entry_points(folder: Path) -> dict[str, str]:
         raise InputError(
             f"{folder} has no pyproject.toml. Name a project's top folder, or a .py file."
         )
-    try:
-        if file.stat().st_size > _LARGEST_PYPROJECT:
-            raise ValueError("it is larger than 1 MiB")
-        table: Any = tomllib.loads(file.read_text("utf-8-sig"))
-    except UnicodeError:
-        raise InputError(f"{file} cannot be read: save it as UTF-8.") from None
-    except (OSError, ValueError, RecursionError) as error:
-        raise InputError(f"{file} cannot be read: {error}") from None
+    table = read_pyproject(file)
     for key in ("project", "entry-points", "layerkit"):
         table = table.get(key) if isinstance(table, dict) else None
     if not isinstance(table, dict) or not table or not all(type(v) is str for v in table.values()):

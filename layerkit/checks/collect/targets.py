@@ -21,7 +21,7 @@ from ...registry.entries import snake_case
 from ...registry.hookspecs import HOOKS
 from ..layer.opening import claim, is_ours
 from ..runner import Suite
-from . import sources
+from . import recordings, sources
 
 
 class Targets:
@@ -69,6 +69,9 @@ class Targets:
         path, member = path_and_member(argument)
         if path is None:
             return self._named(argument)
+        if path.endswith(recordings.SUFFIX) and os.path.isfile(path):
+            target = f"./{path}" if path.startswith("-") else path
+            return [replace(recordings.saved_suite(Path(path)), target=target)]
         if os.path.isdir(path):
             suites = self._project(Path(path))
         else:
@@ -151,12 +154,17 @@ def by_source(arguments: Sequence[str]) -> list[list[str]]:
     return [list(group) for _, group in groupby(dict.fromkeys(arguments), source)] or [[]]
 
 
+def paths_among(arguments: Sequence[str]) -> list[str]:
+    """List the files and folders that the arguments name."""
+    paths = [path_and_member(argument)[0] or argument for argument in arguments]
+    return list(filter(os.path.exists, paths))
+
+
 def plugins_named_by(arguments: Sequence[str]) -> list[str]:
     """List the plugins of the projects that the arguments name or lie in, without any import."""
     names: list[str] = []
-    for argument in arguments:
-        path = Path(path_and_member(argument)[0] or argument)
-        for folder in (path.absolute(), *path.absolute().parents) if os.path.exists(path) else ():
+    for path in map(Path, paths_among(arguments)):
+        for folder in (path.absolute(), *path.absolute().parents):
             with suppress(InputError):
                 names += sources.entry_points(folder)
     return names
@@ -186,7 +194,7 @@ def _entry(name: str) -> Entry:
 
 
 def _is_path(text: str) -> bool:
-    has_suffix = text.lower().endswith((".py", ".ipynb"))
+    has_suffix = text.lower().endswith((".py", ".ipynb", recordings.SUFFIX))
     is_written_so = has_suffix or text.startswith(".") or "/" in text or os.sep in text
     return is_written_so or (bool(text) and os.path.isfile(os.path.join(text, "pyproject.toml")))
 

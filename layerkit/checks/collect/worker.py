@@ -29,7 +29,7 @@ from ..layer.monitor import Position
 from ..report.data import Outcome
 from ..steps import Event
 from . import dumps, exits, forks
-from .jobs import Listing, Options, Uses, importing
+from .jobs import Imported, Listing, Options, Uses, importing
 
 #: A call that is under way at the time limit gets this many seconds more to return.
 GRACE = 2.0
@@ -91,19 +91,24 @@ def main(
             exits.flush()
         _send(connection, Started(imported.listing, takes_several))
 
-        def check(index: int) -> None:
-            dumps.write_position(positions, Position())
-            with _exiting_after(options.time_limit, stacks):
-                imported.check(index, partial(_pass_on, connection, positions, os.getpid()))
-
         while (index := connection.recv()) is not None:
+            work = partial(check, imported, index, connection, stacks, positions)
             if not takes_several:
-                check(index)
-            elif (exit_code := _in_a_fork(partial(check, index))) != _DONE:
+                work()
+            elif (exit_code := _in_a_fork(work)) != _DONE:
                 dumps.write_exit_code(folder, exit_code)
                 break  # the pipe may now hold half a message
             _send(connection, Checked())
         exits.finish(0, GRACE)
+
+
+def check(
+    imported: Imported, index: int, connection: Connection, stacks: IO[str], positions: IO[bytes]
+) -> None:
+    """Check one layer within the time limit. Send its events, and keep the two dumps current."""
+    dumps.write_position(positions, Position())
+    with _exiting_after(imported.options.time_limit, stacks):
+        imported.check(index, partial(_pass_on, connection, positions, os.getpid()))
 
 
 def _in_a_fork(work: Callable[[], None]) -> int:

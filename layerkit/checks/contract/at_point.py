@@ -1,4 +1,4 @@
-"""The claims about forward at just the example, for ``check_gradients``."""
+"""The layer's further claims at just the example, for ``check_gradients``."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,6 +6,7 @@ from functools import partial
 
 from ..layer.inputs import reference_forward_of
 from ..report.data import Outcome
+from . import second_order
 from .check import SkipCheck
 from .dependence.check import claimed
 from .reference.check import compared
@@ -21,6 +22,8 @@ def claims_at_point(subject: Subject) -> dict[str, Callable[[], Outcome]]:
     for option in ("causal", "independent"):
         if getattr(declared, option) is not None:
             checks[option] = partial(claimed, subject, option, searches=False)
+    if declared.order == 2:
+        checks["second-order"] = partial(second_order.at_example, subject)
     return {name: partial(_outcome, subject, name, check) for name, check in checks.items()}
 
 

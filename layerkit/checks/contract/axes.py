@@ -76,7 +76,8 @@ def _by_asking_forward(subject: Subject) -> list[Axis]:
     for leaf, array in enumerate(arrays):
         if leaf in integers and integers[leaf].kind in ("offsets", "counts"):
             continue
-        for axis, length in enumerate(array.shape, -array.ndim):
+        shape = array.shape[:-1] if subject.inputs.leaves[leaf].is_complex else array.shape
+        for axis, length in enumerate(shape, -array.ndim):
             # Any other axis of length 1 is likely to be there for broadcasting.
             is_batch = axis == -array.ndim and (
                 array.ndim == arrays[0].ndim or array.dtype.kind != "f"

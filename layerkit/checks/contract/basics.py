@@ -22,10 +22,9 @@ def runs(subject: Subject, rng: np.random.Generator) -> Outcome | None:
 
 def no_writes(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """Neither method writes into its inputs or its upstream gradients."""
-    if _wrote(subject):
-        return subject.gradients
-    subject.require_running()
-    return None
+    if subject.write is None:
+        subject.require_running()
+    return subject.write
 
 
 def gradients(subject: Subject, rng: np.random.Generator) -> Outcome:

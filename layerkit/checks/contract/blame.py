@@ -50,8 +50,8 @@ def _blamed(layer: OpenLayer, found: Measurement, advice: Advice, *, is_example:
 
     rules = [blame.rule for blame in blames.values()]
     faulty = next((call for call in calls or () if call.rule in rules), None)
-    hint = intent.design(layer, found, faulty, advice) if is_example else []
-    return hints.added(wording.outcome(found, blames, advice), hint or intent.solver(layer, found))
+    hint = intent.design(layer, found, faulty, advice) if is_example else None
+    return hints.hinted(wording.outcome(found, blames, advice), hint or intent.solver(layer, found))
 
 
 def _on_the_way(calls: Sequence[Call], leaf: Leaf) -> list[Call]:
@@ -94,6 +94,14 @@ def verdict_alone(call: Call, declared: Declared) -> Verdict:
     if "fail" in found:
         return "fail"
     return "pass" if found == {"pass"} else "inconclusive"
+
+
+def one_of_each(calls: Sequence[Call]) -> list[Call]:
+    """Return the first call of each rule, of as many as are checked alone."""
+    first: dict[str, Call] = {}
+    for call in calls:
+        first.setdefault(call.rule.name, call)
+    return list(first.values())[:_CALLS_TRIED]
 
 
 def sole_rule(layer: OpenLayer, leaf: Leaf) -> Blame | None:

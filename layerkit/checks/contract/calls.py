@@ -29,7 +29,7 @@ _MILD_SCALE = 0.7
 
 def second_backward(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """Backward run again on the same graph gives the same result."""
-    subject.require_running()
+    subject.require_no_writes()
     with subject.open() as layer:
         vjp = layer.vjp(layer.point)
         upstream = upstream_for(vjp[0], rng)

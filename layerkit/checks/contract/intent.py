@@ -12,11 +12,13 @@ from ..report import hints
 from .measuring import declaring, measure
 
 
-def design(layer: OpenLayer, found: Measurement, faulty: Call | None, advice: Advice) -> list[str]:
-    """Return the hint for a straight-through estimator, a reversal or a clip; else no lines."""
+def design(
+    layer: OpenLayer, found: Measurement, faulty: Call | None, advice: Advice
+) -> hints.Hint | None:
+    """Return the hint for a straight-through estimator, a reversal or a clip; else None."""
     declared = layer.example.declared
     if declared.surrogate is not None or declared.accuracy:
-        return []
+        return None
     rule, is_part = faulty and faulty.rule, faulty is not None and not faulty.is_layer
     with suppress(Exception), ExitStack() as stack:  # the verdict stands without a hint
         if faulty and is_part:
@@ -32,18 +34,18 @@ def design(layer: OpenLayer, found: Measurement, faulty: Call | None, advice: Ad
             if name in ("sign", "scale") and _returns_its_input(layer):
                 ratio = cause.ratio if isinstance(cause, Scaled) else -1
                 return hints.scaling(ratio, rule, advice, is_part=is_part)
-    return []
+    return None
 
 
-def solver(layer: OpenLayer, found: Measurement) -> list[str]:
+def solver(layer: OpenLayer, found: Measurement) -> hints.Hint | None:
     """Return the hint for an approximate backward, if all errors are small and fit no pattern."""
     diagnoses = _diagnoses(found)
     if layer.example.declared.accuracy or not diagnoses:
-        return []
+        return None
     errors = []
     for diagnosis in diagnoses:
         if diagnosis.cause and diagnosis.cause.name != "not-linear":  # as an absolute tolerance is
-            return []
+            return None
         # An absolute error weighs more beside a tiny upstream gradient than it would in training.
         weight = min(1.0, diagnosis.upstream_size or 1.0) if diagnosis.cause else 1.0
         errors.append(diagnosis.relative_error * weight)
@@ -51,8 +53,8 @@ def solver(layer: OpenLayer, found: Measurement) -> list[str]:
         if isinstance(worst := diagnosis.worst, Mismatch):
             off = abs(worst.claimed - worst.measured) * weight
             if not off < thresholds.SMALL_ERROR * abs(worst.measured):
-                return []
-    return hints.approximate(max(errors)) if 0 < max(errors) < thresholds.SMALL_ERROR else []
+                return None
+    return hints.approximate(max(errors)) if 0 < max(errors) < thresholds.SMALL_ERROR else None
 
 
 def _diagnoses(found: Measurement) -> list[Diagnosis]:

@@ -11,6 +11,10 @@ Forward also takes some shapes by accident, which are no use of the layer. Three
   every length but the example's;
 - the same loud failure where an axis has outgrown a longer one, as a kernel does its image, if it
   goes away once that one grows too.
+
+A kernel seldom checks that its arguments fit each other, and reads past the shorter one instead.
+That happens at all lengths on one side of the example's, and counts as a refusal. A missing mask
+shows between two lengths that work, such as 9 between 8 and 16, and is a failure.
 """
 
 from collections.abc import Iterator, Sequence
@@ -19,6 +23,7 @@ from contextlib import suppress
 import numpy as np
 
 from ...core.arrays import Array
+from ...errors import OutOfBoundsError
 from ..layer.monitor import fault_found
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
@@ -29,7 +34,7 @@ from .reach import LONG_LENGTHS, accepted_near, reaches
 from .screening import CANDIDATES_MEASURED, Screen, screening, worst_first
 from .search import Fault, explain, fault_at
 from .signatures import named_axes
-from .subject import Subject, Variant
+from .subject import Refused, Subject, Variant
 
 #: The work for the further lengths, in seconds; and the forwards that one of them is worth.
 _BUDGET, _CALLS = 0.25, 5
@@ -50,7 +55,7 @@ def lengths(subject: Subject, rng: np.random.Generator) -> Outcome | None:
             searches[index].screen(screen, length)
 
     for search in searches:
-        if failure := search.measure_candidates():
+        if failure := search.overrun() or search.measure_candidates():
             return failure
     tried = [f"{s.axis.name} from {min(s.errors)} to {max(s.errors)}" for s in searches if s.errors]
     if not tried:
@@ -77,6 +82,8 @@ class _AxisSearch(Lengths):
     def __init__(self, subject: Subject, axis: Axis) -> None:
         super().__init__(subject, axis, subject.once(reaches)[axis])
         self.errors: dict[int, float] = {}
+        #: By length, the access outside its arguments that a kernel in forward has made.
+        self._overruns: dict[int, OutOfBoundsError] = {}
         #: The shortest length that has not fitted into memory.
         self._too_long = np.inf
         self._faults: dict[int, Fault | None] = {self.usual: None}
@@ -88,10 +95,13 @@ class _AxisSearch(Lengths):
         if length in self.errors or length >= self._too_long:
             return
         try:
-            with suppress(SkipCheck):
+            try:
                 variant = self.variant(length)
                 self.errors[length] = screen.discrepancy(variant.arrays or (), variant.description)
                 return
+            except SkipCheck as skip:
+                if isinstance(skip, Refused) and isinstance(skip.error, OutOfBoundsError):
+                    self._overruns[length] = skip.error
             with suppress(SkipCheck):
                 arrays = accepted_near(self.subject, screen.probe, self.axis, length)
                 near = self.axis.length(arrays) if arrays else self.usual
@@ -104,6 +114,17 @@ class _AxisSearch(Lengths):
         self._too_long = min(self._too_long, length)
         what = f"a longer {self.axis.name}"
         self.subject.note(notes.cut_short(what, "it ran out of memory"))
+
+    def overrun(self) -> Outcome | None:
+        """Fail an access outside the arguments, at a length between two that have none."""
+        accepted = [self.usual, *self.errors]
+        wrong = sorted(n for n in self._overruns if min(accepted) < n < max(accepted))
+        if not wrong:
+            return None
+        variant = self.variant(wrong[0])
+        failure = failures.raised(self._overruns[wrong[0]])
+        failure = failures.exposed(failure, variant.description, self.subject.inputs_of(variant))
+        return failures.at_lengths(failure, self.axis.name, self._right(), wrong)
 
     def measure_candidates(self) -> Outcome | None:
         """Measure the shortest candidates and the worst in full, and explain the first fault."""

@@ -5,15 +5,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from ...core.arrays import Array
+from ..gradients import thresholds
 from ..gradients.all_gradients import check_all_gradients
+from ..gradients.closeness import discrepancy
 from ..gradients.results import Measurement
 from ..gradients.value_test import check_value
-from ..layer.backend import OpenLayer
+from ..layer.backend import Backend, OpenLayer
 from ..layer.inputs import Declared
 from ..layer.memory import tolerating_refusal
 from ..layer.protocol import Differentiable, Leaf
 from ..layer.seeds import stream
-from ..layer.transforms import OneOutput, Unclipped, WithSurrogate, pull
+from ..layer.transforms import OneOutput, Unclipped, WithSurrogate, cast_floats, pull
 from ..layer.unwritten import find_unwritten
 
 #: How many outputs of one layer or call are each used alone.
@@ -33,7 +36,8 @@ def measure(
     Backward may be the gradient of forward, or of forward with its stopped values held constant.
     ``expects_stops`` tries the second first.
     """
-    layer.forbid_writes()  # a write would change the point under the measurement
+    if not layer.example.may_write:
+        layer.forbid_writes()  # a write would change the point under the measurement
     if obstacle := find_unwritten(layer) or check_value(layer, stream(layer.seed, "value")):
         return Measurement([], [], obstacle=obstacle)
 
@@ -71,6 +75,44 @@ def measure(
         for leaf, as_it_is, when_held in zip(plain.leaves, plain.results, held.results, strict=True)
     ]
     return replace(held, results=results)
+
+
+def measure_example(layer: OpenLayer, backend: Backend) -> Measurement:
+    """Check a layer at the example, and decide whether float64 may stand in for float32.
+
+    A kernel that was written for float32 and half floats may send float64 down a half float's
+    path. Then its results there part from float32's, and a failure there says nothing. If it
+    passes in float32, it counts from then on as a layer that refuses float64.
+    """
+    found = measure(layer)
+    floats = {
+        leaf.dtype for leaf, x in zip(layer.leaves, layer.point, strict=True) if x.dtype.kind == "f"
+    }
+    may_stay = floats == {"float32"} and not backend.requires_float64
+    if found.verdict == "pass" or not may_stay or not _parts_in_float64(layer):
+        return found
+    layer.example.refuses_float64 = True
+    if (as_given := measure(layer)).verdict == "pass":
+        return as_given
+    layer.example.refuses_float64 = False
+    return found
+
+
+def _parts_in_float64(layer: OpenLayer) -> bool:
+    def results(point: Sequence[Array]) -> list[Array]:
+        outputs, pull_back = layer.vjp(point)
+        rng = stream(layer.seed, "upstream")
+        gradients = pull_back([np.asarray(rng.standard_normal(y.shape), y.dtype) for y in outputs])
+        return [*outputs, *(g for g in gradients if isinstance(g, np.ndarray))]
+
+    with tolerating_refusal():
+        pairs = zip(
+            results(cast_floats(layer.point, np.float64)), results(layer.point), strict=True
+        )
+        return any(
+            discrepancy(wide, given, thresholds.SAME_RESULT, floor=1) for wide, given in pairs
+        )
+    return False
 
 
 def differentiated(layer: OpenLayer, only_output: int | None = None) -> Differentiable:

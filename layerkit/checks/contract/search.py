@@ -103,6 +103,7 @@ def fault_at(subject: Subject, variant: Variant) -> Fault | None:
                 expects_stops=subject.has_stops,
             )
         except (BackwardError, WriteError) as error:
+            skips.skip_if_cannot_be_run(error, variant)
             skips.skip_if_outside_domain(subject, layer, variant)
             skips.skip_if_written_in_place(error, variant)
             return Fault(type(unwrapped(error)).__name__)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from ...core.arrays import Array
+from ...errors import CannotCheckError
 from ..gradients import thresholds
 from ..gradients.vectors import largest
 from ..layer.backend import OpenLayer
@@ -57,6 +58,12 @@ def skip_if_statistics_of_nothing(layer: OpenLayer, variant: Variant) -> None:
     is_empty = not any(output.size for output in layer.forward(layer.point))
     if is_empty and _is_composite_of_right_calls(layer):
         raise SkipCheck(reasons.not_finite_inside(variant.description))
+
+
+def skip_if_cannot_be_run(error: BaseException, variant: Variant) -> None:
+    """Skip an input at which this machine cannot run backward faithfully."""
+    if isinstance(unwrapped(error), CannotCheckError):
+        raise SkipCheck(reasons.cannot_judge(variant.description, str(unwrapped(error))))
 
 
 def skip_if_written_in_place(error: BaseException, variant: Variant) -> None:

@@ -70,6 +70,8 @@ def layout(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     with subject.open() as layer:
 
         def attempt(other: _Layout) -> Outcome | None:
+            if {other.inputs, other.upstream} & {_broadcast, _from_a_sum}:
+                subject.require_no_writes()  # several elements share each place in memory
             difference = _compare_layouts(layer, other, rng)
             if difference is None:
                 return None

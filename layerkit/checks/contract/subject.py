@@ -11,6 +11,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...core.example import Example
+from ...errors import WriteError
 from ...registry import Registry
 from ..gradients import thresholds
 from ..gradients.results import Agrees, Measurement, NotRepeatable, ValueDiffers, WrongShape
@@ -21,13 +22,22 @@ from ..layer.monitor import OutOfTime, described_as
 from ..layer.opening import NothingToCheckError, choose_backend, opened, require_differentiable
 from ..layer.protocol import Unwritten
 from ..layer.transforms import cast_floats
-from ..report import failures, reasons
+from ..report import failures, hints, reasons
 from ..report.data import Finding, Outcome
+from ..report.tracebacks import unwrapped
 from .blame import describe
 from .check import SkipCheck
-from .measuring import measure
+from .measuring import measure_example
 
 _Result = TypeVar("_Result")
+
+
+class Refused(SkipCheck):
+    """Forward has raised ``error`` at a derived input."""
+
+    def __init__(self, description: str, error: Exception) -> None:
+        super().__init__(reasons.refused(description, error))
+        self.error = error
 
 
 class Variant(NamedTuple):
@@ -70,6 +80,7 @@ class Subject:
         inputs: Its arguments, flattened.
         modules: The layer itself if it is a module; else the modules that it holds.
         siblings: All examples of the same layer, this one too.
+        cut_from: The arrays of the call that this example was cut from, if it was.
     """
 
     def __init__(
@@ -89,6 +100,8 @@ class Subject:
         self.registry = registry
         self.rebuild = rebuild
         self.siblings = [self]
+        self.cut_from: list[Array] | None = None
+        self._write: Outcome | None = None
         self._notes: list[Finding] = []
         self._known: dict[Callable[[Subject], Any], Any] = {}
 
@@ -96,6 +109,12 @@ class Subject:
     def arrays(self) -> list[Array]:
         """The values of the input leaves, in a new list."""
         return list(self.inputs.arrays)
+
+    def cut_to(self, arrays: Sequence[Array]) -> Subject:
+        """Return a new subject, which has smaller arrays in place of this one's."""
+        other = Subject(self.example, self.seed, self.registry)
+        other.inputs, other.cut_from = self.inputs.with_arrays(arrays), self.arrays
+        return other
 
     def once(self, find: Callable[[Subject], _Result]) -> _Result:
         """Return ``find(self)``, which is worked out for the first check that asks."""
@@ -122,11 +141,20 @@ class Subject:
 
     @cached_property
     def _first_check(self) -> tuple[Outcome, Measurement | BaseException]:
+        outcome, found = self._check_example()
+        if isinstance(found, BaseException) and isinstance(unwrapped(found), WriteError):
+            # That is for one check to report. The others go on, with private copies.
+            self._write = hints.deliberate_write(outcome)
+            self.inputs.may_write = True
+            return self._check_example()
+        return outcome, found
+
+    def _check_example(self) -> tuple[Outcome, Measurement | BaseException]:
         try:
             with described_as(EXAMPLE.description), self.open_as_given() as layer:
                 if self.inputs.claims_forward:  # then it opens with no gradient to check
                     require_differentiable(layer)
-                found = measure(layer)
+                found = measure_example(layer, self.backend)
                 return describe(layer, found, self.advice, is_example=True), found
         except (KeyboardInterrupt, OutOfTime):
             raise
@@ -141,6 +169,11 @@ class Subject:
     def gradients(self) -> Outcome:
         """The verdict on the gradients at the example."""
         return self._first_check[0]
+
+    @property
+    def write(self) -> Outcome | None:
+        """The failure of writing into an argument at the example, if the layer does."""
+        return self._first_check and self._write
 
     @property
     def error(self) -> BaseException | None:
@@ -192,6 +225,12 @@ class Subject:
             raise SkipCheck(reasons.UNWRITTEN)
         if any(isinstance(result, WrongShape) for result in found.results):
             raise SkipCheck(reasons.WRONG_SHAPE)
+
+    def require_no_writes(self) -> None:
+        """Skip a check that a write into an argument would fail, since that has its own."""
+        self.require_running()
+        if self.inputs.may_write:
+            raise SkipCheck(reasons.WRITES)
 
     def require_right(self) -> None:
         """Skip a check that would only find again what is wrong at the example."""
@@ -263,4 +302,4 @@ def refusals(description: str) -> Iterator[None]:
             yield
     except Exception as error:
         raise_if_out_of_memory(error)
-        raise SkipCheck(reasons.refused(description, error)) from None
+        raise Refused(description, error) from None

@@ -188,6 +188,7 @@ def repeated_indices(subject: Subject, rng: np.random.Generator) -> Iterator[Var
 @at_each
 def shared_input(subject: Subject, rng: np.random.Generator) -> Iterator[Variant]:
     """Pass one array for two inputs, as self-attention does."""
+    subject.require_no_writes()
     arrays, structured = subject.arrays, subject.once(structures)
 
     def kind(index: int) -> object:

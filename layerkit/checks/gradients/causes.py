@@ -1,8 +1,8 @@
 """Naming the mistake behind a wrong gradient.
 
-Most guesses imply a corrected backward: negated, rescaled, transposed or swapped. Such a guess is
-accepted only if the corrected backward passes the test that the real one failed, one along a fresh
-direction, and one at another point. A wrong guess is worse than none.
+Most guesses imply a corrected backward: negated, rescaled, conjugated, transposed or swapped. A
+guess is accepted only if the corrected backward passes the test that the real one failed, one along
+a fresh direction, and one at another point. A wrong guess is worse than none.
 """
 
 import math
@@ -13,6 +13,7 @@ from itertools import combinations
 import numpy as np
 
 from ...core.arrays import Array
+from ..layer.complex_pairs import conjugated
 from ..layer.memory import raise_if_out_of_memory
 from . import thresholds
 from .assessment import BrokenIdentity, Counterexample, NoSubgradient, NotFinite
@@ -23,7 +24,7 @@ from .one_direction import are_two_steps_enough
 from .point import Point
 from .results import Cause, Length, Scaled, Swapped, Transposed
 from .stairs import Stairs
-from .vectors import inner, norm
+from .vectors import inner, joined, norm
 from .vjp_test import Comparison, VjpTest
 
 #: Takes a point and an upstream gradient, and returns the leaf's corrected gradient.
@@ -56,7 +57,7 @@ def find_cause(
         return swapped
     if not gradient.any():
         return Cause("missing") if tests.is_zero_everywhere() else None
-    if cause := _find_scale(tests) or _find_transpose(tests):
+    if cause := _find_scale(tests) or _find_conjugate(tests) or _find_transpose(tests):
         return cause
     if _overwrites(around.point, position, located):
         return Cause("overwrite-not-accumulate")
@@ -182,6 +183,34 @@ def _lengths(point: Point) -> list[Length]:
     arrays = [*zip(point.function.leaves, point.arrays, strict=True), (None, point.outputs[0])]
     of_axes = [Length(n, leaf, axis) for leaf, x in arrays for axis, n in enumerate(x.shape)]
     return of_axes + [Length(x.size, leaf, None) for leaf, x in arrays]
+
+
+# A conjugate too many or too few
+
+
+def _find_conjugate(tests: _Retests) -> Cause | None:
+    """For y = f(z), backward multiplies by conj(f′) or by f′, as the framework has it.
+
+    The one follows from the other by conjugating both the upstream gradient and the result.
+    """
+    leaves = tests.point.function.leaves
+    if not any(leaf.is_complex for leaf in leaves):
+        return None
+    for of_upstream, of_result in ((True, True), (False, True), (True, False)):
+        of_result = of_result and leaves[tests.position].is_complex
+        if tests.pass_with(partial(_with_conjugates, tests.position, of_upstream, of_result)):
+            return Cause("conjugate")
+    return None
+
+
+def _with_conjugates(
+    position: int, of_upstream: bool, of_result: bool, point: Point, upstream: Array
+) -> Array:
+    if of_upstream:
+        parts = point.split(upstream)
+        upstream = joined([conjugated(u) if u.shape[-1:] == (2,) else u for u in parts])
+    gradient = point.vjp(upstream)[position]
+    return conjugated(gradient) if of_result else gradient
 
 
 # A transpose too many or too few

@@ -135,9 +135,9 @@ class Point:
 
     def raw_vjp(self, upstream: Array) -> Sequence[Gradient]:
         """Return Jᵀu just as backward does."""
-        return self._pull_back(self._split(upstream))
+        return self._pull_back(self.split(upstream))
 
-    def _split(self, vector: Array) -> list[Array]:
+    def split(self, vector: Array) -> list[Array]:
         """Cut a vector into arrays of the outputs' shapes and dtypes."""
         parts, start = [], 0
         for y in self.outputs:
@@ -147,7 +147,7 @@ class Point:
 
     def rounded(self, upstream: Array) -> Array:
         """Round u to the outputs' dtypes, so that both sides of the identity use the same u."""
-        return upstream if self.epsilon <= thresholds.EPSILON else joined(self._split(upstream))
+        return upstream if self.epsilon <= thresholds.EPSILON else joined(self.split(upstream))
 
     def random_upstream(self, rng: np.random.Generator) -> Array:
         """Draw a u whose elements all matter about equally."""

@@ -17,11 +17,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from ...core.arrays import Array
+from ...errors import InputError
 from .inputs import ArrayReader, FlatExample, reference_forward_of
 from .memory import tolerating_refusal
 from .monitor import before_call
 from .outputs import Output
-from .protocol import Leaf, PullBack, Rule
+from .protocol import Gradient, Leaf, PullBack, Rule
 from .snapshots import Snapshot
 from .stops import Stops
 from .transforms import cast_floats
@@ -38,6 +39,21 @@ class Call(NamedTuple):
     leaves: Collection[Leaf] | None = None
     #: Whether it is the whole layer, and not a part.
     is_layer: bool = False
+
+
+class Problem(NamedTuple):
+    """What one of a backend's own checks has found."""
+
+    #: A summary, and then lines that say what to do.
+    message: str
+    #: The rule at fault, if one is.
+    rule: Rule | None = None
+    #: The exception that showed it. A report quotes it under the summary.
+    error: BaseException | None = None
+    #: Whether it is a hazard under a use that the layer has not claimed, and no failure.
+    is_note: bool = False
+    #: Which of the rule's ``others`` a failure lies in.
+    part: str = ""
 
 
 class Cast(NamedTuple):
@@ -65,12 +81,16 @@ def _fill(array: Array, value: float) -> None:
 
 #: The methods that call the layer: at the arrays that they get first, or else at its point.
 _CALLING = {"vjp", "forward", "outputs", "calls", "forbid_writes", "casts", "unregistered"}
+_CALLING |= {"second_vjp"}
 
 
 def _monitored(method: Callable[..., Any]) -> Callable[..., Any]:
     @wraps(method)
     def call(layer: OpenLayer, *args: Any, **kwargs: Any) -> Any:
-        before_call(layer.example.leaves, args[0] if args else layer.point)
+        arrays = args[0] if args else layer.point
+        before_call(layer.example.leaves, arrays)
+        if layer.example.refuses_float64 and any(x.dtype == np.float64 for x in arrays):
+            raise InputError("it takes another path in float64")
         return method(layer, *args, **kwargs)
 
     return call
@@ -125,6 +145,26 @@ class OpenLayer(ABC):
         """Return all of the layer's result, integers too. By default it is the float outputs."""
         floats = self.forward(arrays)
         return [Output((i,) if len(floats) > 1 else (), y, i) for i, y in enumerate(floats)]
+
+    # The transforms that the backend lists
+
+    def second_vjp(
+        self, arrays: Sequence[Array], upstream: Sequence[Array], weights: Sequence[Array | None]
+    ) -> Sequence[Gradient]:
+        """Differentiate Σ ⟨weight, gradient⟩ over the leaves, by each leaf and each upstream."""
+        raise NotImplementedError
+
+    def jvp(self, arrays: Sequence[Array], tangents: Sequence[Array | None]) -> Sequence[Array]:
+        """Return J v for each float output, in forward mode. A leaf without a tangent has None."""
+        raise NotImplementedError
+
+    def vmap(self, arrays: Sequence[Array], axes: Sequence[int | None]) -> Sequence[Array]:
+        """Return the float outputs, batch first, for a batch along these axes of the inputs."""
+        raise NotImplementedError
+
+    def calls_defining(self, name: str) -> Sequence[Call]:
+        """List the calls that have a hand-written rule for the transform ``name``."""
+        return [call for call in self.calls() or () if name in call.rule.others]
 
     # Views of the same layer
 
@@ -294,6 +334,10 @@ class Advice:
     surrogate: str = ""
 
 
+#: A check that only one framework has. It raises ``SkipCheck`` where it does not apply.
+FrameworkCheck = Callable[[OpenLayer, np.random.Generator], Problem | None]
+
+
 class Backend(ArrayReader):
     """A framework, as the checks see it. A plugin's ``layerkit_backend`` makes one per example.
 
@@ -302,12 +346,17 @@ class Backend(ArrayReader):
         modules: How its modules are handled; None if it has none.
         requires_float64: Whether every layer must work in float64, also one that is given float32.
         half_dtype: The half float to try a layer in; None if the framework has none.
+        transforms: Which of ``"second-order"``, ``"jvp"`` and ``"vmap"`` its layers have the
+            methods for.
+        checks: Its own checks, by name. Each runs at the example, and at other lengths.
     """
 
     advice = Advice()
     modules: Modules | None = None
     requires_float64 = False
     half_dtype: str | None = None
+    transforms: Collection[str] = ()
+    checks: Mapping[str, FrameworkCheck] = {}
 
     @abstractmethod
     def open(self, example: FlatExample, seed: int) -> AbstractContextManager[OpenLayer]:

@@ -31,6 +31,7 @@ class Reading(NamedTuple):
     array: Array
     dtype: str
     requires_grad: bool
+    is_complex: bool = False
 
 
 class Declared(NamedTuple):
@@ -42,6 +43,7 @@ class Declared(NamedTuple):
     reference: Callable[..., Any] | None = None
     causal: int | str | None = None
     independent: int | str | None = None
+    order: int | None = None
 
 
 class ArrayReader(ABC):
@@ -92,11 +94,15 @@ class FlatExample:
         settings: All else among the arguments, by name. It is passed on as it is.
         argument_names: The name of each positional argument.
         declared: What the example says about the layer.
+        may_write: Whether the layer may write into its arguments, and so gets private copies.
+        refuses_float64: Whether the layer is known to be unfit for float64, though it runs there.
     """
 
     def __init__(self, example: Example, reader: ArrayReader) -> None:
         self.layer = example.layer
         self.declared = Declared(**declared(example))
+        self.may_write = "no-writes" in example.waive
+        self.refuses_float64 = False
         self.name = reader.name_of(example.layer)
         self._reader = reader
 
@@ -125,8 +131,11 @@ class FlatExample:
             self._parts.append(part._replace(is_array=reading is not None))
             if reading is not None:
                 require_real(reading.array)
-                self.leaves.append(Leaf(part.name, part.key, reading.dtype, reading.requires_grad))
-                self.arrays.append(reading.array)
+                array, dtype, requires_grad, is_complex = reading
+                self.leaves.append(
+                    Leaf(part.name, part.key, dtype, requires_grad, is_complex=is_complex)
+                )
+                self.arrays.append(array)
 
     @property
     def given(self) -> list[Any]:  # noqa: D102  (the class's docstring has it)
@@ -245,7 +254,7 @@ def flatten(argument: Any, is_container: Callable[[Any], bool]) -> Flattened:
 
 
 def require_real(array: Array) -> None:
-    """Refuse an array of complex numbers."""
+    """Refuse an array of complex numbers that its backend has not made pairs of."""
     if array.dtype.kind == "c":
         raise InputError("Complex numbers are not supported: pass real and imaginary parts apart.")
 

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
+from .complex_pairs import as_pairs
 
 #: The positions and keys that lead from a layer's result to one value in it.
 Path = tuple[int | str, ...]
@@ -41,7 +42,8 @@ def outputs_in(
         if position is not None:
             del unmatched[position]  # one array may be returned twice
         is_plain = isinstance(value, np.ndarray | np.number | np.bool_ | int | float)
-        outputs.append(Output(path, np.array(value) if is_plain else to_numpy(value), position))
+        array = as_pairs(np.array(value)) if is_plain else to_numpy(value)
+        outputs.append(Output(path, array, position))
     return outputs
 
 

@@ -1,6 +1,6 @@
 """What the gradient checker needs from a layer."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -19,6 +19,8 @@ class Leaf:
             ``"bfloat16"``, whose values then travel as float32.
         requires_grad: Whether its gradient is checked. If not, it is a constant.
         kind: Whether it is passed to the layer, or held by it.
+        is_complex: Whether it stands for complex numbers. Its last axis then holds their real and
+            imaginary parts, and ``dtype`` is that of a part.
     """
 
     name: str
@@ -26,6 +28,7 @@ class Leaf:
     dtype: str
     requires_grad: bool
     kind: Literal["input", "parameter", "buffer"] = "input"
+    is_complex: bool = False
 
     def __str__(self) -> str:
         has_kind = self.name.partition(" ")[0] == self.kind  # as "input 2" has
@@ -103,6 +106,8 @@ class Rule(NamedTuple):
     takes_any_axes: bool = False
     #: The Python functions that make up its forward.
     forwards: Sequence[Any] = ()
+    #: The further functions that come with it, such as ``"jvp"`` and ``"vmap"``, by name.
+    others: Mapping[str, Any] = {}
 
 
 class BackwardError(Exception):

@@ -67,7 +67,7 @@ class Snapshot:
         np.random.RandomState,
     )
     #: The packages whose globals hold nothing of a user's layer.
-    libraries: ClassVar[frozenset[str]] = sys.stdlib_module_names | {"layerkit", "numpy"}
+    libraries: ClassVar[frozenset[str]] = sys.stdlib_module_names | {"layerkit", "numpy", "triton"}
 
     def __init__(self, roots: Mapping[str, Any]) -> None:
         self.slots: list[Slot] = [generator_slot(np.random)]

@@ -1,13 +1,13 @@
 """Functions from one Differentiable to another, whatever framework it is of."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from ...core.arrays import Array
 from ...errors import InputError
 from .memory import raise_if_out_of_memory
-from .protocol import BackwardError, Differentiable, Gradient, PullBack
+from .protocol import BackwardError, Differentiable, Gradient, Leaf, PullBack
 
 #: No clip takes hold at upstream gradients of this size, and float32 still has room below it.
 _UNCLIPPED = 2.0**-30
@@ -156,6 +156,51 @@ class Unclipped:
             return [np.asarray(g / scale) if isinstance(g, np.ndarray) else g for g in gradients]
 
         return outputs, scaled
+
+
+class BackwardAsLayer:
+    """The function (x, u) → Jᵀu, whose own backward gives second derivatives.
+
+    Args:
+        layer: The layer at x.
+        upstream: The point u.
+        second_vjp: Differentiates the layer's backward, as ``OpenLayer.second_vjp`` does.
+    """
+
+    def __init__(
+        self,
+        layer: Differentiable,
+        upstream: Sequence[Array],
+        second_vjp: Callable[..., Sequence[Gradient]],
+    ) -> None:
+        self._layer, self._second_vjp = layer, second_vjp
+        names = [f"upstream[{index}]" for index in range(len(upstream))]
+        added = [Leaf(n, n, u.dtype.name, True) for n, u in zip(names, upstream, strict=True)]
+        self.leaves, self.point = [*layer.leaves, *added], [*layer.point, *upstream]
+
+    def forward(self, arrays: Sequence[Array]) -> Sequence[Array]:
+        """Return the gradient of each leaf that has one."""
+        count = len(self._layer.leaves)
+        _, pull_back = self._layer.vjp(arrays[:count])
+        found = zip(self._layer.leaves, arrays, pull_back(arrays[count:]), strict=False)
+        return [
+            gradient if isinstance(gradient, np.ndarray) else np.zeros_like(x)
+            for leaf, x, gradient in found
+            if leaf.requires_grad
+        ]
+
+    def vjp(
+        self, arrays: Sequence[Array], needs_grad: Sequence[bool] | None = None
+    ) -> tuple[Sequence[Array], PullBack]:
+        """Return those gradients, and the function that differentiates them."""
+        count = len(self._layer.leaves)
+
+        def pull_back(upstream: Sequence[Array | None]) -> Sequence[Gradient]:
+            given = iter(upstream)
+            weights = [next(given) if leaf.requires_grad else None for leaf in self._layer.leaves]
+            return self._second_vjp(arrays[:count], arrays[count:], weights)
+
+        return self.forward(arrays), pull_back
 
 
 class FreshGraphs:

@@ -15,9 +15,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+#: The bundled plugins that stand between the checks and a framework.
+BRIDGES = frozenset({"layerkit_jax", "layerkit_torch", "layerkit_triton"})
+#: The libraries whose lines count as work, since they interpret the user's kernels.
+_INTERPRETERS = frozenset({"triton"})
 #: The packages that layers are built with. All other code is the user's, installed or not.
 _LIBRARIES = sys.stdlib_module_names | {
-    *("layerkit", "layerkit_jax", "layerkit_torch"),
+    *("layerkit", *BRIDGES, *_INTERPRETERS),
     *("cupy", "equinox", "flax", "jax", "jaxlib", "numpy", "scipy", "torch"),
 }
 #: Numbers are followed through this many attributes, as in ``self.config.block``.
@@ -74,14 +78,17 @@ def _traced(run: Callable[[], object], on_call: Callable[..., Any]) -> None:
 
 
 def at_each_line(run: Callable[[], object], action: Callable[[], object]) -> None:
-    """Call ``run``, and ``action`` before each line of the user's code that it executes."""
+    """Call ``run``, and ``action`` before each line of the user's code, or of an interpreter's."""
 
     def on_line(frame: FrameType, event: str, argument: object) -> Any:
         if event == "line":
             action()
         return on_line
 
-    _traced(run, lambda frame, event, argument: on_line if is_users(frame) else None)
+    def on_call(frame: FrameType, event: str, argument: object) -> Any:
+        return on_line if is_users(frame) or _package(frame.f_globals) in _INTERPRETERS else None
+
+    _traced(run, on_call)
 
 
 class LineRecorder:

@@ -72,6 +72,8 @@ class Outcome:
     _where: str = field(default="", compare=False, repr=False, kw_only=True)
     #: Whether the check is one that compares backward with forward's slopes.
     _is_of_gradients: bool = field(default=False, compare=False, repr=False, kw_only=True)
+    #: For a failure that may be deliberate: the line of pyproject.toml that declares it.
+    _setting: str = field(default="", compare=False, repr=False, kw_only=True)
 
     @classmethod
     def of(cls, check: str, verdict: Verdict, message: str, cause: str | None = None) -> Outcome:
@@ -88,11 +90,13 @@ class Report:
         layer: The layer's name.
         seed: The seed with which it was checked.
         outcomes: One per example and check, the skipped and waived ones too.
+        called_at: Under ``layerkit run``, the ``file:line`` that called the layer; else None.
     """
 
     layer: str
     seed: int
     outcomes: Sequence[Outcome]
+    called_at: str | None = field(default=None, kw_only=True)
 
     @property
     def verdict(self) -> Verdict:
@@ -134,6 +138,7 @@ class Report:
         """Return the report as ``layerkit check --json`` writes it."""
         return {
             "name": self.layer,
+            **({"called_at": self.called_at} if self.called_at else {}),
             "verdict": self.verdict,
             "wrong": self.wrong,
             "findings": [_entry(finding, o) for o in self.outcomes for finding in o.findings],

@@ -44,6 +44,10 @@ _CAUSES = {
         "An element that is used several times gets the share of one use only.",
         "{advice.accumulate}",
     ),
+    "conjugate": (
+        "Backward is right once its complex factors are conjugated.",
+        "a missing conjugate, or one too many. PyTorch multiplies by conj(f′), and JAX by f′.",
+    ),
     "invalid-subgradient": (
         "Forward has a kink or tie here, and backward gives no mixture of the slopes around it.",
         "a slope outside the two sides', or tied elements whose shares do not add up to one.",
@@ -174,6 +178,8 @@ def _kind_of_region(axis: int, places: list[int], shape: Shape) -> str:
 
 
 def _circumstances(leaf: Leaf, diagnosis: Diagnosis) -> Iterator[str]:
+    if leaf.is_complex:
+        yield f"{leaf.name} is complex: its last index is 0 for the real part, 1 for the imaginary."
     if (size := diagnosis.upstream_size) and not 1 / 4 < size < 4:
         yield f"These values are for an upstream gradient of size {short(size)}."
     if len(diagnosis.outputs) == 1:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from ...errors import LayerkitError
+from ...errors import CannotCheckError, LayerkitError
 from ..gradients.results import CountsDiffer, ElementsDiffer, ShapesDiffer
 from ..layer.backend import Advice, Cast
 from ..layer.inputs import FlatExample
@@ -104,6 +104,8 @@ def raised(error: BaseException, *lines: str) -> Outcome:
         note = notes.cut_short("a part of the contract", "it ran out of memory")
         return replace(Outcome.of("", "inconclusive", message), notes=[note])
     summary = tracebacks.brief(error)
+    if isinstance(tracebacks.unwrapped(error), CannotCheckError):
+        return Outcome.of("", "inconclusive", "\n".join([summary, *tracebacks.own_frames(error)]))
     if not isinstance(tracebacks.unwrapped(error), LayerkitError | SystemExit):
         summary = f"{'backward' if isinstance(error, BackwardError) else 'it'} raised {summary}"
     failure = _failure(summary, *tracebacks.own_frames(error), *lines)

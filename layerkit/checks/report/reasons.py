@@ -25,6 +25,10 @@ NO_FREE_AXIS = "forward refuses every other length"
 ONLY_AXIS = "a vector's only axis is no batch"
 NO_RULE = "it has no forward and backward of the user's whose source is at hand"
 NO_HAND_WRITTEN_BACKWARD = "it has no hand-written backward"
+NO_SECOND_DERIVATIVE = "no second derivative runs, or none can be measured"
+INEXACT_BACKWARD = "backward is declared to be inexact"
+IS_RANDOM = "forward is random, or changes its state"
+WRITES = "it writes into what it is handed"
 NOT_FLOAT32 = "the example is not float32"
 MAY_NEVER_END = "it loops until a tolerance is met, which in a shorter float may be never"
 NO_HALF_FLOAT = "the framework has no half float"
@@ -46,6 +50,16 @@ STILL_LAZY = "forward leaves a lazy parameter without values"
 def no_fresh_instance(error: BaseException) -> str:
     """A module could be neither constructed again nor copied."""
     return f"no fresh instance can be made: {brief(error)}"
+
+
+def no_rule(name: str) -> str:
+    """The layer makes no claim about this transform."""
+    return f"it defines no {name} rule"
+
+
+def rule_refuses(name: str, error: BaseException) -> str:
+    """A rule for this transform says that it does not cover a case."""
+    return f"the {name} rule refuses a case: {brief(error).splitlines()[0]}"
 
 
 def too_large(shape: tuple[int, ...]) -> str:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import linecache
 import sys
 import traceback
 from collections.abc import Iterator, Sequence
@@ -13,8 +14,9 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-from ...errors import LayerkitError, WriteError
+from ...errors import CannotCheckError, LayerkitError, OutOfBoundsError, WriteError
 from ..layer.protocol import BackwardError, Rule
+from ..layer.user_code import is_users
 
 #: How much of a traceback and of a message a report shows: frames, lines, and characters a line.
 _FRAMES_SHOWN, _LINES_SHOWN, _WIDEST = 4, 6, 600
@@ -84,8 +86,17 @@ def own_frames(error: BaseException) -> list[str]:
     error = unwrapped(error)
     if isinstance(error, WriteError) and error.__cause__:
         error = error.__cause__
-    steps = traceback.walk_tb(error.__traceback__)
+    steps = list(traceback.walk_tb(error.__traceback__))
+    if isinstance(error, CannotCheckError | OutOfBoundsError):  # an interpreter's lines say nothing
+        steps = [step for step in steps if is_users(step[0])]
     return quoted(traceback.StackSummary.extract(step for step in steps if not _is_hidden(step[0])))
+
+
+def is_deliberate(error: BaseException) -> bool:
+    """Say whether an exception comes from a ``raise`` or an ``assert`` in the user's code."""
+    *_, (frame, line) = traceback.walk_tb(error.__traceback__)
+    source = linecache.getline(frame.f_code.co_filename, line).lstrip()
+    return is_users(frame) and source.startswith(("raise ", "assert "))
 
 
 def quoted(frames: Sequence[traceback.FrameSummary]) -> list[str]:

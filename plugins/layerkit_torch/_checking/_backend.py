@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
+from types import MappingProxyType
 from typing import Any
 
 import numpy as np
@@ -10,16 +11,17 @@ from torch import nn
 from torch.nn.modules.module import register_module_forward_pre_hook
 
 import layerkit as lk
-from layerkit.backends import Advice, Backend, FlatExample, Leaf, Reading
+from layerkit.backends import Advice, Backend, FlatExample, Leaf, Reading, as_pairs
 
 from .. import _private
 from .._tensors import as_array
+from . import _hazards, _operators
 from ._layer import TorchLayer
 from ._modules import TorchModules
 from ._recording import Recording, Setting
 from ._rules import Watcher, argument_names, function_of
 from ._state import TorchSnapshot
-from ._tensors import device_of, dtype_for, dtype_name, laid_out
+from ._tensors import device_of, dtype_for, dtype_name, has_gradients, laid_out
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -49,6 +51,16 @@ class TorchBackend(Backend):
         surrogate="surrogate_forward = staticmethod(lambda x, *rest: {factor}x)",
     )
     half_dtype = "bfloat16"
+    transforms = ("second-order", "jvp", "vmap")
+    checks = MappingProxyType(
+        {
+            "schema": _operators.schema,
+            "fake-kernel": _operators.fake_kernel,
+            "autocast": _hazards.autocast,
+            "checkpoint": _hazards.checkpoint,
+            "saved-tensors": _hazards.saved_tensors,
+        }
+    )
 
     def __init__(self, is_widened: bool | None = None) -> None:
         self._is_widened = is_widened
@@ -69,13 +81,14 @@ class TorchBackend(Backend):
         readings: list[Reading | None] = []
         for value in values:
             if isinstance(value, torch.Tensor):
-                is_checked = value.requires_grad if is_any_marked else value.is_floating_point()
-                array = as_array(value.detach().clone())
-                readings.append(Reading(array, dtype_name(value.dtype), is_checked))
+                is_checked = value.requires_grad if is_any_marked else has_gradients(value)
+                array, dtype = as_pairs(as_array(value.detach().clone())), dtype_name(value.dtype)
+                readings.append(Reading(array, dtype, is_checked, value.is_complex()))
             elif isinstance(value, lk.Variable):
                 readings.append(Reading(value.data, value.dtype.name, value.requires_grad))
             elif isinstance(value, np.ndarray):
-                readings.append(Reading(value, value.dtype.name, value.dtype.kind == "f"))
+                array, kind = as_pairs(value), value.dtype.kind
+                readings.append(Reading(array, array.dtype.name, kind in "fc", kind == "c"))
             else:
                 readings.append(None)
         return readings

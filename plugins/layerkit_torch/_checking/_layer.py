@@ -32,12 +32,13 @@ from layerkit.backends import (
 )
 
 from .. import _private
+from . import _transforms
 from ._graph import leaves_behind
 from ._recording import Recording, Setting
 from ._rules import RuleCall, Watcher, function_of
 from ._state import TorchSnapshot
 from ._stops import StopFollower
-from ._tensors import copy_to_numpy, dtype_for, dtype_name, laid_out
+from ._tensors import copy_to_numpy, dtype_for, dtype_name, has_gradients, laid_out
 from ._work import with_operators
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -124,7 +125,7 @@ class TorchLayer(OpenLayer):
         others = [t for t in tensors.values() if t.requires_grad and id(t) not in reached]
         if others:
             with suppress(Exception):  # the check meets it again, and reports it
-                upstream = [np.ones(output.shape) for output in recording.outputs]
+                upstream = [np.ones_like(copy_to_numpy(y)) for y in recording.outputs]
                 pairs = zip(others, recording.backward(upstream, others), strict=True)
                 reached |= {
                     id(tensor): tensor for tensor, gradient in pairs if gradient is not None
@@ -136,13 +137,9 @@ class TorchLayer(OpenLayer):
 
     def _hold(self, name: str, key: str, tensor: torch.Tensor, *, is_used: bool) -> None:
         is_checked = tensor.requires_grad and is_used
-        if is_checked and tensor.is_complex():
-            raise lk.InputError(
-                f"{name} is complex, which is not supported. Keep torch.view_as_real of it."
-            )
-        if tensor.is_floating_point():
+        if has_gradients(tensor):
             kind = "parameter" if is_checked or isinstance(tensor, nn.Parameter) else "buffer"
-            leaf = Leaf(name, key, dtype_name(tensor.dtype), is_checked, kind)  # type: ignore[arg-type]
+            leaf = Leaf(name, key, dtype_name(tensor.dtype), is_checked, kind, tensor.is_complex())  # type: ignore[arg-type]
             self.hold(leaf, copy_to_numpy(tensor))
             self._held.append(tensor)
 
@@ -175,6 +172,7 @@ class TorchLayer(OpenLayer):
         needs_grad: Sequence[bool] | None = None,
         *,
         inspects: bool = False,
+        guards: bool = False,
     ) -> Recording:
         if needs_grad is None:
             needs_grad = [leaf.requires_grad for leaf in self.leaves]
@@ -192,7 +190,10 @@ class TorchLayer(OpenLayer):
         )
         follower = StopFollower(self.stops) if self.stops else None
         watcher = Watcher(
-            uses_surrogates=self.uses_surrogates, inspects=inspects, follower=follower
+            uses_surrogates=self.uses_surrogates,
+            inspects=inspects,
+            guards=guards,
+            follower=follower,
         )
         example = self.example.with_arrays(arrays[:count])
         layer = example.layer if self.stand_in is None else self.stand_in
@@ -224,7 +225,41 @@ class TorchLayer(OpenLayer):
             for end, gradient in zip(ends, gradients, strict=True)
         ]
 
+    # Transforms
+
+    def second_vjp(
+        self,
+        arrays: Sequence[lk.Array],
+        upstream: Sequence[lk.Array],
+        weights: Sequence[lk.Array | None],
+    ) -> list[lk.Array | None]:
+        """Differentiate a backward pass that was made with ``create_graph=True``."""
+        recording = self._record(arrays)
+        given = dict(zip(self._kept(recording), upstream, strict=True))
+        padded = [given.get(i) for i in range(len(recording.outputs))]
+        return list(
+            map(_to_numpy, recording.second_backward(padded, self._ends(recording), weights))
+        )
+
+    def jvp(
+        self, arrays: Sequence[lk.Array], tangents: Sequence[lk.Array | None]
+    ) -> list[lk.Array]:
+        """Return the outputs' tangents, given those of the inputs."""
+        tensors = [
+            None if v is None else laid_out(v, dtype_for(v, leaf), torch.device("cpu"))
+            for leaf, v in zip(self.example.leaves, tangents, strict=False)
+        ]
+        return self.calling(_transforms.forward_mode(self.example.layer, tensors)).forward(arrays)
+
+    def vmap(self, arrays: Sequence[lk.Array], axes: Sequence[int | None]) -> list[lk.Array]:
+        """Return the outputs under ``torch.vmap``."""
+        return self.calling(_transforms.mapped(self.example.layer, axes)).forward(arrays)
+
     # Looking inside
+
+    def rule_calls(self) -> list[RuleCall]:
+        """List the calls of Functions and custom operators that are in forward's graph."""
+        return list(self._record(self.point, inspects=True).watcher.calls.values())
 
     def _backward_once(self, recording: Recording) -> None:
         rng = np.random.default_rng(self.seed)
@@ -247,7 +282,7 @@ class TorchLayer(OpenLayer):
 
     def forbid_writes(self) -> None:
         """Run one forward and one backward, and raise if either changes what it is handed."""
-        self._backward_once(self._record(self.point, inspects=True))
+        self._backward_once(self._record(self.point, guards=True))
 
     def casts(self) -> list[Cast]:
         """List the gradients that the engine casts to their inputs' dtype."""

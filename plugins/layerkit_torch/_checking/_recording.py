@@ -14,7 +14,7 @@ from ._graph import leaves_behind, node_of
 from ._precision import full_float32, no_attention_fast_path
 from ._randomness import random_state, seeded
 from ._rules import Watcher, WithValue, function_of
-from ._tensors import device_of, dtype_for, laid_out, tensors_in
+from ._tensors import device_of, dtype_for, has_gradients, laid_out, tensors_in
 from ._writes import Guard
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -43,7 +43,7 @@ class Recording:
     Attributes:
         anchors: For each input, the leaf at which its gradient arrives; None for a constant.
         result: What the layer returned.
-        outputs: The float tensors in it.
+        outputs: The float and complex tensors in it.
         drew: Whether it used PyTorch's global random numbers.
     """
 
@@ -74,9 +74,7 @@ class Recording:
         tensors = tensors_in(self.result)
         if not tensors:
             raise lk.errors.FunctionError(f"{example.name} returned no tensor.")
-        if any(tensor.is_complex() for tensor in tensors):
-            raise lk.InputError("Complex outputs are not supported: return torch.view_as_real(y).")
-        self.outputs = [tensor for tensor in tensors if tensor.is_floating_point()]
+        self.outputs = list(filter(has_gradients, tensors))
 
     @contextmanager
     def _global_state(self, seed: int) -> Iterator[None]:
@@ -107,7 +105,7 @@ class Recording:
         args, kwargs = example.fill(list(self._inputs.values()))
         in_graph = {name: x for name, x in self._inputs.items() if x.requires_grad}
         origins = {name: tensor.grad_fn for name, tensor in in_graph.items()}
-        guard = Guard(in_graph if self.watcher.inspects else {})
+        guard = Guard(in_graph if self.watcher.guards else {})
 
         function = function_of(layer)
         follower = self.watcher.follower
@@ -135,12 +133,50 @@ class Recording:
         It runs a whole pass, since ``autograd.grad`` would miss what a nested pass adds to a leaf,
         as that of a reentrant checkpoint does. Every leaf's ``.grad`` is put back.
         """
-        pairs = zip(self.outputs, upstream, strict=True)
+        return self._backward(self.outputs, upstream, wanted)
+
+    def second_backward(
+        self,
+        upstream: Sequence[lk.Array | None],
+        ends: Sequence[torch.Tensor | None],
+        weights: Sequence[lk.Array | None],
+    ) -> list[torch.Tensor | None]:
+        """Differentiate Σ ⟨weight, gradient⟩ over ``ends``: by each of them, and each upstream."""
+        with self._global_state(self._setting.seed + 1), torch.enable_grad():
+            seeds = {
+                i: self._tensor(gy, y.dtype, y.device).requires_grad_()
+                for i, (y, gy) in enumerate(zip(self.outputs, upstream, strict=True))
+                if gy is not None and y.requires_grad
+            }
+            weighted = [(x, w) for x, w in zip(ends, weights, strict=True) if x is not None]
+            gradients = torch.autograd.grad(
+                [self.outputs[i] for i in seeds],
+                [x for x, _ in weighted],
+                list(seeds.values()),
+                create_graph=True,
+                allow_unused=True,
+            )
+        found = [(g, w) for g, (_, w) in zip(gradients, weighted, strict=True) if g is not None]
+        if any(g.any() and not g.requires_grad for g, _ in found):
+            raise lk.errors.GraphError(
+                f"A gradient of {self._name} has no graph. Write backward in PyTorch's own "
+                "operations, or as a Function that has a backward itself."
+            )
+        wanted = [*ends, *(seeds.get(i) for i, gy in enumerate(upstream) if gy is not None)]
+        return self._backward([g for g, _ in found], [w for _, w in found], wanted)
+
+    def _backward(
+        self,
+        outputs: Sequence[torch.Tensor],
+        upstream: Sequence[lk.Array | None],
+        wanted: Sequence[torch.Tensor | None],
+    ) -> list[torch.Tensor | None]:
+        pairs = zip(outputs, upstream, strict=True)
         used = [(y, gy) for y, gy in pairs if gy is not None and y.requires_grad]
         outputs = [y for y, _ in used]
         leaves = [*leaves_behind(map(node_of, outputs)), *(t for t in wanted if t is not None)]
         earlier = [leaf.grad for leaf in leaves]
-        guard = Guard(self._inputs if self.watcher.inspects else {})
+        guard = Guard(self._inputs if self.watcher.guards else {})
         try:
             for leaf in leaves:
                 leaf.grad = None

@@ -22,7 +22,7 @@ from .. import _private
 from .._export._call import LayerkitFunction
 from ._graph import leaves_behind
 from ._stops import StopFollower
-from ._tensors import copy_to_numpy, dtype_name, tensors_in
+from ._tensors import copy_to_numpy, dtype_name, has_gradients, tensors_in
 from ._writes import Guard
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -51,10 +51,25 @@ def argument_names(function: Any) -> list[str]:
     return [p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD]
 
 
-def _rule_of(function: Any, args: Sequence[Any]) -> Rule | None:
+def positional(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Sequence[Any]:
+    """Return the arguments of a Function's ``apply``, all by position."""
+    return _forward_signature(function).bind(*args, **kwargs).args if kwargs else args
+
+
+def example_of(function: Any, args: Sequence[Any]) -> lk.Example:
+    """Return a call of a Function as an example; of its operator, if it was generated for one."""
+    if custom_op := _private.custom_op_of(function):
+        operator = _private.operator_named(_private.operator_name(custom_op.operator))
+        args, kwargs = _private.custom_op_arguments(args)
+        return lk.Example(operator, *args, kwargs=kwargs)
+    return lk.Example(function, *args)
+
+
+def rule_of(function: Any, args: Sequence[Any]) -> Rule | None:
     """Describe a Function's backward, unless it is PyTorch's own or this package's."""
     if custom_op := _private.custom_op_of(function):
-        return Rule(_private.operator_name(custom_op.operator), custom_op.backward)
+        name, parts = _private.operator_name(custom_op.operator), custom_op.parts
+        return Rule(name, custom_op.backward, others=parts)
     if function is LayerkitFunction:  # a layer that to_torch wraps; a link has no one backward
         owner = getattr(args[0].layer, "__self__", args[0].layer)
         name = getattr(owner, "__name__", type(owner).__name__)
@@ -63,7 +78,15 @@ def _rule_of(function: Any, args: Sequence[Any]) -> Rule | None:
         return None
     has_vjp = function.vjp is not torch.autograd.Function.vjp  # another name for backward
     backward = function.vjp if has_vjp else function.backward
-    return Rule(function.__name__, backward, forwards=(function.forward, function.setup_context))
+    others = {
+        name: getattr(function, name)
+        for name in ("jvp", "vmap")
+        if getattr(function, name) is not getattr(torch.autograd.Function, name)
+    }
+    if function.generate_vmap_rule:
+        others["vmap"] = function.forward
+    forwards = function.forward, function.setup_context
+    return Rule(function.__name__, backward, forwards=forwards, others=others)
 
 
 @dataclass
@@ -79,6 +102,8 @@ class RuleCall:
     dtypes: set[torch.dtype] = field(default_factory=set)
     #: The arguments as they were, with copies of the tensors, if the Watcher keeps those.
     copies: Sequence[Any] = ()
+    #: The attributes of ``ctx`` that share memory with an "input" or an "output", by name.
+    on_ctx: dict[str, str] = field(default_factory=dict)
 
     def input_name(self, position: int) -> str:
         """Name an argument, as in ``input 1 (gain)``."""
@@ -91,10 +116,7 @@ class RuleCall:
 
     def as_example(self) -> lk.Example:
         """Return this call as a layer of its own."""
-        if custom_op := _private.custom_op_of(self.function):
-            args, kwargs = _private.custom_op_arguments(self.copies)
-            return lk.Example(custom_op.operator, *args, kwargs=kwargs)
-        return lk.Example(self.function, *self.copies)
+        return example_of(self.function, self.copies)
 
 
 class Watcher:
@@ -102,7 +124,8 @@ class Watcher:
 
     Args:
         uses_surrogates: Whether a Function that has a ``surrogate_forward`` answers with that.
-        inspects: Whether to keep copies of each call's arguments, and to look for writes.
+        inspects: Whether to keep copies of each call's arguments, and to look at its ``ctx``.
+        guards: Whether to look for writes.
         follower: Holds stopped values constant, if that is wanted.
 
     Attributes:
@@ -118,11 +141,13 @@ class Watcher:
         *,
         uses_surrogates: bool = False,
         inspects: bool = False,
+        guards: bool = False,
         follower: StopFollower | None = None,
     ) -> None:
         self.follower = follower
         self.uses_surrogates = uses_surrogates
         self.inspects = inspects
+        self.guards = guards
         self.calls: dict[Any, RuleCall] = {}
         self.ran: set[Any] = set()
         self.casts: list[Cast] = []
@@ -141,10 +166,10 @@ class Watcher:
         return self.follower.apply(partial(self._watch, function, apply), args, kwargs)
 
     def _watch(self, function: Any, apply: Callable[..., Any], /, *args: Any, **kwargs: Any) -> Any:
-        rule = _rule_of(function, args)
+        rule = rule_of(function, args)
         if rule is None:
             return apply(*args, **kwargs)
-        given = _forward_signature(function).bind(*args, **kwargs).args if kwargs else args
+        given = positional(function, args, kwargs)
         tensors = {i: arg for i, arg in enumerate(given) if isinstance(arg, torch.Tensor)}
         call = RuleCall(function, rule, given, {i: t.shape for i, t in tensors.items()})
         has_surrogate = self.uses_surrogates and hasattr(function, "surrogate_forward")
@@ -153,10 +178,12 @@ class Watcher:
 
         result = apply(*args, **kwargs)
         outputs = [y for y in _as_tuple(result) if isinstance(y, torch.Tensor)]
-        call.dtypes = {t.dtype for t in (*tensors.values(), *outputs) if t.is_floating_point()}
+        call.dtypes = {t.dtype for t in (*tensors.values(), *outputs) if has_gradients(t)}
         for output in outputs:
             if isinstance(output.grad_fn, torch.autograd.function.FunctionCtx):
                 self.calls.setdefault(output.grad_fn, call)
+                if self.inspects:
+                    call.on_ctx = _on_ctx(output.grad_fn, list(tensors.values()), outputs)
         return _with_surrogate(call, result) if has_surrogate else result
 
     def _backward(self, node: Any, backward: Callable[..., Any], upstream: Sequence[Any]) -> Any:
@@ -164,7 +191,7 @@ class Watcher:
             return backward(*upstream)
         self.ran.add(node)
         try:
-            guard = Guard(self._handed(call, upstream) if self.inspects else {})
+            guard = Guard(self._handed(call, upstream) if self.guards else {})
             gradients = list(_as_tuple(backward(*upstream)))
             guard.require_unchanged(call.rule.name)
             if not _private.custom_op_of(call.function):
@@ -186,7 +213,8 @@ class Watcher:
                 gradients[position] = None
             elif len(call.dtypes) == 1 and gradient.dtype not in call.dtypes:
                 got, wanted = dtype_name(gradient.dtype), dtype_name(*call.dtypes)
-                self.casts.append(Cast(call.rule.name, call.input_name(position), got, wanted))
+                if got != wanted:  # a real gradient for a complex input is for the numbers to judge
+                    self.casts.append(Cast(call.rule.name, call.input_name(position), got, wanted))
         return tuple(gradients)
 
     def _handed(self, call: RuleCall, upstream: Sequence[Any]) -> dict[str, torch.Tensor | None]:
@@ -196,6 +224,23 @@ class Watcher:
             if any(arg is tensor for tensor in self.inputs):
                 handed[call.input_name(position)] = arg
         return handed
+
+
+def _on_ctx(
+    ctx: Any, inputs: Sequence[torch.Tensor], outputs: Sequence[torch.Tensor]
+) -> dict[str, str]:
+    """Find the attributes that hold the memory of an input or an output that has a gradient."""
+
+    def memory(tensors: Sequence[torch.Tensor]) -> set[int]:
+        dense = [t for t in tensors if t.layout == torch.strided and t.numel()]
+        return {tensor.untyped_storage().data_ptr() for tensor in dense}
+
+    found = {}
+    for name, value in vars(ctx).items():
+        for kind, tensors in (("input", inputs), ("output", outputs)):
+            if memory(tensors_in(value)) & memory([t for t in tensors if t.requires_grad]):
+                found[name] = kind
+    return found
 
 
 def _copy(tensor: torch.Tensor) -> torch.Tensor:

@@ -16,7 +16,7 @@ from layerkit.backends import Found, Slot, Snapshot
 
 from ._randomness import seeded
 from ._rules import function_of
-from ._tensors import copy_to_numpy
+from ._tensors import copy_to_numpy, has_gradients
 
 _PLAIN_TENSORS = (torch.Tensor, nn.Parameter, nn.UninitializedParameter, nn.UninitializedBuffer)
 
@@ -109,8 +109,8 @@ class TorchSnapshot(Snapshot):
             is_constant = not tensor.is_leaf and id(tensor) in self._in_modules
             new = tensor.detach().clone().requires_grad_(tensor.requires_grad and not is_constant)
         new.__dict__ = copy.copy(tensor.__dict__)
-        if self._widens and new.is_floating_point():
-            new.data = new.data.double()
+        if self._widens and has_gradients(new):
+            new.data = new.data.to(torch.promote_types(new.dtype, torch.float64))
         return new
 
 

@@ -12,6 +12,7 @@ from torch.overrides import TorchFunctionMode
 from layerkit.backends import Stops
 
 from .. import _private
+from ._tensors import has_gradients
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -104,7 +105,7 @@ class StopFollower(TorchFunctionMode):
 
     def _held(self, value: Any) -> Any:
         """Return what stands for ``value`` in the graph."""
-        is_float = isinstance(value, torch.Tensor) and value.is_floating_point()
+        is_float = isinstance(value, torch.Tensor) and has_gradients(value)
         if not (is_float and self._stops.is_stopped(value)) or value.requires_grad:
             return value
         return self._stops.held(value, value.clone()).to(value.dtype, copy=True)

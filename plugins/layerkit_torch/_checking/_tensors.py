@@ -10,7 +10,7 @@ import torch
 from numpy.lib.stride_tricks import as_strided
 
 import layerkit as lk
-from layerkit.backends import Leaf
+from layerkit.backends import Leaf, as_complex, as_pairs
 
 from .. import _private
 from .._tensors import as_array
@@ -29,16 +29,21 @@ def tensors_in(tree: Any) -> list[torch.Tensor]:
     return found
 
 
+def has_gradients(tensor: torch.Tensor) -> bool:
+    """Say whether a tensor is of a dtype that can be differentiated."""
+    return tensor.is_floating_point() or tensor.is_complex()
+
+
 def dtype_name(dtype: torch.dtype) -> str:
-    """Return a dtype's name as NumPy would write it."""
-    return str(dtype).removeprefix("torch.")
+    """Return a dtype's name as NumPy would write it; for a complex one, that of its parts."""
+    return str(dtype.to_real()).removeprefix("torch.")
 
 
 def dtype_for(array: lk.Array, leaf: Leaf) -> torch.dtype:
     """Return the dtype of the tensor that ``array`` stands for. Bfloat16 travels as float32."""
     if leaf.dtype == "bfloat16" and array.dtype == np.float32:
         return torch.bfloat16
-    return _namesake(array.dtype)
+    return _namesake(array.dtype).to_complex() if leaf.is_complex else _namesake(array.dtype)
 
 
 @cache
@@ -52,12 +57,14 @@ def device_of(given: Any) -> torch.device:
 
 
 def copy_to_numpy(tensor: torch.Tensor) -> lk.Array:
-    """Return a copy. A view would forbid the layer to resize its own tensor."""
-    return as_array(tensor.detach().to_dense().clone())
+    """Return a copy, with complex numbers as pairs. A view would forbid the layer to resize."""
+    return as_pairs(as_array(tensor.detach().to_dense().clone()))
 
 
 def laid_out(array: lk.Array, dtype: torch.dtype, device: torch.device) -> torch.Tensor:
     """Copy ``array`` into a tensor with the same strides, gaps and broadcast axes included."""
+    if dtype.is_complex:
+        array = as_complex(array)
     if array.flags.c_contiguous or min(array.strides) < 0:  # PyTorch has no negative strides
         return torch.from_numpy(array.copy()).to(device, dtype, copy=True)
     strides = [stride // array.itemsize for stride in array.strides]

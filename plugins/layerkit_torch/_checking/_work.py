@@ -36,6 +36,6 @@ def with_operators(count: Callable[[], float]) -> float:
 
 def _eagerly() -> AbstractContextManager[object]:
     """Turn ``torch.compile`` off for a block. If it is not in use, spare its slow import."""
-    if "torch._dynamo" in sys.modules and hasattr(torch.compiler, "set_stance"):  # new in 2.6
+    if _private.DYNAMO in sys.modules and hasattr(torch.compiler, "set_stance"):  # new in 2.6
         return torch.compiler.set_stance("force_eager")  # type: ignore[no-any-return]
     return nullcontext()

@@ -1,5 +1,5 @@
 """The pairs that the checks were developed on."""
 
-from . import forward, intent, search
+from . import forward, frameworks, intent, search
 
-PAIRS = [*search.PAIRS, *intent.PAIRS, *forward.PAIRS]
+PAIRS = [*search.PAIRS, *intent.PAIRS, *forward.PAIRS, *frameworks.PAIRS]

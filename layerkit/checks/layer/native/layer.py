@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -123,6 +124,8 @@ class NativeLayer(OpenLayer):
     ) -> tuple[Sequence[Array], PullBack]:
         """Return the float outputs, and the backward pass over their graph."""
         trace = self._trace(arrays, needs_grad)
+        if self.example.may_write:
+            return trace.values(), lambda upstream: trace.backward(copy.deepcopy(upstream))
         return trace.values(), trace.backward
 
     def _trace(
@@ -139,6 +142,8 @@ class NativeLayer(OpenLayer):
             watch = _surrogate
         if self.replays:
             self._replay.rewind()
+        if self.example.may_write:
+            arrays = [array.copy("K") for array in arrays]
 
         inputs = list(map(as_argument, arrays, self.leaves, self._given, needs_grad))
         for position, held in enumerate(self._held, len(inputs)):
