@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import triton.language as tl
-from triton.runtime import autotuner, interpreter, jit
+from triton.language import semantic
+from triton.runtime import autotuner, interpreter
+from triton.runtime.jit import JITFunction
 
 import layerkit as lk
 
@@ -27,13 +29,15 @@ _BUILDER = interpreter.InterpreterBuilder
 #: ``(executor, *args, **kwargs)`` runs a kernel over its grid. ``executor.fn`` is the kernel.
 LAUNCH = Hook(interpreter.GridExecutor, "__call__")
 #: Launches a kernel that was defined for a GPU.
-COMPILED_LAUNCH = Hook(jit.JITFunction, "run")
+COMPILED_LAUNCH = Hook(JITFunction, "run")
 #: ``(executor, args, kwargs)`` returns the arguments as the kernel gets them, on the CPU.
 TO_HOST = Hook(interpreter.GridExecutor, "_init_args_hst")
 #: Converts one argument to a value of the language.
 CONVERT = Hook(interpreter, "_implicit_cvt")
 #: ``(kernel)`` makes the language's functions run on NumPy, at each call of a kernel or a helper.
 PATCH_LANGUAGE = Hook(interpreter, "_patch_lang")
+#: Computes each integer sum again in 64 bits, for an assertion that the interpreter never makes.
+SANITIZE_OVERFLOW = Hook(semantic.TritonSemantic, "binary_op_sanitize_overflow_impl")
 #: Times one configuration of an autotuned kernel.
 BENCHMARK = Hook(autotuner.Autotuner, "_bench")
 #: Is called whenever a kernel makes a value of that dtype.

@@ -16,6 +16,8 @@ from .subject import Subject
 _LARGEST_TOLERANCE = 1e-3
 #: The checker's own work for any call, and for each element of its inputs, in seconds.
 _CALL, _ELEMENT = 200e-6, 3e-9
+#: A forward on this many elements is slow from this much work on, in seconds.
+_FEW_ELEMENTS, _SLOW = 4096, 0.008
 
 
 class Probe:
@@ -78,6 +80,13 @@ def own_numbers(subject: Subject) -> dict[float, set[str]]:
         if type(value) in (int, float) and abs(value) < np.inf:
             numbers.setdefault(value, set()).add(name)
     return numbers
+
+
+def is_slow_though_small(subject: Subject) -> bool:
+    """Say whether a forward is much work on few elements, as an interpreted kernel's is."""
+    with probing(subject) as probe:
+        is_small = sum(array.size for array in probe.layer.point) <= _FEW_ELEMENTS
+        return is_small and probe.work(subject.arrays) > _SLOW
 
 
 def may_never_end(subject: Subject) -> bool:

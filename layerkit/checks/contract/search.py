@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -9,9 +10,12 @@ import numpy as np
 from ...core.arrays import Array
 from ...errors import WriteError
 from ..gradients.results import ValueDiffers, WrongShape
-from ..layer.memory import raise_if_out_of_memory
+from ..gradients.screening import discrepancy_at
+from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
 from ..layer.monitor import fault_found
 from ..layer.protocol import BackwardError, Unwritten
+from ..layer.seeds import stream
+from ..layer.unwritten import filling
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from ..report.gradients import doubt
@@ -22,7 +26,8 @@ from .axes import Axis
 from .blame import describe
 from .check import SkipCheck
 from .meaning import meaningful
-from .measuring import measure
+from .measuring import differentiated, measure
+from .probing import is_slow_though_small
 from .shrinking import shrink
 from .subject import Subject, Variant
 
@@ -62,12 +67,31 @@ class GradientCheck:
 
 
 def at_each(derive: Derive) -> GradientCheck:
-    """Make the check that measures the gradients in full in each variant."""
+    """Make the check that measures the gradients in full in each variant.
+
+    That takes hundreds of calls each time. A slow layer gets it only where a cheap test has doubts.
+    """
+
+    def attempt(subject: Subject, variant: Variant) -> Outcome | None:
+        variant = meaningful(subject, variant)
+        if subject.once(is_slow_though_small) and _looks_right(subject, variant):
+            return None
+        return check_variant(subject, variant)
 
     def search(subject: Subject, variants: Sequence[Variant]) -> Outcome | None:
-        return first_failure(lambda v: check_variant(subject, meaningful(subject, v)), variants)
+        return first_failure(partial(attempt, subject), variants)
 
     return GradientCheck(derive, search)
+
+
+def _looks_right(subject: Subject, variant: Variant) -> bool:
+    with subject.open(variant) as layer, tolerating_refusal():
+        if not layer.example.may_write:
+            layer.forbid_writes()
+        function, rng = differentiated(layer, variant.only_output), stream(layer.seed, "screen")
+        with filling(layer.allocators(), lambda allocation: np.nan):
+            return discrepancy_at(function, rng, subject.epsilon) == 0
+    return False
 
 
 def first_failure(
