@@ -45,7 +45,7 @@ def test_only_the_native_backend_touches_the_engines_private_attributes():
     assert not uses, uses
 
 
-@pytest.mark.parametrize("bridge", ["layerkit_torch", "layerkit_jax"])
+@pytest.mark.parametrize("bridge", ["layerkit_torch", "layerkit_jax", "layerkit_triton"])
 def test_a_bridge_uses_private_names_in_one_file(bridge):
     files = [file for file in (ROOT / "plugins" / bridge).rglob("*.py") if file.stem != "_private"]
     own = {node.attr for _, node in nodes_in(files, ast.Attribute) if is_on_self(node)}

@@ -39,6 +39,7 @@ def replayed(
 
 def _ready(subject: Subject) -> Subject:
     if arrays := cut_down(subject):
-        return subject.cut_to(arrays)
+        subject = subject.cut_to(arrays)
+    subject.is_recorded = True
     with subject.open_as_given():
         return subject

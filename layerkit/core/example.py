@@ -105,7 +105,8 @@ class Example:
         self.order = order
 
     def __repr__(self) -> str:
-        parts = [type(self.layer).__name__, *map(_brief, self.inputs)]
+        name = getattr(self.layer, "__name__", type(self.layer).__name__)
+        parts = [name, *map(_brief, self.inputs)]
         parts += [f"{key}={_brief(value)}" for key, value in self.kwargs.items()]
         return f"Example({', '.join(parts)})"
 

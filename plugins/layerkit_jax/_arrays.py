@@ -20,7 +20,7 @@ class Constant:
     @property
     def shape(self) -> tuple[int, ...]:
         """The array's."""
-        return self.array.shape
+        return tuple(self.array.shape)
 
 
 def is_float(value: Any) -> bool:

@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from typing import Any
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jax.custom_derivatives import SymbolicZero
 
@@ -99,17 +100,24 @@ class _Call:
         self._place: Any = None
 
     def _offer(self, values: Sequence[Any], is_moved: Sequence[bool] | None) -> Any:
-        moved = [i for i, flag in zip(self._positions, is_moved or (), strict=False) if flag]
-        return self._watcher.recorder.offer(
+        recorder, leaves = self._watcher.recorder, self._with(values)
+        if not any(map(is_float, leaves)):
+            return recorder.pass_over(self._function, rule_of(self._function))
+        return recorder.offer(
             self._function,
             rule_of(self._function),
-            [str(moved), *self._with(values)],
+            [str(self._moved(is_moved)), *leaves],
             is_differentiated=is_moved is not None,
             place=self._place,
         )
 
+    def _moved(self, is_moved: Sequence[bool] | None) -> list[int]:
+        return list(itertools.compress(self._positions, is_moved or ()))
+
     def _with(self, values: Sequence[Any]) -> list[Any]:
-        known = dict(zip(self._positions, values, strict=True))
+        # Outside jit, a traced number arrives as a Python float.
+        arrays = (jnp.asarray(x) if isinstance(x, float | complex) else x for x in values)
+        known = dict(zip(self._positions, arrays, strict=True))
         return [known.get(i, leaf) for i, leaf in enumerate(self._leaves)]
 
     def offer_now(self) -> None:
@@ -128,7 +136,8 @@ class _Call:
             return values
 
         def rule(values: Any, tangents: Any) -> Any:
-            self._send(values, [not isinstance(tangent, SymbolicZero) for tangent in tangents])
+            is_moved = [not isinstance(tangent, SymbolicZero) for tangent in tangents]
+            self._send(values, is_moved if any(is_moved) else None)
             return values, tangents
 
         tap.defjvp(rule, symbolic_zeros=True)
@@ -162,8 +171,7 @@ class _Call:
 
     def _example(self, values: Sequence[Any], is_moved: Sequence[bool] | None) -> lk.Example:
         """Return the call on copies of its arrays, since a later call may donate them."""
-        moved = [i for i, flag in zip(self._positions, is_moved or (), strict=False) if flag]
-        leaves = self._with(values)
+        moved, leaves = self._moved(is_moved), self._with(values)
         is_constant = [is_moved is not None and i not in moved for i in range(len(leaves))]
         copies, given = (
             bound_arguments(self._function, *jax.tree.unflatten(self._structure, found))

@@ -105,10 +105,8 @@ def _digest(file: str | None) -> str | None:
 
 
 def _has_changed(file: str | None, digest: str | None) -> bool:
-    return _digest(file) not in (
-        digest,
-        None,
-    )  # on another machine, the stored code is all there is
+    """Say whether a file differs. If it is gone, the stored code is all there is."""
+    return _digest(file) not in (digest, None)
 
 
 def loads(data: bytes) -> Any:
@@ -145,9 +143,8 @@ def _defined_anew(file: str, scope: dict[str, Any], names: list[str]) -> dict[st
         if isinstance(statement, ast.FunctionDef):
             defined.add(statement.name)
         if _is_definition(statement, defined):
-            with suppress(
-                NameError
-            ):  # it needs a value of the run, and may be no part of the layer
+            # One that needs a value of the run may be no part of the layer.
+            with suppress(NameError):
                 exec(compile(ast.Module([statement], []), file, "exec"), scope)
     if missing := [name for name in names if name not in scope]:
         raise InputError(

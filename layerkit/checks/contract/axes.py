@@ -79,9 +79,8 @@ def _by_asking_forward(subject: Subject) -> list[Axis]:
         shape = array.shape[:-1] if subject.inputs.leaves[leaf].is_complex else array.shape
         for axis, length in enumerate(shape, -array.ndim):
             # Any other axis of length 1 is likely to be there for broadcasting.
-            is_batch = axis == -array.ndim and (
-                array.ndim == arrays[0].ndim or array.dtype.kind != "f"
-            )
+            is_like_first = array.ndim == arrays[0].ndim and array.shape[:1] == arrays[0].shape[:1]
+            is_batch = axis == -array.ndim and (is_like_first or array.dtype.kind != "f")
             if length > 1 or (
                 length and is_batch and (not leaf or array.size > 1 or leaf in integers)
             ):

@@ -29,7 +29,7 @@ from .signatures import Position
 from .subject import Subject, Variant, refusals
 
 #: A call with up to this many elements is checked as it is.
-_SMALL = 2048
+_SMALL = 512
 #: The lengths to cut to. Different axes get different ones, and a layer may need a round one.
 _SHORT_LENGTHS, _ROUND_LENGTHS = (4, 8, 6, 10, 12), (16, 32, 64, 128, 256)
 #: The check at the full size is left out if one forward would take this many seconds of work.
@@ -43,7 +43,7 @@ def cut_down(subject: Subject) -> list[Array] | None:
         return None
     refused: list[list[Position]] = []
     for length, positions in _by_length(subject):
-        if _size(arrays) <= _SMALL // 4:
+        if _size(arrays) <= _SMALL // 2:
             break
         if smaller := _first_that_runs(subject, arrays, _cuts(arrays, length, positions)):
             arrays = smaller
@@ -83,9 +83,8 @@ def _cuts(arrays: Sequence[Array], length: int, positions: Sequence[Position]) -
 
 def _joint_cuts(arrays: Sequence[Array], groups: Sequence[Sequence[Position]]) -> Iterator[_Cut]:
     """Yield all these groups, and then pairs of them, divided by one power of two."""
-    for chosen in [groups, *itertools.combinations(groups[:4], 2)][
-        : 1 if len(groups) == 2 else None
-    ]:
+    pairs = itertools.combinations(groups[:4], 2) if len(groups) > 2 else ()
+    for chosen in (groups, *pairs):
         lengths = {(i, axis): arrays[i].shape[axis] for group in chosen for i, axis in group}
         common = int(np.gcd.reduce(list(lengths.values())))
         for factor in (2**power for power in reversed(range(1, common.bit_length()))):

@@ -60,7 +60,7 @@ def _tolerance(subject: Subject, outputs: Sequence[Array]) -> float:
 
 def jvp(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """A forward-mode rule agrees with backward, which is known to be right: ⟨u, J v⟩ = ⟨Jᵀu, v⟩."""
-    subject.require_right()
+    subject.require_unconstrained()
     if subject.inputs.declared.clips_gradient:
         raise SkipCheck(reasons.INEXACT_BACKWARD)
 

@@ -12,6 +12,7 @@ from ..gradients.closeness import discrepancy
 from ..gradients.results import Measurement
 from ..gradients.value_test import check_value
 from ..layer.backend import Backend, OpenLayer
+from ..layer.constraints import Constrained
 from ..layer.inputs import Declared
 from ..layer.memory import tolerating_refusal
 from ..layer.protocol import Differentiable, Leaf
@@ -123,6 +124,8 @@ def differentiated(layer: OpenLayer, only_output: int | None = None) -> Differen
         function = WithSurrogate(layer, layer.with_surrogates().calling(declared.surrogate))
     if declared.clips_gradient:
         function = Unclipped(function)
+    if layer.example.constraints:
+        function = Constrained(function, layer.example.constraints)
     return function if only_output is None else OneOutput(function, only_output)
 
 

@@ -31,7 +31,7 @@ from .values import random_parameters
 
 def second_order(subject: Subject, rng: np.random.Generator) -> Outcome | None:
     """Second derivatives are right, if that is claimed. Else those that run are not wrong."""
-    subject.require_right()
+    subject.require_unconstrained()
     # At a kink the gradient jumps, and has no derivative to check.
     smooth = meaningful(subject, Variant(EXAMPLE.description, subject.once(off_kinks)))
     if subject.inputs.declared.order == 2:

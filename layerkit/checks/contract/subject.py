@@ -16,13 +16,14 @@ from ...registry import Registry
 from ..gradients import thresholds
 from ..gradients.results import Agrees, Measurement, NotRepeatable, ValueDiffers, WrongShape
 from ..layer.backend import OpenLayer
+from ..layer.constraints import constraint_of
 from ..layer.inputs import FlatExample, Key
 from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
 from ..layer.monitor import OutOfTime, described_as
 from ..layer.opening import NothingToCheckError, choose_backend, opened, require_differentiable
 from ..layer.protocol import Unwritten
 from ..layer.transforms import cast_floats
-from ..report import failures, hints, reasons
+from ..report import failures, hints, notes, reasons
 from ..report.data import Finding, Outcome
 from ..report.tracebacks import unwrapped
 from .blame import describe
@@ -80,6 +81,7 @@ class Subject:
         inputs: Its arguments, flattened.
         modules: The layer itself if it is a module; else the modules that it holds.
         siblings: All examples of the same layer, this one too.
+        is_recorded: Whether a program has made the call, which shows what its inputs are like.
         cut_from: The arrays of the call that this example was cut from, if it was.
     """
 
@@ -100,6 +102,7 @@ class Subject:
         self.registry = registry
         self.rebuild = rebuild
         self.siblings = [self]
+        self.is_recorded = False
         self.cut_from: list[Array] | None = None
         self._write: Outcome | None = None
         self._notes: list[Finding] = []
@@ -146,8 +149,25 @@ class Subject:
             # That is for one check to report. The others go on, with private copies.
             self._write = hints.deliberate_write(outcome)
             self.inputs.may_write = True
-            return self._check_example()
+            outcome, found = self._check_example()
+        if self.is_recorded and isinstance(found, Measurement) and found.verdict == "fail":
+            return self._check_along_constraints(found) or (outcome, found)
         return outcome, found
+
+    def _check_along_constraints(self, failed: Measurement) -> tuple[Outcome, Measurement] | None:
+        """Return a pass if each wrong gradient is right along a constraint that its input meets."""
+        results = zip(failed.leaves, failed.results, strict=False)
+        wrong = [leaf for leaf, result in results if result.verdict == "fail"]
+        for leaf, array in zip(self.inputs.leaves, self.arrays, strict=True):
+            if leaf in wrong and not leaf.is_complex and (constraint := constraint_of(array)):
+                self.inputs.constraints[leaf] = constraint
+        if self.inputs.constraints:
+            outcome, found = self._check_example()
+            if isinstance(found, Measurement) and found.verdict == "pass":
+                self.note(notes.constrained(self.inputs.constraints))
+                return outcome, found
+        self.inputs.constraints = {}
+        return None
 
     def _check_example(self) -> tuple[Outcome, Measurement | BaseException]:
         try:
@@ -231,6 +251,12 @@ class Subject:
         self.require_running()
         if self.inputs.may_write:
             raise SkipCheck(reasons.WRITES)
+
+    def require_unconstrained(self) -> None:
+        """Skip a check that needs backward to be right in every direction."""
+        self.require_right()
+        if self.inputs.constraints:
+            raise SkipCheck(reasons.CONSTRAINED)
 
     def require_right(self) -> None:
         """Skip a check that would only find again what is wrong at the example."""

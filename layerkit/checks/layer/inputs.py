@@ -15,6 +15,7 @@ from ...core.function import Function
 from ...core.signature import Signature, parse
 from ...core.variable import values_of
 from ...errors import InputError
+from .constraints import Constraint
 from .protocol import Leaf
 from .size import require_moderate_size
 
@@ -96,6 +97,7 @@ class FlatExample:
         declared: What the example says about the layer.
         may_write: Whether the layer may write into its arguments, and so gets private copies.
         refuses_float64: Whether the layer is known to be unfit for float64, though it runs there.
+        constraints: For the leaves whose gradient is checked only along a constraint, that one.
     """
 
     def __init__(self, example: Example, reader: ArrayReader) -> None:
@@ -103,6 +105,7 @@ class FlatExample:
         self.declared = Declared(**declared(example))
         self.may_write = "no-writes" in example.waive
         self.refuses_float64 = False
+        self.constraints: dict[Leaf, Constraint] = {}
         self.name = reader.name_of(example.layer)
         self._reader = reader
 

@@ -6,13 +6,12 @@ number. A layer keeps a few distinct calls of each kind, so that batches of many
 up the places before a call with another flag comes.
 """
 
+import inspect
 import math
-import sys
 import threading
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import PurePath
-from types import FrameType
 from typing import Any, NamedTuple
 
 from ...core.example import Example
@@ -127,7 +126,7 @@ class Recorder:
     def place(self) -> Place | None:
         """Return the program's own line that is running; else the innermost one of a package."""
         in_package = None
-        frame: FrameType | None = sys._getframe()
+        frame = inspect.currentframe()
         while frame := frame and frame.f_back:
             if is_users(frame) and not frame.f_code.co_filename.startswith("<"):
                 place = Place(frame.f_code.co_filename, frame.f_lineno)
@@ -185,5 +184,5 @@ def _describe(values: Iterable[Any], kind: list[Hashable], details: list[Hashabl
             details.append(value.shape)
             size += math.prod(value.shape) * getattr(value.dtype, "itemsize", 0)
         else:
-            kind.append(type(value))
+            kind.append(id(type(value)))
     return size

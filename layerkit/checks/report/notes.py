@@ -4,6 +4,7 @@ import linecache
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from ..layer.constraints import Constraint
 from ..layer.protocol import Leaf
 from ..layer.user_code import Place
 from .data import Finding, Outcome
@@ -58,6 +59,17 @@ def zero_on_both_sides(leaves: Sequence[Leaf]) -> Finding:
         "so nothing was tested",
         "If it should have an effect, look for a wrong axis, or check at other inputs.",
         "If not, make it a constant or remove it.",
+    )
+
+
+def constrained(constraints: Mapping[Leaf, Constraint]) -> Finding:
+    """These leaves' gradients are wrong, but right along the constraints that they meet."""
+    parts = [f"for {leaf} is right only along {found.name}" for leaf, found in constraints.items()]
+    return _note(
+        "unchecked",
+        f"the gradient {listed(parts)}",
+        "The program passed one of those, so only those directions were checked.",
+        "For an input that is free to leave them, backward is wrong.",
     )
 
 

@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import partial
+from itertools import dropwhile
 from pathlib import Path
 from types import FrameType
 from typing import Any
@@ -89,6 +90,7 @@ def own_frames(error: BaseException) -> list[str]:
     steps = list(traceback.walk_tb(error.__traceback__))
     if isinstance(error, CannotCheckError | OutOfBoundsError):  # an interpreter's lines say nothing
         steps = [step for step in steps if is_users(step[0])]
+    steps = list(dropwhile(lambda step: not is_users(step[0]), steps)) or steps  # the way there
     return quoted(traceback.StackSummary.extract(step for step in steps if not _is_hidden(step[0])))
 
 

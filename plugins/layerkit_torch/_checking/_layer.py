@@ -8,6 +8,7 @@ check is read from the graph of a first call, so it does not matter how the laye
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
@@ -70,6 +71,8 @@ class TorchLayer(OpenLayer):
         self._setting = setting
         self._open_call = open_call
         self._held: list[torch.Tensor] = []
+        #: The ids of those that are outside forward's graph, and get a gradient all the same.
+        self._hidden: set[int] = set()
         originals = _own_parameters(example.layer)
         snapshot = partial(TorchSnapshot, roots, widens=setting.is_widened)
         self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, self.seed))
@@ -127,9 +130,8 @@ class TorchLayer(OpenLayer):
             with suppress(Exception):  # the check meets it again, and reports it
                 upstream = [np.ones_like(copy_to_numpy(y)) for y in recording.outputs]
                 pairs = zip(others, recording.backward(upstream, others), strict=True)
-                reached |= {
-                    id(tensor): tensor for tensor, gradient in pairs if gradient is not None
-                }
+                hidden = {id(tensor): tensor for tensor, gradient in pairs if gradient is not None}
+                reached, self._hidden = reached | hidden, set(hidden)
         self._replay.start.restore()
         # A leaf that each call makes anew, as for an inner gradient, is not the layer's.
         lasting = {id(t) for t in (*self._replay.first.reached(), *others)}
@@ -163,6 +165,9 @@ class TorchLayer(OpenLayer):
         self, arrays: Sequence[lk.Array], needs_grad: Sequence[bool] | None = None
     ) -> tuple[list[lk.Array], PullBack]:
         """Return the float outputs, and the backward pass over their graph."""
+        asked = compress(self._held, (needs_grad or ())[len(self.example.leaves) :])
+        if any(id(tensor) in self._hidden for tensor in asked):
+            needs_grad = None  # its checkpoint runs backward only if an input needs a gradient
         recording = self._record(arrays, needs_grad)
         return self._values(recording), partial(self._backward, recording)
 

@@ -193,7 +193,7 @@ class Watcher:
         try:
             guard = Guard(self._handed(call, upstream) if self.guards else {})
             gradients = list(_as_tuple(backward(*upstream)))
-            guard.require_unchanged(call.rule.name)
+            guard.require_unchanged(call.rule.name, partial(backward, *upstream))
             if not _private.custom_op_of(call.function):
                 _require_one_per_argument(call, gradients, len(node.needs_input_grad))
         except BackwardError:  # from a backward pass inside this one

@@ -43,7 +43,8 @@ def forward_mode(layer: Any, tangents: Sequence[torch.Tensor | None]) -> Layer:
     def transform(flat: Flat, tensors: list[torch.Tensor]) -> list[torch.Tensor]:
         with forward_ad.dual_level():
             pairs = zip(tensors, tangents, strict=True)
-            duals = [x if v is None else forward_ad.make_dual(x, v.to(x)) for x, v in pairs]
+            dual: Any = forward_ad.make_dual
+            duals = [x if v is None else dual(x, v.to(x)) for x, v in pairs]
             outputs = map(forward_ad.unpack_dual, flat(*duals))
             return [torch.zeros_like(y) if slope is None else slope for y, slope in outputs]
 

@@ -1,4 +1,4 @@
-"""Files of layers, and ``layerkit check`` on them in a process of its own."""
+"""Files of layers, and the commands on them in a process of their own."""
 
 import json
 import sys
@@ -27,6 +27,12 @@ WRONG = """
 class Wrong(Sine):
     def backward(self, inputs, grad_outputs):
         return -super().backward(inputs, grad_outputs)
+"""
+#: After those, ``use(Sine)`` is a step of training.
+USE = """
+def use(layer, shape=(4, 3)):
+    x = lk.Variable(np.random.default_rng(0).standard_normal(shape))
+    layer()(x).sum().backward()
 """
 
 #: The command, in a program that has a second thread. Its workers are spawned, as on Windows.
@@ -61,3 +67,8 @@ def checked(*arguments, **options):
 
 def verdicts(layers):
     return {name: layer["verdict"] for name, layer in layers.items()}
+
+
+def run_program(*arguments, status=0, **options):
+    """Run ``layerkit run``, with just the check of the gradients at each call."""
+    return layerkit("run", "-k", "gradients", *arguments, status=status, **options)

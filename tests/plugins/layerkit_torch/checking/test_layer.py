@@ -178,11 +178,11 @@ def test_a_leaf_that_each_call_makes_is_not_a_parameter():
     assert "parameter" not in str(lk.check_gradients(layer, X))
 
 
-def test_complex_numbers_are_refused_and_not_passed_over():
+def test_a_complex_parameter_is_checked():
     weight = nn.Parameter(torch.randn(4, dtype=torch.complex64))
-    for call in [(lambda x: (x * weight).abs(), X), (torch.fft.fft, X), (torch.abs, weight)]:
-        with pytest.raises(lk.InputError, match="omplex"):
-            lk.check_gradients(*call)
+    assert "weight" in str(lk.check_gradients(lambda x: (x * weight).abs(), X))
+    report = lk.check_gradients(lambda x: Right.apply(x * 1j, weight).abs(), X, raises=False)
+    assert report.verdict == "fail"
 
 
 def test_a_keyword_is_a_setting_or_a_checked_tensor():

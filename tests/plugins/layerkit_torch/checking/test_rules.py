@@ -5,6 +5,7 @@ import dataclasses
 import pytest
 
 import layerkit as lk
+from tests.checks.twins import only
 from tests.plugins.layerkit_torch.checking.layers import (
     Averaging,
     Right,
@@ -269,3 +270,25 @@ def test_a_layer_that_to_torch_wraps_is_blamed_itself():
 def test_outputs_in_a_dataclass_are_checked():
     boxed = dataclasses.make_dataclass("Boxed", ["y"])
     assert not lk.check_gradients(lambda x: (x, boxed(WrongSine.apply(x))), X, raises=False)
+
+
+@pytest.mark.parametrize(
+    ("edit", "verdict"),
+    [(lambda view: view.unsqueeze_(0), "pass"), (lambda view: view.clamp_(-1e9, 1e9), "fail")],
+    ids=["reshapes a view", "writes the same values"],
+)
+def test_reshaping_a_view_in_place_is_no_write(edit, verdict):
+    def backward(x, gain, gy):
+        edit(gy[None])
+        return gy * gain, (gy * x).sum(0)
+
+    assert only("no-writes", product_with(backward), *point()).verdict == verdict
+
+
+def test_the_parameters_inside_a_reentrant_checkpoint_pass_needs_grad():
+    linear = nn.Linear(4, 2)
+
+    def layer(x):
+        return torch.utils.checkpoint.checkpoint(linear, x, use_reentrant=True)
+
+    assert only("needs-grad", layer, torch.randn(3, 4)).verdict == "pass"
