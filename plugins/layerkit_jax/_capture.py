@@ -116,7 +116,10 @@ class _Call:
 
     def _with(self, values: Sequence[Any]) -> list[Any]:
         # Outside jit, a traced number arrives as a Python float.
-        arrays = (jnp.asarray(x) if isinstance(x, float | complex) else x for x in values)
+        arrays = [
+            np.asarray(x, jnp.result_type(x)) if isinstance(x, float | complex) else x
+            for x in values
+        ]
         known = dict(zip(self._positions, arrays, strict=True))
         return [known.get(i, leaf) for i, leaf in enumerate(self._leaves)]
 

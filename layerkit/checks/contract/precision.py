@@ -137,7 +137,7 @@ def half_precision(subject: Subject, rng: np.random.Generator) -> None:
     axes = [axis for axis, reach in subject.once(reaches).items() if 4 * reach.length >= length]
     if dtype == "float16" and not given:  # NumPy's own sums stop at 2,048, so all would be noted
         axes = []
-    if dtype is None:
+    if dtype is None or any(leaf.is_complex for leaf in subject.require_running().leaves):
         raise SkipCheck(reasons.NO_HALF_FLOAT)
     # How a framework adds up its own gradients matters only if the user has chosen the dtype.
     leaves = subject.require_running().leaves if given else subject.once(through_rules)

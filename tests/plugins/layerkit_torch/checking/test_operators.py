@@ -15,8 +15,13 @@ def test_a_fake_kernel_must_give_the_real_strides():
 
 
 def test_a_fake_kernel_is_also_tried_where_the_axes_differ():
-    swapped = cases.transposed_product("swapped", lambda x, w: x.new_empty(len(x), len(w)).T)
-    assert only("fake-kernel", swapped, torch.randn(3, 4), torch.randn(3, 4)).verdict == "fail"
+    @torch.library.custom_op("layerkit_fake::transpose", mutates_args=())
+    def transpose(x: torch.Tensor) -> torch.Tensor:
+        return x.T.clone(memory_format=torch.contiguous_format)
+
+    transpose.register_fake(lambda x: x.new_empty(x.shape))
+    transpose.register_autograd(lambda ctx, gy: gy.T)
+    assert only("fake-kernel", transpose, torch.randn(3, 3)).verdict == "fail"
 
 
 @pytest.mark.parametrize(("counts", "verdict"), [(False, "pass"), (True, "fail")])

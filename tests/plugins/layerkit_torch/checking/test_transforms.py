@@ -47,7 +47,7 @@ class Once(cases.SavedGateSiLU):
 def test_a_wrong_second_derivative_is_a_note_and_under_order_2_a_failure(layer, is_noted, verdict):
     x = torch.randn(3, 4)
     report = only("second-order", layer, x)
-    assert (report.verdict, bool(report.notes)) == ("pass", is_noted)
+    assert (report.findings, bool(report.notes)) == ([], is_noted)
     assert lk.check_gradients(layer, x, order=2, raises=False).verdict == verdict
 
 
