@@ -59,6 +59,15 @@ def call_in_torch():
     return both_ways(Square.apply, *tensors(normal(4), normal(4)))
 
 
+def call_in_jax():
+    import jax
+
+    square = jax.custom_vjp(lambda x: x * x)
+    square.defvjp(lambda x: (x * x, x), lambda x, gy: (2 * x * gy,))
+    step, x = jax.jit(jax.grad(lambda x: square(x).sum())), jax.numpy.asarray(normal(4))
+    return lambda: step(x).block_until_ready()
+
+
 def conv_in_layerkit():
     import layerkit as lk
 

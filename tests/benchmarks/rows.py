@@ -68,5 +68,14 @@ ROWS = [
         "checking.jax_contract", 2.0, 1),
     Row("workers", "layerkit check on a small file / the same with no worker",
         "programs.check_command", "programs.check_command -j0", 1.3),
+    *(
+        Row(f"record-{name}", f"A small call in {name}, both ways, recorded / not recorded",
+            f"recording.call {name}", f"layers.call_in_{name}", 2)
+        for name in ("layerkit", "torch", "jax")
+    ),
+    Row("run-large", "layerkit run on a layer norm of 4 million elements / the limit",
+        "recording.large_call 1024", 60.0, 1, once=True),
+    Row("contract-triton", "The whole contract on a layer norm in Triton / the limit",
+        "recording.triton_contract", 60.0, 1, once=True),
 ]
 # fmt: on

@@ -24,6 +24,13 @@ def test_both_sides_of_a_layer_give_the_same_gradient(name):
     np.testing.assert_allclose(worker.prepare(row.ours)(), worker.prepare(row.peer)(), atol=1e-2)
 
 
+@pytest.mark.parametrize("framework", ["layerkit", "torch", "jax"])
+def test_a_recorded_call_gives_the_same_gradient(framework):
+    pytest.importorskip(framework)
+    wanted = worker.prepare(f"layers.call_in_{framework}")()
+    np.testing.assert_array_equal(worker.prepare(f"recording.call {framework}")(), wanted)
+
+
 def test_the_sides_alternate_and_the_median_ratio_is_judged(monkeypatch, capsys):
     order, figures = [], {"a": iter([1e-3, 9e-3, 4e-3]), "b": iter([2e-3, 3e-3, 2e-3])}
     monkeypatch.setattr(command, "ROWS", [Row("toy", "a / b", "a", "b", 1.5)])
@@ -49,7 +56,8 @@ def test_every_other_workload_runs(tmp_path, monkeypatch):
     pytest.importorskip("jax")
     monkeypatch.setenv(worker.DATA_VARIABLE, str(write_digits(tmp_path)))
     sides = {side for row in ROWS for side in (row.ours, row.peer) if isinstance(side, str)}
-    for side in sorted(side for side in sides if not side.startswith(("training", "layers"))):
+    tested_elsewhere = ("training", "layers", "recording.call", "recording.triton")
+    for side in sorted(side for side in sides if not side.startswith(tested_elsewhere)):
         small = " ".join("3" if word.isdecimal() else word for word in side.split())
         result = worker.prepare(small)
         assert result() is not None if callable(result) else result > 0, side

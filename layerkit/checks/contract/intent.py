@@ -31,7 +31,7 @@ def design(
                 return hints.clipping()
             if diagnosis.is_flat or (name is None and _is_stepped(layer)):
                 return hints.straight_through(rule, advice, is_part=is_part)
-            if name in ("sign", "scale") and _returns_its_input(layer):
+            if name in ("sign", "scale") and _returns_its_input(layer, found):
                 ratio = cause.ratio if isinstance(cause, Scaled) else -1
                 return hints.scaling(ratio, rule, advice, is_part=is_part)
     return None
@@ -75,5 +75,8 @@ def _is_stepped(layer: OpenLayer) -> bool:
     return bool((before == after).mean() > thresholds.STEPPED_OUTPUTS)
 
 
-def _returns_its_input(layer: OpenLayer) -> bool:
-    return bool(np.array_equal(layer.with_surrogates().forward(layer.point)[0], layer.point[0]))
+def _returns_its_input(layer: OpenLayer, found: Measurement) -> bool:
+    """Say whether the output is the first input, and that input's gradient is a wrong one."""
+    is_wrong = found.leaves[0] == layer.leaves[0] and isinstance(found.results[0], Wrong)
+    output = layer.with_surrogates().forward(layer.point)[0]
+    return is_wrong and np.array_equal(output, layer.point[0])

@@ -21,7 +21,7 @@ from ._modules import TorchModules
 from ._recording import Recording, Setting
 from ._rules import Watcher, argument_names, function_of
 from ._state import TorchSnapshot
-from ._tensors import device_of, dtype_for, dtype_name, has_gradients, laid_out
+from ._tensors import device_of, dtype_for, dtype_name, has_gradients, is_array, laid_out
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -80,7 +80,7 @@ class TorchBackend(Backend):
         is_any_marked = any(isinstance(v, torch.Tensor) and v.requires_grad for v in values)
         readings: list[Reading | None] = []
         for value in values:
-            if isinstance(value, torch.Tensor):
+            if is_array(value):
                 is_checked = value.requires_grad if is_any_marked else has_gradients(value)
                 array, dtype = as_pairs(as_array(value.detach().clone())), dtype_name(value.dtype)
                 readings.append(Reading(array, dtype, is_checked, value.is_complex()))

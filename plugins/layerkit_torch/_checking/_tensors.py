@@ -29,6 +29,13 @@ def tensors_in(tree: Any) -> list[torch.Tensor]:
     return found
 
 
+def is_array(value: Any) -> bool:
+    """Say whether an argument is one of the layer's leaves. A sparse constant is a setting."""
+    return isinstance(value, torch.Tensor) and (
+        value.layout == torch.strided or value.requires_grad
+    )
+
+
 def has_gradients(tensor: torch.Tensor) -> bool:
     """Say whether a tensor is of a dtype that can be differentiated."""
     return tensor.is_floating_point() or tensor.is_complex()

@@ -10,7 +10,7 @@ from torch.utils.checkpoint import checkpoint
 
 from .. import _private
 from ._rules import function_of
-from ._tensors import tensors_in
+from ._tensors import is_array, tensors_in
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
@@ -29,10 +29,10 @@ def _transformed(layer: Any, transform: Callable[[Flat, list[torch.Tensor]], Any
 
         def flat(*tensors: torch.Tensor) -> tuple[torch.Tensor, ...]:
             others = iter(tensors)
-            args, kwargs = rebuild([next(others) if torch.is_tensor(v) else v for v in values])
+            args, kwargs = rebuild([next(others) if is_array(v) else v for v in values])
             return tuple(tensors_in((function.apply if function else layer)(*args, **kwargs)))
 
-        return transform(flat, list(filter(torch.is_tensor, values)))
+        return transform(flat, list(filter(is_array, values)))
 
     return call
 

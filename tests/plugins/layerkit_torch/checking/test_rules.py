@@ -292,3 +292,27 @@ def test_the_parameters_inside_a_reentrant_checkpoint_pass_needs_grad():
         return torch.utils.checkpoint.checkpoint(linear, x, use_reentrant=True)
 
     assert only("needs-grad", layer, torch.randn(3, 4)).verdict == "pass"
+
+
+@pytest.mark.parametrize(("transposes", "verdict"), [(True, "pass"), (False, "fail")])
+def test_a_sparse_constant_is_passed_on_as_it_is(transposes, verdict):
+    class Propagate(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, adjacency, x):
+            ctx.save_for_backward(adjacency)
+            return adjacency @ x
+
+        @staticmethod
+        def backward(ctx, gy):
+            (adjacency,) = ctx.saved_tensors
+            return None, (adjacency.t() if transposes else adjacency) @ gy
+
+    with lk.capture() as examples:
+        Propagate.apply(torch.ones(3, 3).tril().to_sparse(), X.clone().requires_grad_())
+    assert lk.check_layer(*examples, raises=False).verdict == verdict
+
+
+def test_a_gain_of_ones_is_not_taken_for_gradient_scaling():
+    report = lk.check_gradients(Averaging, X, torch.ones(4), raises=False)
+    assert report.wrong == [1]
+    assert "declare it" not in str(report)
