@@ -14,7 +14,7 @@ from ..report.text import listed
 from .check import SkipCheck
 from .integers import integer_inputs
 from .meaning import padding_indices, structures
-from .probing import integers_named, may_never_end, own_numbers
+from .probing import integers_named, is_slow_though_small, may_never_end, own_numbers
 from .screening import among
 from .search import at_each
 from .structure import HIDDEN, is_binary
@@ -83,7 +83,9 @@ def _sweep(subject: Subject, index: int, rng: np.random.Generator) -> Iterator[V
         sizes = np.geomspace(_SMALLEST, _LARGEST, 2 * _FEWEST_BANDS)
         candidates = [(old * size / largest(old), f"scaled to {size:.3g}") for size in sizes]
     else:
-        candidates = [*_bands(old.shape, rng), *_windows(subject, old.shape, rng)]
+        is_coarse = index != swept_inputs(subject)[0] and subject.once(is_slow_though_small)
+        bands = _bands(old.shape, _FEWEST_BANDS if is_coarse else _MOST_BANDS, rng)
+        candidates = [*bands, *_windows(subject, old.shape, rng)]
 
     # A waiver of either end of the range holds here too.
     for array, description in candidates:
@@ -99,12 +101,12 @@ def _sweep(subject: Subject, index: int, rng: np.random.Generator) -> Iterator[V
             yield variant._replace(negligible=thresholds.NEGLIGIBLE_AT_LARGE_MEAN)
 
 
-def _bands(shape: tuple[int, ...], rng: np.random.Generator) -> Iterator[tuple[Array, str]]:
+def _bands(
+    shape: tuple[int, ...], most: int, rng: np.random.Generator
+) -> Iterator[tuple[Array, str]]:
     """Yield arrays of one sign and a narrow range, which saturate nothing; then some of both."""
     size = math.prod(shape)
-    count = min(
-        max(math.ceil(_VALUES / size), _FEWEST_BANDS), _MOST_BANDS * (2 if size == 1 else 1)
-    )
+    count = min(max(math.ceil(_VALUES / size), _FEWEST_BANDS), most * (2 if size == 1 else 1))
     edges = np.geomspace(_SMALLEST, _LARGEST, count + 1)
     for low, high in pairwise(edges):
         for sign in (1, -1):
