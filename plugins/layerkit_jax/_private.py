@@ -1,6 +1,6 @@
-"""Every use of a name that JAX does not promise to keep, each behind a name of ours.
+"""Every use of a name that JAX or Equinox does not promise to keep, each behind a name of ours.
 
-None has a fallback. Each has a test in ``test_private.py``, which fails if JAX drops the name or
+None has a fallback. Each has a test in ``test_private.py``, which fails if the name is dropped or
 changes what it does.
 """
 
@@ -17,12 +17,47 @@ __tracebackhide__ = True  # a report shows the layer's own lines
 
 def backward_of(function: Any) -> Any:
     """Return the Python function that gives a ``custom_vjp``'s or ``custom_jvp``'s derivative."""
+    if parts := wrapped_functions(function):
+        return parts[-1]
     return function.bwd if isinstance(function, jax.custom_vjp) else function.jvp
 
 
 def forwards_of(function: Any) -> list[Any]:
     """Return the Python functions that give the value of a ``custom_vjp`` or ``custom_jvp``."""
+    if parts := wrapped_functions(function):
+        return parts[:-1]
     return [function.fun, function.fwd] if isinstance(function, jax.custom_vjp) else [function.fun]
+
+
+#: The module of Equinox's wrappers, and of its guard against a tangent where none may be.
+EQUINOX_MODULE = "equinox._ad"
+
+
+def wrapped_functions(function: Any) -> list[Any]:
+    """List the user's functions from which a decorator has made this rule, the backward last.
+
+    The decorators are ``jax.custom_gradient``, and Equinox's ``filter_custom_vjp`` and
+    ``filter_custom_jvp``. For any other rule the list is empty.
+    """
+    module = getattr(function, "__module__", None)
+    if module not in (jax.custom_gradient.__module__, EQUINOX_MODULE):
+        return []
+    match _closure(function.fun):
+        case {"fun": both_ways}:
+            return [both_ways, both_ways]
+        case {"self": wrapper}:
+            return [wrapper.fn, wrapper.fn_fwd, wrapper.fn_bwd]
+        case {"fn": forward}:
+            return [forward, _closure(function.jvp).get("fn_jvp")]
+    return []
+
+
+def _closure(function: Any) -> dict[str, Any]:
+    cells = getattr(function, "__closure__", None)
+    if not cells:
+        return {}
+    names = function.__code__.co_freevars
+    return {name: cell.cell_contents for name, cell in zip(names, cells, strict=True)}
 
 
 def static_positions(function: Any) -> Sequence[int]:

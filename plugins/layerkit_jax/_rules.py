@@ -8,6 +8,7 @@ runs under its own value of a context that is part of JAX's cache keys.
 import inspect
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -31,13 +32,25 @@ def has_rule(layer: Any) -> bool:
 
 def rule_of(function: Any) -> Rule:
     """Describe the derivative of a ``custom_vjp`` or ``custom_jvp``."""
-    name = getattr(function, "__name__", type(function).__name__)
+    named = next(iter(_private.wrapped_functions(function)), function)
+    name = getattr(named, "__name__", type(named).__name__)
     return Rule(name, _private.backward_of(function), forwards=_private.forwards_of(function))
 
 
 def is_users(function: Any) -> bool:
-    """Say whether a function with a rule is neither JAX's own nor this package's."""
-    return not str(getattr(function, "__module__", "")).startswith(("jax.", f"{__package__}."))
+    """Say whether a function with a rule is neither the framework's own nor this package's.
+
+    Either half may be the user's, as the backward is in ``custom_vjp(jnp.round)``.
+    """
+    own = "jax.", _private.EQUINOX_MODULE, f"{__package__}."
+    halves = _private.forwards_of(function)[0], _private.backward_of(function)
+    return any(half is not None and not _module(half).startswith(own) for half in halves)
+
+
+def _module(function: Any) -> str:
+    while isinstance(function, partial):
+        function = function.func
+    return str(getattr(function, "__module__", ""))
 
 
 def functions_called(run: Callable[[], Any]) -> list[Any]:

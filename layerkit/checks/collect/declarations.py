@@ -108,7 +108,7 @@ def _resolved(setting: str, address: str) -> Any:
 
 def keys_of(layer: Any, rule: Rule | None = None) -> list[str]:
     """List what a key may call a layer: "package.module.Name" first, and then its other names."""
-    is_named = inspect.isclass(layer) or hasattr(layer, "__qualname__") or rule is None
+    is_named = inspect.isclass(layer) or not rule or getattr(layer, "__name__", None) == rule.name
     definition = layer if is_named else written_function(rule and rule.backward)
     module = str(getattr(definition, "__module__", None))
     name = rule.name if rule else getattr(layer, "__name__", type(layer).__name__)

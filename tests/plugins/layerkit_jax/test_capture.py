@@ -118,3 +118,63 @@ def test_a_scripts_rules_outlast_its_process(tmp_path):
     write(tmp_path / "train.py", SCRIPT)
     output = run_program("--json", "train.py", cwd=tmp_path, status=1).stdout
     assert verdicts(layers_in(output)) == {"sine": "fail", "exp": "pass"}
+
+
+def test_a_users_rule_for_a_function_of_jaxs_is_recorded():
+    sine = jax.custom_vjp(jnp.sin)
+    sine.defvjp(lambda x: (jnp.sin(x), x), lambda x, gy: (-gy * jnp.cos(x),))
+    with lk.capture() as examples:
+        jax.grad(lambda x: jax.nn.softplus(sine(x)).sum())(X)
+    (example,) = examples
+    assert lk.check_gradients(example, raises=False).wrong == [0]
+
+
+@pytest.mark.parametrize(("factor", "wrong"), [(2, []), (1, [0])])
+def test_a_custom_gradient_is_recorded(factor, wrong):
+    @jax.custom_gradient
+    def square(x):
+        return x * x, lambda gy: factor * x * gy
+
+    with lk.capture() as examples:
+        jax.grad(lambda x: square(x).sum())(X)
+    assert lk.check_gradients(*examples, raises=False).wrong == wrong
+
+
+WITH_EQUINOX = """
+import equinox as eqx, jax, jax.numpy as jnp
+
+@eqx.filter_custom_vjp
+def sine(x, gain):
+    return gain * jnp.sin(x)
+
+sine.def_fwd(lambda perturbed, x, gain: (gain * jnp.sin(x), None))
+sine.def_bwd(lambda saved, gy, perturbed, x, gain: gy * gain * jnp.cos(x))
+
+@eqx.filter_custom_vjp
+def cosine(x):
+    return jnp.cos(x)
+
+cosine.def_fwd(lambda perturbed, x: (jnp.cos(x), None))
+cosine.def_bwd(lambda saved, gy, perturbed, x: gy * jnp.sin(x))
+
+@eqx.filter_custom_jvp
+def exp(x):
+    return jnp.exp(x)
+
+exp.def_jvp(lambda primals, tangents: (jnp.exp(*primals), jnp.exp(*primals) * tangents[0]))
+
+jax.grad(lambda x: exp(cosine(sine(x, jnp.ones(5)))).sum())(jnp.linspace(-1, 1, 5))
+"""
+
+
+@pytest.mark.slow
+def test_equinoxs_rules_get_the_users_names_and_keys(tmp_path):
+    pytest.importorskip("equinox")
+    write(tmp_path / "train.py", WITH_EQUINOX)
+    write(tmp_path / "pyproject.toml", '[tool.layerkit.layers."train.sine"]\nwaive.ties = "none"')
+    result = run_program("train.py", cwd=tmp_path, status=1)
+    assert "train.sine" not in result.stderr  # a key that matches nothing gets a warning
+    output = result.stdout
+    summary = [line.split()[:2] for line in output.splitlines()[:6:2]]
+    assert sorted(summary) == [["cosine", "fail"], ["exp", "pass"], ["sine", "pass"]]
+    assert "backward at train.py:16" in output

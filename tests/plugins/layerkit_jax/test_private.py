@@ -64,3 +64,19 @@ def test_stop_gradient_is_intercepted_for_a_block():
     with _private.after_stop_gradient(lambda x: x + 1):
         assert jax.value_and_grad(jax.lax.stop_gradient)(1.0) == (2, 0)
     assert jax.lax.stop_gradient(1.0) == 1
+
+
+def test_the_users_functions_are_found_inside_equinoxs_wrappers():
+    eqx = pytest.importorskip("equinox")
+    with_vjp, with_jvp = eqx.filter_custom_vjp(abs), eqx.filter_custom_jvp(abs)
+    with_vjp.def_fwd(min)
+    with_vjp.def_bwd(max)
+    with_jvp.def_jvp(max)
+    assert _private.forwards_of(with_vjp.fn_wrapped) == [abs, min]
+    assert _private.forwards_of(with_jvp.fn) == [abs]
+    assert _private.backward_of(with_vjp.fn_wrapped) is _private.backward_of(with_jvp.fn) is max
+
+
+def test_the_users_function_is_found_inside_a_custom_gradient():
+    assert _private.wrapped_functions(jax.custom_gradient(abs)) == [abs, abs]
+    assert _private.wrapped_functions(scale) == _private.wrapped_functions(jax.nn.relu) == []
