@@ -1,4 +1,5 @@
 import os
+from pathlib import Path
 
 # Set before NumPy loads: the workers of a parallel run would fight over BLAS's threads.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
@@ -25,6 +26,23 @@ settings.load_profile("seeded")
 @pytest.fixture(autouse=True)
 def _seeded():
     lk.seed(0)
+
+
+#: A file that lists the tests that have passed. A later run with the same file leaves them out.
+PASSED = os.environ.get("LAYERKIT_PASSED_TESTS")
+
+
+def pytest_collection_modifyitems(items):
+    if PASSED:
+        passed = set(Path(PASSED).read_text("utf-8").splitlines())
+        items[:] = [item for item in items if item.nodeid not in passed]
+
+
+def pytest_terminal_summary(terminalreporter):
+    if PASSED:
+        with open(PASSED, "a", encoding="utf-8") as file:
+            reports = terminalreporter.stats.get("passed", [])
+            file.writelines(f"{report.nodeid}\n" for report in reports)
 
 
 def _forbid_skip(report, may_skip):

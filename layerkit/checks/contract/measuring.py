@@ -93,7 +93,7 @@ def measure_example(layer: OpenLayer, backend: Backend) -> Measurement:
     if found.verdict == "pass" or not may_stay or not _parts_in_float64(layer):
         return found
     layer.example.refuses_float64 = True
-    if (as_given := measure(layer)).verdict == "pass":
+    if (as_given := measure(layer, with_diagnosis=False)).verdict == "pass":
         return as_given
     layer.example.refuses_float64 = False
     return found

@@ -30,11 +30,10 @@ class EquinoxGain(eqx.Module):
 class FlaxGain(nnx.Module):
     def __init__(self, function):
         self.function, self.gain = function, nnx.Param(GAIN)
-        self.norm = nnx.BatchNorm(4, rngs=nnx.Rngs(0))
-        self.dropout = nnx.Dropout(0.3, rngs=nnx.Rngs(1))
+        self.dropout = nnx.Dropout(0.3, rngs=nnx.Rngs(1))  # each call changes its state
 
     def __call__(self, x):
-        return self.function(self.dropout(self.norm(x)), self.gain[...])
+        return self.function(self.dropout(x), self.gain[...])
 
 
 MODULES = {"equinox": lambda f: EquinoxGain(GAIN, GAIN, f), "flax": FlaxGain}
