@@ -1,8 +1,10 @@
 """From the recorded calls of a layer to the examples that are checked."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 
 from ..core.example import Example
+from ..errors import OutOfBoundsError
 from .contract.cutting import cut_down
 from .contract.subject import Subject
 from .examples import NoExamplesError
@@ -41,5 +43,7 @@ def _ready(subject: Subject) -> Subject:
     if arrays := cut_down(subject):
         subject = subject.cut_to(arrays)
     subject.is_recorded = True
-    with subject.open_as_given():
-        return subject
+    # An access outside a kernel's arguments is the layer's own fault, which the checks report.
+    with suppress(OutOfBoundsError), subject.open_as_given():
+        pass
+    return subject

@@ -207,7 +207,8 @@ def custom_op_arguments(args: Sequence[Any]) -> tuple[Sequence[Any], dict[str, A
 
 def custom_op_keywords(args: Sequence[Any]) -> dict[str, Any]:
     """Return just the keyword arguments among those, which is quicker."""
-    return getattr(args[-1], "keyword_only_args", {})
+    metadata = args[-2] if hasattr(args[-1], "input_spec") else args[-1]
+    return metadata.keyword_only_args  # type: ignore[no-any-return]
 
 
 def operator_named(name: str) -> Any:

@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 import triton
 
@@ -80,6 +81,17 @@ def _report(error: Exception) -> None:
     warnings.warn(str(error), RuntimeWarning, stacklevel=1)
 
 
+def _reported_lanes(pointers: Any, mask: lk.Array, verb: str, fix: str) -> lk.Array | None:
+    """Report and return the active lanes that lie outside the arguments; None if none does."""
+    launch, width = _launch.get(), _private.width_of(pointers)
+    if not launch.bounds or (outside := launch.bounds.outside(pointers.data, mask, width)) is None:
+        return None
+    where = launch.bounds.describe(pointers.data, outside, width)
+    message = f"the kernel {launch.name} {verb} {where}\nOn a GPU that is undefined. {fix}"
+    _report(lk.errors.OutOfBoundsError(message))
+    return outside
+
+
 # The wrappers. Each takes the real function first.
 
 
@@ -111,18 +123,21 @@ def _to_host(real: Any, executor: Any, args: Any, kwargs: Any) -> Any:
 
 
 def _access(verb: str, pointers_at: int, mask_at: int, real: Any, builder: Any, *args: Any) -> Any:
-    launch, pointers, mask = _launch.get(), args[pointers_at], args[mask_at].data.astype(bool)
-    width = _private.width_of(pointers)
-    outside = launch.bounds.outside(pointers.data, mask, width) if launch.bounds else None
-    if launch.bounds and outside is not None:
-        where = launch.bounds.describe(pointers.data, outside, width)
-        message = (
-            f"the kernel {launch.name} {verb} {where}\n"
-            "On a GPU that is undefined. Give the access a mask, such as mask=offsets < n."
-        )
-        _report(lk.errors.OutOfBoundsError(message))
+    mask = args[mask_at].data.astype(bool)
+    fix = "Give the access a mask, such as mask=offsets < n."
+    if (outside := _reported_lanes(args[pointers_at], mask, verb, fix)) is not None:
         args = (*args[:mask_at], _private.mask_of(mask & ~outside), *args[mask_at + 1 :])
     return real(builder, *args)
+
+
+def _compare_and_swap(real: Any, builder: Any, pointers: Any, *args: Any) -> Any:
+    """Send a lane outside the arguments to a spare word, since no mask can drop it."""
+    every_lane, spare = np.ones(pointers.data.shape, bool), np.zeros(1, np.uint64)
+    fix = "atomic_cas takes no mask, so allocate an element for each index."
+    if (outside := _reported_lanes(pointers, every_lane, "writes", fix)) is not None:
+        addresses = np.where(outside, spare.ctypes.data, pointers.data)
+        pointers = _private.with_addresses(pointers, addresses)
+    return real(builder, pointers, *args)
 
 
 def _to_pointer(real: Any, *args: Any) -> Any:
@@ -156,6 +171,7 @@ _WRAPPERS: dict[_private.Hook, Callable[..., Any]] = {
     _private.LAUNCH: _run,
     _private.TO_HOST: _to_host,
     _private.INTEGER_TO_POINTER: _to_pointer,
+    _private.COMPARE_AND_SWAP: _compare_and_swap,
     _private.BFLOAT16: _bfloat16,
     _private.CONVERT: _convert,
     _private.PATCH_LANGUAGE: _patch_once,

@@ -1,6 +1,7 @@
 """Every use of the interpreter's insides, each behind a name of ours.
 
-Triton promises none of them. The tests of this plugin run real kernels through each.
+Triton promises none of them. ``test_private.py`` fails if one is dropped or takes other arguments,
+and ``test_launches.py`` runs real kernels through them.
 """
 
 from collections.abc import Callable
@@ -44,7 +45,9 @@ BENCHMARK = Hook(autotuner.Autotuner, "_bench")
 BFLOAT16 = Hook(_BUILDER, "get_bf16_ty")
 #: Makes a pointer of an integer, which may then point anywhere.
 INTEGER_TO_POINTER = Hook(_BUILDER, "create_int_to_ptr")
-#: Each access to memory: its verb, and the positions of its pointers and mask after ``self``.
+#: ``(builder, pointers, ...)`` is the one access to memory that has no mask.
+COMPARE_AND_SWAP = Hook(_BUILDER, "create_atomic_cas")
+#: Each other access: its verb, and the positions of its pointers and mask after ``self``.
 ACCESSES = {
     Hook(_BUILDER, "create_masked_load"): ("reads", 0, 1),
     Hook(_BUILDER, "create_masked_store"): ("writes", 0, 2),
@@ -55,6 +58,11 @@ ACCESSES = {
 def width_of(pointers: Any) -> int:
     """Return the bytes of what each pointer points at."""
     return max(int(pointers.get_element_ty().primitive_bitwidth) // 8, 1)
+
+
+def with_addresses(pointers: Any, addresses: lk.Array) -> Any:
+    """Return pointers of the same type to other addresses."""
+    return interpreter.TensorHandle(addresses.astype(pointers.data.dtype), pointers.dtype)
 
 
 def mask_of(lanes: lk.Array) -> Any:

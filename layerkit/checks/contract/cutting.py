@@ -12,6 +12,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from ...core.arrays import Array
+from ...errors import OutOfBoundsError
 from ..gradients.screening import discrepancy_at
 from ..layer.memory import tolerating_refusal
 from ..layer.monitor import described_as
@@ -26,7 +27,7 @@ from .meaning import kept
 from .measuring import differentiated, measure
 from .reach import LONG_LENGTHS, reaches
 from .signatures import Position
-from .subject import Subject, Variant, refusals
+from .subject import Refused, Subject, Variant, refusals
 
 #: A call with up to this many elements is checked as it is.
 _SMALL = 512
@@ -136,6 +137,16 @@ def full_size(
         subject.note(notes.cut_short(variant.description, "forward is too slow"))
         raise SkipCheck(reasons.too_large(arrays[0].shape))
 
+    try:
+        failure = _failure_at(subject, variant, rng)
+    except Refused as refusal:
+        if not isinstance(refusal.error, OutOfBoundsError):
+            raise
+        failure = failures.raised(refusal.error)  # the program itself has used this shape
+    return failure and failures.exposed(failure, variant.description, subject.inputs_of(variant))
+
+
+def _failure_at(subject: Subject, variant: Variant, rng: np.random.Generator) -> Outcome | None:
     with described_as(variant.description), subject.open(variant) as layer:
         held = layer.holding_stops() if subject.has_stops else None
         accuracy = layer.example.declared.accuracy or 0.0
@@ -150,5 +161,4 @@ def full_size(
         raise SkipCheck(reasons.cannot_judge(variant.description, "forward is too noisy"))
     if found.verdict == "pass":
         return None
-    failure = wording.wrong_at_full_size(found, error)
-    return failures.exposed(failure, variant.description, subject.inputs_of(variant))
+    return wording.wrong_at_full_size(found, error)

@@ -1,5 +1,7 @@
 """Each test fails if PyTorch drops, or changes, a private name that the bridge uses."""
 
+import pickle
+
 import pytest
 
 torch = pytest.importorskip("torch")
@@ -122,10 +124,11 @@ def test_a_generated_function_leads_back_to_its_operator(operator):
 
     def on_apply(function, apply, args, kwargs):
         seen.append((_private.custom_op_of(function), _private.custom_op_arguments(args)))
+        keywords.append(_private.custom_op_keywords(args))
         return apply(*args, **kwargs)
 
     operator.register_autograd(backward)
-    seen, x = [], torch.ones(2, requires_grad=True)
+    seen, keywords, x = [], [], torch.ones(2, requires_grad=True)
     argument = x if operator is one else [x]
     with _private.intercepting(on_apply, None):
         operator(argument, factor=3.0)
@@ -133,9 +136,46 @@ def test_a_generated_function_leads_back_to_its_operator(operator):
     assert found.backward is backward
     assert _private.operator_name(found.operator) == _private.operator_name(operator)
     assert (list(args), kwargs) == ([argument], {"factor": 3.0})
+    assert keywords == [{"factor": 3.0}]
 
 
 def test_unsaved_buffers_are_named():
     module = torch.nn.BatchNorm1d(2)
     module.register_buffer("state", None, persistent=False)
     assert _private.unsaved_buffers(module) == ["state"]
+
+
+def test_a_tensor_that_stands_in_for_another_is_recognized():
+    seen = []
+
+    def look(x):
+        seen.append(_private.is_traced(x))
+        return x
+
+    look(torch.ones(2))
+    look(torch.nn.Parameter(torch.ones(2)))
+    torch.vmap(look)(torch.ones(2))
+    with torch._subclasses.FakeTensorMode():
+        look(torch.ones(2))
+    assert seen == [False, False, True, True]
+
+
+def test_each_operator_is_seen_with_its_result():
+    seen, x = [], torch.ones(2)
+    with _private.AfterEachOperator(lambda operator, args, result: seen.append((operator, result))):
+        y = x.sin()
+    assert seen == [(torch.ops.aten.sin.default, y)]
+
+
+def test_an_operator_is_found_by_its_name():
+    assert _private.operator_named("layerkit_private::one") is one
+    assert _private.operator_named("aten::sin") is torch.ops.aten.sin.default
+
+
+def test_an_operator_is_pickled_as_the_module_that_registers_it():
+    for operator in (one, torch.ops.layerkit_private.one.default):
+        load, arguments = _private.OPERATOR_REDUCERS[type(operator)](operator)
+        assert arguments == (__name__, "layerkit_private::one")
+        assert load(*arguments) is one
+    with pytest.raises(pickle.PicklingError, match="which module registers aten::sin"):
+        _private.OPERATOR_REDUCERS[type(torch.ops.aten.sin.default)](torch.ops.aten.sin.default)

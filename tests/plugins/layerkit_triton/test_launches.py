@@ -76,12 +76,44 @@ def test_a_layer_norm_passes_the_whole_contract():
     assert (layer["verdict"], layer["notes"]) == ("pass", [])
 
 
-def test_a_program_with_an_overrun_reaches_its_end_and_its_layer_fails():
-    source = "StoresTooMuch.apply(torch.randn(5, requires_grad=True)).sum().backward()\n"
+@pytest.mark.parametrize(
+    ("name", "length", "verb"),
+    [("StoresTooMuch", 5, "writes"), ("LoadsTooMuch", 5, "reads"), ("LoadsTooMuch", 1000, "reads")],
+    ids=["backward", "forward", "forward-large"],
+)
+def test_a_program_with_an_overrun_reaches_its_end_and_its_layer_fails(name, length, verb):
+    source = f"{name}.apply(torch.randn({length}, requires_grad=True)).sum().backward()\n"
     write("train.py", "from kernels import *\n", source, "print('done')\n")
-    result = run_program("--json", "train.py", status=1, env=NO_GPU)
+    result = run_program("--json", "-k", "full-size", "train.py", status=1, env=NO_GPU)
     assert "done" in result.stderr.split()
-    assert "writes past the end" in messages(layers_in(result.stdout)["StoresTooMuch"])
+    assert f"{verb} past the end" in messages(layers_in(result.stdout)[name])
+
+
+def test_a_lock_outside_the_arguments_is_dropped_in_the_program_and_fails_its_layer():
+    source = """
+    @triton.jit
+    def lock(locks_ptr, index):
+        tl.atomic_cas(locks_ptr + index, 0, 1)
+
+    class Locks(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x):
+            lock[(1,)](torch.zeros(2, dtype=torch.int32), 2)
+            return 2 * x
+
+        backward = staticmethod(lambda ctx, gy: 2 * gy)
+
+    locks = torch.zeros(2, dtype=torch.int32)
+    lock[(1,)](locks, 1)
+    lock[(1,)](locks, 2**40)
+    print(locks.tolist())
+    Locks.apply(torch.randn(5, requires_grad=True)).sum().backward()
+    """
+    write("train.py", "from kernels import *\n", source)
+    result = run_program("--json", "train.py", status=1, env=NO_GPU)
+    assert "[0, 1]" in result.stderr
+    message = messages(layers_in(result.stdout)["Locks"])
+    assert "writes past the end of locks_ptr, which has 2 elements" in message
 
 
 def test_in_python_a_kernel_that_was_defined_for_a_gpu_is_inconclusive():
