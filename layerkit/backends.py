@@ -1,18 +1,10 @@
 """What a plugin needs to have another framework's layers checked."""
 
-from .checks.layer.backend import (
-    Advice,
-    Allocator,
-    Backend,
-    Call,
-    Cast,
-    Modules,
-    OpenLayer,
-    Problem,
-)
+from .checks.layer.backend import Advice, Backend, Modules, Problem
 from .checks.layer.complex_pairs import as_complex, as_pairs
 from .checks.layer.imports import on_import
 from .checks.layer.inputs import FlatExample, Reading
+from .checks.layer.open_layer import Allocator, Call, Cast, OpenLayer
 from .checks.layer.outputs import Output, outputs_in
 from .checks.layer.protocol import BackwardError, Differentiable, Leaf, Misshapen, PullBack, Rule
 from .checks.layer.recorder import Recorder

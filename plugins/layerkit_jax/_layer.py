@@ -45,6 +45,7 @@ from ._arrays import (
 )
 from ._bounds import Bounds
 from ._programs import Programs, cotangents, differentiate, jitted
+from ._raw_gradients import raw_gradients
 from ._stops import find_stops
 from ._weights import JaxSnapshot, weights_of, with_weights
 from ._work import COMPILATION, EAGER_LINE, compiled_work, eager_overhead
@@ -279,7 +280,7 @@ class JaxLayer(OpenLayer):
         blamed = BackwardError(_rules.rule_of(functions[0]) if len(functions) == 1 else None)
         if isinstance(self.example.layer, jax.custom_vjp):
             try:
-                gradients = self._raw_gradients(values, seeds)
+                gradients = raw_gradients(self.example, values, self._result(values), seeds)
             except lk.errors.FunctionError as mistake:
                 raise blamed from mistake
             except Exception:  # the rule itself raises, as `error` tells
@@ -287,34 +288,6 @@ class JaxLayer(OpenLayer):
             if any(isinstance(gradient, Misshapen) for gradient in gradients):
                 return gradients
         raise blamed from error
-
-    def _raw_gradients(self, values: Sequence[Any], seeds: Sequence[Any]) -> list[Any]:
-        function = self.example.layer
-        remaining = iter(seeds)
-        upstream = jax.tree.map(
-            lambda y: next(remaining) if is_float(y) else np.zeros(np.shape(y), jax.dtypes.float0),
-            self._result(values),
-        )
-        args = _rules.bound_arguments(function, *self.example.fill(values))
-        static = _private.static_positions(function)
-        free = tuple(arg for position, arg in enumerate(args) if position not in static)
-        returned = _private.raw_gradients(function, args, upstream)
-        if not isinstance(returned, tuple | list) or len(returned) != len(free):
-            raise lk.errors.FunctionError(
-                f"The backward rule of {self.example.name} must return a tuple of {len(free)}: "
-                "a gradient or None for each argument outside nondiff_argnums."
-            )
-
-        found: dict[int, Any] = {}
-
-        def note(gradient: Any, value: Any) -> None:
-            if gradient is not None and is_float(value):
-                array = as_gradient(gradient)
-                is_right = np.shape(gradient) == value.shape
-                found[id(value)] = array if is_right else Misshapen(array, value.shape)
-
-        jax.tree.map(note, tuple(returned), free, is_leaf=lambda gradient: gradient is None)
-        return [found.get(id(value)) for value in values]
 
     # Transforms
 

@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from ..gradients.results import Measurement, Verdict
-from ..layer.backend import Advice, Call, OpenLayer
+from ..layer.backend import Advice
 from ..layer.inputs import Declared
 from ..layer.monitor import OutOfTime
+from ..layer.open_layer import Call, OpenLayer
 from ..layer.protocol import Leaf
 from ..report import gradients as wording
 from ..report import hints

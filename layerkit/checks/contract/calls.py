@@ -8,7 +8,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ..gradients import thresholds
-from ..layer.backend import OpenLayer
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import BackwardError
 from ..report import failures
 from ..report.data import Outcome

@@ -14,8 +14,8 @@ from types import CodeType
 import numpy as np
 
 from ...registry import discovery
-from ..layer.backend import OpenLayer
 from ..layer.memory import tolerating_refusal
+from ..layer.open_layer import OpenLayer
 from ..layer.seeds import stream
 from ..layer.transforms import OneOutput
 from ..layer.user_code import LineRecorder, Place

@@ -12,8 +12,8 @@ from ..gradients import thresholds
 from ..gradients.closeness import discrepancy, nudged
 from ..gradients.results import CountsDiffer
 from ..gradients.vectors import joined, norm, random_signed, typical
-from ..layer.backend import Call, OpenLayer
 from ..layer.memory import raise_if_out_of_memory
+from ..layer.open_layer import Call, OpenLayer
 from ..layer.protocol import Leaf
 from ..layer.transforms import pull
 from ..report import further_rules as wording

@@ -7,7 +7,8 @@ import numpy as np
 from ..gradients import thresholds
 from ..gradients.results import Diagnosis, Measurement, Mismatch, Scaled, Wrong
 from ..gradients.vectors import joined
-from ..layer.backend import Advice, Call, OpenLayer
+from ..layer.backend import Advice
+from ..layer.open_layer import Call, OpenLayer
 from ..report import hints
 from .measuring import declaring, measure
 

@@ -11,10 +11,11 @@ from ..gradients.all_gradients import check_all_gradients
 from ..gradients.closeness import discrepancy
 from ..gradients.results import Measurement
 from ..gradients.value_test import check_value
-from ..layer.backend import Backend, OpenLayer
+from ..layer.backend import Backend
 from ..layer.constraints import Constrained
 from ..layer.inputs import Declared
 from ..layer.memory import tolerating_refusal
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import Differentiable, Leaf
 from ..layer.seeds import stream
 from ..layer.transforms import OneOutput, Unclipped, WithSurrogate, cast_floats, pull

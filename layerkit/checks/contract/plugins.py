@@ -13,8 +13,8 @@ from ...core.function import Function
 from ...core.grad_mode import enable_grad
 from ...core.variable import Variable, values_of
 from ...registry import Registry
-from ..layer.backend import OpenLayer
 from ..layer.native import NativeBackend
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import Misshapen
 from ..report import failures
 from ..report.data import Outcome

@@ -9,8 +9,8 @@ from ...core.arrays import Array
 from ..forward.floats import HALVES, SPACINGS, rounded
 from ..gradients import thresholds
 from ..gradients.vectors import largest, norm
-from ..layer.backend import OpenLayer
 from ..layer.memory import tolerating_refusal
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import Leaf
 from ..layer.seeds import stream
 from ..report import failures, notes, reasons

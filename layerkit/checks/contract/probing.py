@@ -6,8 +6,8 @@ from contextlib import contextmanager
 import numpy as np
 
 from ...core.arrays import Array
-from ..layer.backend import OpenLayer
 from ..layer.memory import tolerating_refusal
+from ..layer.open_layer import OpenLayer
 from ..layer.transforms import pull
 from ..layer.user_code import numbers_named, runs_a_while_loop
 from .subject import Subject

@@ -9,7 +9,7 @@ from ...core.arrays import Array
 from ..forward.floats import shortest
 from ..gradients import thresholds
 from ..gradients.vectors import norm, random_signed
-from ..layer.backend import OpenLayer
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import Leaf
 from .check import SkipCheck
 from .runs import upstream_for

@@ -11,7 +11,7 @@ from ...core.arrays import Array
 from ..gradients import thresholds
 from ..gradients.closeness import discrepancy
 from ..gradients.results import CountsDiffer
-from ..layer.backend import OpenLayer
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import Gradient, Leaf, Misshapen, PullBack
 from ..layer.transforms import pull
 from ..report import failures

@@ -12,8 +12,8 @@ import numpy as np
 
 from ..gradients.all_gradients import check_all_gradients
 from ..gradients.results import Measurement
-from ..layer.backend import Call, OpenLayer
 from ..layer.memory import tolerating_refusal
+from ..layer.open_layer import Call, OpenLayer
 from ..layer.protocol import BackwardError
 from ..layer.seeds import stream
 from ..layer.transforms import BackwardAsLayer

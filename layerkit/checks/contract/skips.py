@@ -8,7 +8,7 @@ from ...core.arrays import Array
 from ...errors import CannotCheckError
 from ..gradients import thresholds
 from ..gradients.vectors import largest
-from ..layer.backend import OpenLayer
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import Leaf
 from ..layer.seeds import stream
 from ..report import reasons

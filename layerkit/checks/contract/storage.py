@@ -8,8 +8,8 @@ import numpy as np
 from ...core.arrays import Array
 from ..gradients import thresholds
 from ..gradients.closeness import nudged
-from ..layer.backend import OpenLayer
 from ..layer.memory import tolerating_refusal
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import BackwardError
 from ..layer.seeds import stream
 from ..layer.transforms import cast_floats, pull

@@ -15,11 +15,11 @@ from ...errors import WriteError
 from ...registry import Registry
 from ..gradients import thresholds
 from ..gradients.results import Agrees, Measurement, NotRepeatable, ValueDiffers, WrongShape
-from ..layer.backend import OpenLayer
 from ..layer.constraints import constraint_of
 from ..layer.inputs import FlatExample, Key
 from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
 from ..layer.monitor import OutOfTime, described_as
+from ..layer.open_layer import OpenLayer
 from ..layer.opening import NothingToCheckError, choose_backend, opened, require_differentiable
 from ..layer.protocol import Unwritten
 from ..layer.transforms import cast_floats

@@ -6,8 +6,8 @@ from contextlib import suppress
 import numpy as np
 
 from ..gradients.results import Agrees, Measurement, Wrong, Zero
-from ..layer.backend import OpenLayer
 from ..layer.memory import tolerating_refusal
+from ..layer.open_layer import OpenLayer
 from ..layer.protocol import Leaf
 from ..layer.seeds import stream
 from ..report import notes

@@ -9,7 +9,7 @@ import numpy as np
 
 from ...core.arrays import Array
 from ..gradients import thresholds
-from ..layer.backend import OpenLayer
+from ..layer.open_layer import OpenLayer
 from ..layer.transforms import pull
 from ..report import reasons
 from .check import SkipCheck

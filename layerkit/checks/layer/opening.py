@@ -13,10 +13,11 @@ from ...core.variable import Variable
 from ...errors import InputError
 from ...model.link import Link
 from ...registry import Registry
-from .backend import Backend, OpenLayer
+from .backend import Backend
 from .inputs import FlatExample, is_function
 from .monitor import before_call
 from .native import NativeBackend
+from .open_layer import OpenLayer
 
 
 class NothingToCheckError(InputError):

@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ...core.arrays import Array
-from .backend import Allocator, OpenLayer
 from .memory import tolerating_refusal
+from .open_layer import Allocator, OpenLayer
 from .protocol import Leaf, Unwritten
 from .transforms import pull
 from .user_code import Place, is_users, users_modules

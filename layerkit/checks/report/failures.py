@@ -9,9 +9,10 @@ import numpy as np
 from ...core.arrays import Array
 from ...errors import CannotCheckError, LayerkitError
 from ..gradients.results import CountsDiffer, ElementsDiffer, ShapesDiffer
-from ..layer.backend import Advice, Cast
+from ..layer.backend import Advice
 from ..layer.inputs import FlatExample
 from ..layer.memory import is_out_of_memory
+from ..layer.open_layer import Cast
 from ..layer.protocol import BackwardError, Leaf, Rule
 from . import hints, notes, tracebacks
 from .data import Finding, Outcome

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from ..gradients.results import CountsDiffer, ElementsDiffer, Measurement, ShapesDiffer
-from ..layer.backend import Advice, Call, Problem
+from ..layer.backend import Advice, Problem
+from ..layer.open_layer import Call
 from ..layer.protocol import Leaf, Rule
 from . import failures, gradients, tracebacks
 from .data import Finding, Outcome

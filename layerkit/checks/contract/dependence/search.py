@@ -13,8 +13,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ...forward.leaks import Leak
-from ...layer.backend import OpenLayer
 from ...layer.monitor import described_as, fault_found
+from ...layer.open_layer import OpenLayer
 from ...layer.seeds import stream
 from ...layer.transforms import cast_floats
 from ...report import failures

@@ -13,10 +13,11 @@ import numpy as np
 
 from ....core.arrays import Array
 from ...forward.floats import rounded
-from ...layer.backend import Backend, OpenLayer
+from ...layer.backend import Backend
 from ...layer.inputs import FlatExample
 from ...layer.memory import tolerating_refusal
 from ...layer.monitor import described_as
+from ...layer.open_layer import OpenLayer
 from ...layer.outputs import Output, Path
 from ...layer.protocol import Leaf
 from ...layer.seeds import stream

@@ -19,8 +19,9 @@ from ....core.randomness import seeded
 from ....core.variable import Variable, values_of
 from ....model.link import Link
 from ....model.parameter import Parameter
-from ..backend import Backend, Call, Cast, OpenLayer
+from ..backend import Backend
 from ..inputs import FlatExample, is_function
+from ..open_layer import Call, Cast, OpenLayer
 from ..outputs import Output
 from ..protocol import Leaf, PullBack
 from ..replay import replaying
