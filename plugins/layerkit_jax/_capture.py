@@ -26,11 +26,14 @@ from layerkit.backends import Recorder
 
 from . import _private
 from ._arrays import Constant, holds_numbers, is_float
+from ._callback import send
 from ._rules import bound_arguments, is_users, rule_of
 
 __tracebackhide__ = True  # a report shows the layer's own lines
 
 _cache_key: Any = jax.make_user_context(None)  # type: ignore[no-untyped-call]
+#: The cache key during ``jax.export``, which then traces anew and gets no taps.
+_EXPORTING = "exporting"
 #: After this many callbacks in vain, the program is compiled again.
 _SPENT_CALLBACKS = 200
 #: After this many taps in vain, calls of one kind get no more.
@@ -44,7 +47,10 @@ def recording(recorder: Recorder) -> Iterator[None]:
     before = _cache_key.get_global()
     _cache_key.set_global(object())  # what is compiled already has no taps
     try:
-        with _private.intercepting(_Watcher(recorder).on_call):
+        with (
+            _private.intercepting(_Watcher(recorder).on_call),
+            _private.around_export(lambda: _cache_key(_EXPORTING)),
+        ):
             yield
     finally:
         with suppress(Exception):  # an error of the program's own shows where it reads the result
@@ -72,17 +78,26 @@ class _Watcher:
             seen = _Call(self, function, args, kwargs)
             if not seen.traced:
                 seen.offer_now()
-            elif self.spent_taps[seen.kind] < _SPENT_TAPS and not self._is_in_a_rule():
+            elif self.spent_taps[seen.kind] < _SPENT_TAPS and self._can_tap(seen):
                 seen.tap()
         return result
 
-    def _is_in_a_rule(self) -> bool:
-        """Say whether a rule makes the call. It may pass tangents, which a tap cannot take."""
+    def _can_tap(self, call: "_Call") -> bool:
+        """Say whether the tracers stand for values that a callback could receive.
+
+        They do not in an export or a Pallas kernel, if a length is symbolic, or if a rule makes
+        the call and may pass tangents.
+        """
+        if _cache_key.value == _EXPORTING:
+            return False
+        lengths = [length for tracer in call.traced.values() for length in tracer.shape]
+        if any(map(jax.export.is_symbolic_dim, lengths)):
+            return False
         frame = inspect.currentframe()
         while frame := frame and frame.f_back:
-            if frame.f_code in self._rules:
-                return True
-        return False
+            if frame.f_code in self._rules or _private.is_pallas(frame):
+                return False
+        return True
 
 
 class _Call:
@@ -155,20 +170,10 @@ class _Call:
             elif not next(self._watcher.spent_callbacks) % _SPENT_CALLBACKS:
                 _cache_key.set_global(object())
 
-        @jax.custom_batching.custom_vmap
-        def of_one(*values: Any) -> tuple[()]:
-            jax.debug.callback(receive, *values)
-            return ()
-
-        @of_one.def_vmap
-        def of_batch(size: int, is_batched: Sequence[bool], *values: Any) -> Any:
-            pairs = zip(values, is_batched, strict=True)
-            return of_one(*(x[0] if flag else x for x, flag in pairs)) if size else (), ()
-
         if self._offer(values, is_moved) is None:
             self._watcher.spent_taps[self.kind] += is_moved is not None
         elif any(isinstance(value, jax.core.Tracer) for value in values):
-            of_one(*map(jax.lax.stop_gradient, values))
+            send(receive, values)
         else:
             receive(*values)
 

@@ -5,10 +5,12 @@ changes what it does.
 """
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
+from types import FrameType
 from typing import Any
 
 import jax
+from jax._src.export import _export
 from jax._src.lax import lax
 from jax.interpreters import partial_eval
 
@@ -122,3 +124,29 @@ def differentiated_inputs(function: Callable[..., Any], args: Sequence[Any]) -> 
 def has_vmap_rule(jaxpr: Any) -> bool:
     """Say whether a traced program calls a ``custom_vmap``, however deep inside."""
     return "custom_vmap_call" in str(jaxpr)
+
+
+@contextmanager
+def around_export(block: Callable[[], AbstractContextManager[Any]]) -> Iterator[None]:
+    """Have ``jax.export`` trace and lower inside ``block()``, even if it was imported by name."""
+    real = _export._export_internal
+
+    def exporter(*args: Any, **kwargs: Any) -> Any:
+        export = real(*args, **kwargs)
+
+        def in_block(*args: Any, **kwargs: Any) -> Any:
+            with block():
+                return export(*args, **kwargs)
+
+        return in_block
+
+    _export._export_internal = exporter
+    try:
+        yield
+    finally:
+        _export._export_internal = real
+
+
+def is_pallas(frame: FrameType) -> bool:
+    """Say whether a frame runs Pallas's own code, as one does while a kernel is traced."""
+    return str(frame.f_globals.get("__name__")).startswith("jax._src.pallas")

@@ -62,6 +62,68 @@ def test_a_call_is_recorded_once_and_changes_no_result(program):
     assert lk.check_gradients(example, raises=False).wrong == [0]  # the gain was a constant
 
 
+def transposed(function):
+    return jax.linear_transpose(function, X)(X)[0]
+
+
+def exported(function):
+    program = jax.export.export(function)(X)
+    assert program.unordered_effects == program.vjp().unordered_effects == ()  # or it is not saved
+    return program.call(X)
+
+
+def exported_for_any_length(function):
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), X.dtype)
+    return jax.export.export(function)(rows).call(X)
+
+
+def shaped_for_any_length(function):
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 3"), X.dtype)
+    return str(jax.eval_shape(function, rows).shape)
+
+
+def mapped_over_nothing(function):
+    return jax.vmap(function)(X[:0])
+
+
+def sharded(function):
+    mesh, rows = jax.make_mesh((1,), ("rows",)), jax.sharding.PartitionSpec("rows")
+    x = jax.device_put(X, jax.sharding.NamedSharding(mesh, rows))
+    return jax.shard_map(function, mesh=mesh, in_specs=rows, out_specs=rows)(x)
+
+
+@pytest.mark.parametrize(
+    "use",
+    [
+        transposed,
+        exported,
+        exported_for_any_length,
+        shaped_for_any_length,
+        mapped_over_nothing,
+        sharded,
+    ],
+)
+def test_recording_stops_no_transform(use):
+    function = jax.jit(lambda x: double(x))
+    wanted = use(function)
+    with lk.capture():
+        function(X)  # its trace, with the callback, is now in JAX's cache
+        assert np.array_equal(use(function), wanted)
+
+
+@pytest.mark.slow
+def test_a_pallas_kernel_that_calls_a_rule_still_lowers():
+    from jax.experimental import pallas
+
+    def kernel(x, y):
+        y[...] = double(x[...])
+
+    x = jnp.ones((8, 128))
+    launch = jax.jit(pallas.pallas_call(kernel, out_shape=jax.ShapeDtypeStruct(x.shape, x.dtype)))
+    with lk.capture():
+        assert "tpu_custom_call" in launch.trace(x).lower(lowering_platforms=("tpu",)).as_text()
+
+
 def test_a_rule_may_apply_its_function_to_tangents():
     with lk.capture() as examples:
         gradient = jax.jit(jax.grad(lambda x: jax.nn.relu(double(x)).sum()))(X)

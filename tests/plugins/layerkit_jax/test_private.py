@@ -1,5 +1,6 @@
 """Each test fails if JAX drops, or changes, a private name that the bridge uses."""
 
+import inspect
 from functools import partial
 
 import pytest
@@ -80,3 +81,26 @@ def test_the_users_functions_are_found_inside_equinoxs_wrappers():
 def test_the_users_function_is_found_inside_a_custom_gradient():
     assert _private.wrapped_functions(jax.custom_gradient(abs)) == [abs, abs]
     assert _private.wrapped_functions(scale) == _private.wrapped_functions(jax.nn.relu) == []
+
+
+def test_an_export_traces_inside_the_block():
+    setting, seen = jax.make_user_context("outside"), []
+    export = jax.export.export
+    function = jax.jit(lambda x: seen.append(setting.value) or x)
+    with _private.around_export(lambda: setting("inside")):
+        export(function)(1.0)
+    export(function)(1.0)
+    assert seen == ["inside", "outside"]
+
+
+@pytest.mark.slow
+def test_a_pallas_kernel_is_traced_below_a_frame_of_pallas():
+    from jax.experimental import pallas
+
+    def is_inside():
+        return any(_private.is_pallas(found.frame) for found in inspect.stack(0))
+
+    seen = [is_inside()]
+    shape = jax.ShapeDtypeStruct((4,), "float32")
+    jax.eval_shape(pallas.pallas_call(lambda y: seen.append(is_inside()), out_shape=shape))
+    assert seen == [False, True]
