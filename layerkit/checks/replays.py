@@ -43,7 +43,8 @@ def _ready(subject: Subject) -> Subject:
     if arrays := cut_down(subject):
         subject = subject.cut_to(arrays)
     subject.is_recorded = True
-    # An access outside a kernel's arguments is the layer's own fault, which the checks report.
+    # Opening raises if the call cannot be replayed. An access outside a kernel's arguments is
+    # the layer's own fault instead, which the checks report.
     with suppress(OutOfBoundsError), subject.open_as_given():
         pass
     return subject

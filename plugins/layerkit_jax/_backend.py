@@ -13,8 +13,9 @@ from layerkit.backends import Advice, Backend, FlatExample, Leaf, OpenLayer, Rea
 
 from . import _private
 from ._arrays import Constant, as_array, as_jax, dtype_name, holds_numbers, is_float
-from ._layer import JaxLayer, Traits
+from ._layer import JaxLayer
 from ._rules import has_rule
+from ._traits import Traits
 from ._weights import is_module, weights_of
 
 __tracebackhide__ = True  # a report shows the layer's own lines

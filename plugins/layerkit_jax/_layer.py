@@ -8,7 +8,6 @@ jitted at other shapes, and at all if it is slow. Code that cannot be traced sta
 import copy
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
-from dataclasses import dataclass, field
 from functools import partial
 from itertools import compress
 from typing import Any, Self
@@ -43,37 +42,14 @@ from ._arrays import (
     is_float,
     with_other_keys,
 )
-from ._bounds import Bounds
 from ._programs import Programs, cotangents, differentiate, jitted
 from ._raw_gradients import raw_gradients
 from ._stops import find_stops
+from ._traits import Traits, find_traits
 from ._weights import JaxSnapshot, weights_of, with_weights
-from ._work import COMPILATION, EAGER_LINE, compiled_work, eager_overhead
+from ._work import COMPILATION, EAGER_LINE, compiled_work
 
 __tracebackhide__ = True  # a report shows the layer's own lines
-
-#: A layer is slow if the work of an eager call is more than this many seconds.
-_SLOW = 0.015
-
-
-@dataclass
-class Traits:
-    """What a first call shows of a layer. It holds for every input, so it is found out once."""
-
-    #: The functions with a hand-written rule that it calls.
-    functions: Sequence[Any]
-    #: For each weight, whether its gradient is checked.
-    trainable: Sequence[bool]
-    bounds: Bounds
-    is_slow: bool
-    #: Whether a call changes anything, such as NumPy's random state.
-    has_state: bool
-    #: The shape of each leaf, at the example.
-    shapes: Sequence[tuple[int, ...]]
-    #: For each view of the layer, its programs under jit.
-    jitted: dict[object, Programs] = field(default_factory=dict)
-    #: The lines that call ``stop_gradient``, once they have been looked for.
-    stops: Stops | None = None
 
 
 class JaxLayer(OpenLayer):
@@ -117,32 +93,8 @@ class JaxLayer(OpenLayer):
     def _find_traits(self) -> Traits:
         with _precision(self.point):
             inputs = list(map(as_jax, self.point, self.leaves))
-            weights = [weight.value for weight in self._weights]
-            functions = _rules.functions_called(lambda: self._outputs([*inputs, *weights]))
-            is_slow = not self._replay.dirty and self._eager_work([*inputs, *weights]) > _SLOW
-
-            def of_weights(*others: Any) -> list[Any]:
-                return self._outputs([*inputs, *others])
-
-            is_read = _rules.differentiated_weights(of_weights, weights) if weights else []
-        pairs = zip(self._weights, is_read, strict=True)
-        shapes = [value.shape + (2,) * jnp.iscomplexobj(value) for value in (*inputs, *weights)]
-        trainable = [weight.is_trainable and bool(read) for weight, read in pairs]
-        return Traits(
-            functions,
-            trainable,
-            Bounds(),
-            is_slow,
-            bool(self._replay.dirty),
-            shapes,
-        )
-
-    def _eager_work(self, values: Sequence[Any]) -> float:
-        """Return the work of a call outside jit; 0 for code that cannot be traced."""
-        with suppress(Exception):
-            jaxpr = jax.make_jaxpr(self._outputs)(values).jaxpr
-            return compiled_work(jaxpr) + eager_overhead(jaxpr)
-        return 0.0
+            has_state = bool(self._replay.dirty)
+            return find_traits(self._outputs, inputs, self._weights, has_state=has_state)
 
     def _result(self, values: Sequence[Any]) -> Any:
         count = len(self.example.leaves)
@@ -159,8 +111,7 @@ class JaxLayer(OpenLayer):
         return result
 
     def _outputs(self, values: Sequence[Any]) -> list[Any]:
-        outputs = jax.tree.leaves(self._result(values))
-        return [jnp.asarray(y) for y in outputs if is_float(y) or isinstance(y, float)]
+        return [jnp.asarray(y) for y in _floats_in(self._result(values))]
 
     @contextmanager
     def _running(self, arrays: Sequence[lk.Array]) -> Iterator[None]:
@@ -379,9 +330,14 @@ def _by_position(gradients: dict[int, Any], count: int) -> list[lk.Array | None]
     return [as_gradient(gradients[i]) if i in gradients else None for i in range(count)]
 
 
+def _floats_in(result: Any) -> list[Any]:
+    return [y for y in jax.tree.leaves(result) if is_float(y) or isinstance(y, float)]
+
+
 def _listed(result: Any) -> list[Output]:
-    floats = [y for y in jax.tree.leaves(result) if is_float(y) or isinstance(y, float)]
-    return outputs_in(result, lambda y: as_array(y) if holds_numbers(y) else None, floats)
+    return outputs_in(
+        result, lambda y: as_array(y) if holds_numbers(y) else None, _floats_in(result)
+    )
 
 
 @contextmanager

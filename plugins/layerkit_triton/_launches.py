@@ -83,10 +83,14 @@ def _report(error: Exception) -> None:
 
 def _reported_lanes(pointers: Any, mask: lk.Array, verb: str, fix: str) -> lk.Array | None:
     """Report and return the active lanes that lie outside the arguments; None if none does."""
-    launch, width = _launch.get(), _private.width_of(pointers)
-    if not launch.bounds or (outside := launch.bounds.outside(pointers.data, mask, width)) is None:
+    launch = _launch.get()
+    if not launch.bounds:
         return None
-    where = launch.bounds.describe(pointers.data, outside, width)
+    addresses, width = _private.lanes_of(pointers), _private.width_of(pointers)
+    outside = launch.bounds.outside(addresses, mask, width)
+    if outside is None:
+        return None
+    where = launch.bounds.describe(addresses, outside, width)
     message = f"the kernel {launch.name} {verb} {where}\nOn a GPU that is undefined. {fix}"
     _report(lk.errors.OutOfBoundsError(message))
     return outside
@@ -98,7 +102,8 @@ def _reported_lanes(pointers: Any, mask: lk.Array, verb: str, fix: str) -> lk.Ar
 def _run(real: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
     if any(x.dtype == torch.bfloat16 for x in tensors_in((*args, *kwargs.values()))):
         _report(lk.errors.CannotCheckError(_NO_BFLOAT16))
-    token = _launch.set(_Launch(executor.fn.__name__))
+    name = _private.kernel_name(executor)
+    token = _launch.set(_Launch(name))
     try:
         return real(executor, *args, **kwargs)
     except _private.InterpreterError as wrapped:
@@ -110,7 +115,7 @@ def _run(real: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
         if not any(_blocks):
             raise
         # The compiler may take what the interpreter does not, so this is no verdict.
-        message = f"Triton's interpreter cannot run {executor.fn.__name__}: {error!r}"
+        message = f"Triton's interpreter cannot run {name}: {error!r}"
         raise lk.errors.CannotCheckError(message).with_traceback(error.__traceback__) from None
     finally:
         _launch.reset(token)
@@ -118,12 +123,13 @@ def _run(real: Any, executor: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 def _to_host(real: Any, executor: Any, args: Any, kwargs: Any) -> Any:
     args, kwargs = real(executor, args, kwargs)
-    _launch.get().bounds = Bounds(dict(zip(executor.arg_names, args, strict=False)) | kwargs)
+    by_name = dict(zip(_private.parameter_names(executor), args, strict=False))
+    _launch.get().bounds = Bounds(by_name | kwargs)
     return args, kwargs
 
 
 def _access(verb: str, pointers_at: int, mask_at: int, real: Any, builder: Any, *args: Any) -> Any:
-    mask = args[mask_at].data.astype(bool)
+    mask = _private.lanes_of(args[mask_at]).astype(bool)
     fix = "Give the access a mask, such as mask=offsets < n."
     if (outside := _reported_lanes(args[pointers_at], mask, verb, fix)) is not None:
         args = (*args[:mask_at], _private.mask_of(mask & ~outside), *args[mask_at + 1 :])
@@ -132,10 +138,12 @@ def _access(verb: str, pointers_at: int, mask_at: int, real: Any, builder: Any, 
 
 def _compare_and_swap(real: Any, builder: Any, pointers: Any, *args: Any) -> Any:
     """Send a lane outside the arguments to a spare word, since no mask can drop it."""
-    every_lane, spare = np.ones(pointers.data.shape, bool), np.zeros(1, np.uint64)
+    addresses = _private.lanes_of(pointers)
+    every_lane = np.ones(addresses.shape, bool)
+    spare = np.zeros(1, np.uint64)
     fix = "atomic_cas takes no mask, so allocate an element for each index."
     if (outside := _reported_lanes(pointers, every_lane, "writes", fix)) is not None:
-        addresses = np.where(outside, spare.ctypes.data, pointers.data)
+        addresses = np.where(outside, spare.ctypes.data, addresses)
         pointers = _private.with_addresses(pointers, addresses)
     return real(builder, pointers, *args)
 

@@ -27,7 +27,7 @@ class Hook(NamedTuple):
 
 _BUILDER = interpreter.InterpreterBuilder
 
-#: ``(executor, *args, **kwargs)`` runs a kernel over its grid. ``executor.fn`` is the kernel.
+#: ``(executor, *args, **kwargs)`` runs a kernel over its grid.
 LAUNCH = Hook(interpreter.GridExecutor, "__call__")
 #: Launches a kernel that was defined for a GPU.
 COMPILED_LAUNCH = Hook(JITFunction, "run")
@@ -53,6 +53,21 @@ ACCESSES = {
     Hook(_BUILDER, "create_masked_store"): ("writes", 0, 2),
     Hook(_BUILDER, "create_atomic_rmw"): ("writes", 1, 3),
 }
+
+
+def kernel_name(executor: Any) -> str:
+    """Name the kernel that an executor launches."""
+    return str(executor.fn.__name__)
+
+
+def parameter_names(executor: Any) -> list[str]:
+    """Name that kernel's parameters."""
+    return list(executor.arg_names)
+
+
+def lanes_of(handle: Any) -> lk.Array:
+    """Return the addresses of pointers, or the booleans of a mask."""
+    return handle.data  # type: ignore[no-any-return]
 
 
 def width_of(pointers: Any) -> int:

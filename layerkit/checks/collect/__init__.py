@@ -10,6 +10,7 @@ The command's own process imports none of the user's code, so nothing that a lay
   ``dumps`` the files that say where it was when it died.
 - ``program`` and ``programs``: the same for the process that runs a program.
 - ``forks`` and ``exits``: when a process may be forked, and how a fork ends.
+- ``cpython``: the standard library's private names that these need.
 - ``batches``: what the workers have told so far, and the reports that follow from it.
 - ``pool``: which worker does what, and when one is started or killed.
 """

@@ -1,6 +1,5 @@
 """What Python does when a program ends, for a fork: ``multiprocessing`` skips it there."""
 
-import atexit
 import ctypes
 import gc
 import io
@@ -10,6 +9,8 @@ import threading
 from contextlib import suppress
 from typing import IO, Any
 
+from . import cpython
+
 _BUFFERED = (io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom)
 #: The files that were open at an earlier :func:`flush`, which ``gc`` no longer lists.
 _files: list[IO[Any]] = []
@@ -17,7 +18,7 @@ _files: list[IO[Any]] = []
 
 def begin() -> None:
     """Leave to the parent its ``atexit`` handlers, and the buffers that it has not flushed."""
-    atexit._clear()
+    cpython.clear_exit_handlers()
     gc.freeze()
 
 
@@ -38,8 +39,8 @@ def finish(status: int, seconds: float) -> None:
     timer = threading.Timer(seconds, os._exit, [status])
     timer.daemon = True
     timer.start()
-    threading._shutdown()  # type: ignore[attr-defined]
-    atexit._run_exitfuncs()
+    cpython.shut_down_threads()
+    cpython.run_exit_handlers()
     flush()
     gc.unfreeze()  # a real exit collects what is left, and some libraries report what it does not
     sys.exit(status)

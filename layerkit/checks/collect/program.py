@@ -7,7 +7,6 @@ worker: it has the layers as the program left them, with every global and class 
 import faulthandler
 import gc
 import os
-import runpy
 import signal
 import sys
 import threading
@@ -20,7 +19,7 @@ from typing import Any, NamedTuple
 
 from ..layer.turns import running
 from ..report import tracebacks
-from . import dumps, exits, worker
+from . import cpython, dumps, exits, worker
 from .capture import recording
 from .jobs import Imported, Options
 from .recordings import Writer
@@ -113,14 +112,14 @@ def _run_as_main(program: Sequence[str]) -> None:
     if first == "-m":
         sys.argv[:] = [first, *arguments[1:]]
         _put_first_on_path(os.getcwd())
-        runpy._run_module_as_main(arguments[0])  # type: ignore[attr-defined]
+        cpython.run_module_as_main(arguments[0])
         return
 
     sys.argv[:] = program
     path = os.path.abspath(first)
     if os.path.isdir(path) or path.endswith((".zip", ".pyz")):
         sys.path.insert(0, path)
-        runpy._run_module_as_main("__main__", alter_argv=False)  # type: ignore[attr-defined]
+        cpython.run_module_as_main("__main__", alter_argv=False)
         return
     _put_first_on_path(os.path.dirname(os.path.realpath(path)))
     scope = vars(sys.modules["__main__"])
@@ -150,7 +149,7 @@ def _print_traceback(error: BaseException) -> None:
 
 def _join_threads() -> None:
     """Wait as Python does before it exits. An executor's threads end only at the real exit."""
-    pooled = getattr(sys.modules.get("concurrent.futures.thread"), "_threads_queues", ())
+    pooled = cpython.executor_threads()
     for thread in threading.enumerate():
         is_pooled = thread in pooled or type(thread).__module__.startswith("concurrent.futures")
         if not (thread.daemon or is_pooled or thread is threading.current_thread()):

@@ -1,8 +1,7 @@
 """A PyTorch layer as a pure function of arrays.
 
 Each call gets new tensors as its inputs. What the layer holds cannot be passed to it, so each such
-tensor is pointed at the call's values instead, through ``.data``. Which of them have a gradient to
-check is read from the graph of a first call, so it does not matter how the layer reaches them.
+tensor is pointed at the call's values instead, through ``.data``.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -13,8 +12,6 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import nn
-from torch.nn.parameter import is_lazy
 
 import layerkit as lk
 from layerkit.backends import (
@@ -23,7 +20,6 @@ from layerkit.backends import (
     Call,
     Cast,
     FlatExample,
-    Leaf,
     OpenLayer,
     Output,
     PullBack,
@@ -35,11 +31,12 @@ from layerkit.backends import (
 from .. import _private
 from . import _transforms
 from ._graph import leaves_behind
+from ._held import find_held, own_parameters
 from ._recording import Recording, Setting
 from ._rules import RuleCall, Watcher, function_of
 from ._state import TorchSnapshot
 from ._stops import StopFollower
-from ._tensors import copy_to_numpy, dtype_for, dtype_name, has_gradients, laid_out
+from ._tensors import copy_to_numpy, dtype_for, laid_out
 from ._work import with_operators
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -70,10 +67,7 @@ class TorchLayer(OpenLayer):
         super().__init__(example, setting.seed)
         self._setting = setting
         self._open_call = open_call
-        self._held: list[torch.Tensor] = []
-        #: The ids of those that are outside forward's graph, and get a gradient all the same.
-        self._hidden: set[int] = set()
-        originals = _own_parameters(example.layer)
+        originals = own_parameters(example.layer)
         snapshot = partial(TorchSnapshot, roots, widens=setting.is_widened)
         self._replay = cleanup.enter_context(replaying(snapshot, self._first_call, self.seed))
         first, state = self._replay.first, self._replay.start
@@ -85,8 +79,9 @@ class TorchLayer(OpenLayer):
         draws = first.drew or any(slot in self._replay.dirty for slot in state.generators.values())
         self._setting = setting._replace(keeps_layout=not draws)
 
-        self._own = _own_parameters(example.layer) | originals
-        self._hold_tensors(originals, cleanup)
+        self._held = find_held(example.layer, originals, state, first, self._first_call, cleanup)
+        for held in self._held:
+            self.hold(held.leaf, copy_to_numpy(held.tensor))
 
         # A layer that differentiates inside its forward, as a gradient penalty does, needs a graph.
         self._needs_graph = False
@@ -98,52 +93,6 @@ class TorchLayer(OpenLayer):
     def _first_call(self) -> Recording:
         needs_grad = [leaf.requires_grad for leaf in self.example.leaves]
         return Recording(self.example.layer, self.example, needs_grad, self._setting, Watcher())
-
-    def _hold_tensors(self, originals: Mapping[int, str], cleanup: ExitStack) -> None:
-        """Make a leaf of each tensor that the search finds, and of each that only the graph does.
-
-        ``originals`` names the module's parameters as they were before copies took their places.
-        """
-        found = self._replay.start.tensors
-        tensors = {name: t for name, t in found.items() if t.is_leaf and not is_lazy(t)}
-        reached = self._reached(tensors)
-        known = {id(tensor) for tensor in tensors.values()}
-        unfound = [tensor for key, tensor in reached.items() if key not in known]
-        cleanup.callback(TorchSnapshot({"": unfound}).restore)
-
-        # A module's own parameters count even if the graph misses them, which is then a failure.
-        for name, tensor in tensors.items():
-            self._hold(name, name, tensor, is_used=id(tensor) in reached or id(tensor) in self._own)
-        for number, tensor in enumerate(unfound):
-            if key := originals.get(id(tensor)):  # a reference that no copy could be put in
-                self._hold(f"{key} (by another reference)", key, tensor, is_used=True)
-            else:
-                self._hold(f"parameter {number}", f"parameter {number}", tensor, is_used=True)
-
-    def _reached(self, tensors: Mapping[str, torch.Tensor]) -> dict[int, torch.Tensor]:
-        """Return the tensors that get a gradient, by id, other than the inputs."""
-        recording = self._first_call()
-        reached = {id(tensor): tensor for tensor in recording.reached()}
-        # A reentrant checkpoint keeps its parameters out of the graph until backward runs.
-        others = [t for t in tensors.values() if t.requires_grad and id(t) not in reached]
-        if others:
-            with suppress(Exception):  # the check meets it again, and reports it
-                upstream = [np.ones_like(copy_to_numpy(y)) for y in recording.outputs]
-                pairs = zip(others, recording.backward(upstream, others), strict=True)
-                hidden = {id(tensor): tensor for tensor, gradient in pairs if gradient is not None}
-                reached, self._hidden = reached | hidden, set(hidden)
-        self._replay.start.restore()
-        # A leaf that each call makes anew, as for an inner gradient, is not the layer's.
-        lasting = {id(t) for t in (*self._replay.first.reached(), *others)}
-        return {key: tensor for key, tensor in reached.items() if key in lasting}
-
-    def _hold(self, name: str, key: str, tensor: torch.Tensor, *, is_used: bool) -> None:
-        is_checked = tensor.requires_grad and is_used
-        if has_gradients(tensor):
-            kind = "parameter" if is_checked or isinstance(tensor, nn.Parameter) else "buffer"
-            leaf = Leaf(name, key, dtype_name(tensor.dtype), is_checked, kind, tensor.is_complex())  # type: ignore[arg-type]
-            self.hold(leaf, copy_to_numpy(tensor))
-            self._held.append(tensor)
 
     # Calling
 
@@ -166,7 +115,7 @@ class TorchLayer(OpenLayer):
     ) -> tuple[list[lk.Array], PullBack]:
         """Return the float outputs, and the backward pass over their graph."""
         asked = compress(self._held, (needs_grad or ())[len(self.example.leaves) :])
-        if any(id(tensor) in self._hidden for tensor in asked):
+        if any(held.is_hidden for held in asked):
             needs_grad = None  # its checkpoint runs backward only if an input needs a gradient
         recording = self._record(arrays, needs_grad)
         return self._values(recording), partial(self._backward, recording)
@@ -184,8 +133,8 @@ class TorchLayer(OpenLayer):
         count = len(self.example.leaves)
         if self.replays:
             self._replay.rewind()
-            for position, tensor in enumerate(self._held, count):
-                array, leaf = arrays[position], self.leaves[position]
+            for position, held in enumerate(self._held, count):
+                tensor, array, leaf = held.tensor, arrays[position], self.leaves[position]
                 tensor.grad = None  # it could not follow another dtype
                 tensor.data = laid_out(array, dtype_for(array, leaf), tensor.device)
                 tensor.requires_grad = needs_grad[position]
@@ -218,12 +167,19 @@ class TorchLayer(OpenLayer):
 
     def _ends(self, recording: Recording) -> list[torch.Tensor | None]:
         """Return the tensor at which each leaf's gradient arrives; None for a constant."""
-        return [*recording.anchors, *(t if t.requires_grad else None for t in self._held)]
+        tensors = [held.tensor for held in self._held]
+        return [*recording.anchors, *(t if t.requires_grad else None for t in tensors)]
+
+    def _padded(
+        self, recording: Recording, upstream: Sequence[lk.Array | None]
+    ) -> list[lk.Array | None]:
+        """Return the upstream gradients with a None for each output that is passed over."""
+        given = dict(zip(self._kept(recording), upstream, strict=True))
+        return [given.get(i) for i in range(len(recording.outputs))]
 
     def _backward(self, recording: Recording, upstream: Sequence[lk.Array | None]) -> list[Any]:
-        given = dict(zip(self._kept(recording), upstream, strict=True))
         ends = self._ends(recording)
-        gradients = recording.backward([given.get(i) for i in range(len(recording.outputs))], ends)
+        gradients = recording.backward(self._padded(recording, upstream), ends)
         misshapen = recording.watcher.misshapen
         return [
             misshapen.get(id(end)) or (None if gradient is None else copy_to_numpy(gradient))
@@ -240,11 +196,9 @@ class TorchLayer(OpenLayer):
     ) -> list[lk.Array | None]:
         """Differentiate a backward pass that was made with ``create_graph=True``."""
         recording = self._record(arrays)
-        given = dict(zip(self._kept(recording), upstream, strict=True))
-        padded = [given.get(i) for i in range(len(recording.outputs))]
-        return list(
-            map(_to_numpy, recording.second_backward(padded, self._ends(recording), weights))
-        )
+        padded = self._padded(recording, upstream)
+        second = recording.second_backward(padded, self._ends(recording), weights)
+        return list(map(_to_numpy, second))
 
     def jvp(
         self, arrays: Sequence[lk.Array], tangents: Sequence[lk.Array | None]
@@ -325,8 +279,8 @@ class TorchLayer(OpenLayer):
     def unregistered(self) -> list[str]:
         """Name the attributes that hide something trainable, such as a plain list of modules."""
         registered = {name for name, _ in self.example.layer.named_modules()}
-        held = zip(self.leaves[len(self.example.leaves) :], self._held, strict=True)
-        names = [leaf.name for leaf, t in held if leaf.requires_grad and id(t) not in self._own]
+        trained = [held for held in self._held if held.leaf.requires_grad]
+        names = [held.leaf.name for held in trained if not held.is_registered]
         return list(dict.fromkeys(_first_attribute(name, registered) for name in names))
 
     def classes(self) -> set[type]:
@@ -342,12 +296,6 @@ def _to_numpy(value: Any) -> lk.Array | None:
 def _fill(tensor: torch.Tensor, value: float) -> None:
     if tensor.is_floating_point():
         tensor.data.fill_(value)
-
-
-def _own_parameters(layer: Any) -> dict[int, str]:
-    """Return the name of each registered parameter by its id, if the layer is a module."""
-    named = layer.named_parameters() if isinstance(layer, nn.Module) else ()
-    return {id(parameter): name for name, parameter in named}
 
 
 def _first_attribute(name: str, modules: set[str]) -> str:

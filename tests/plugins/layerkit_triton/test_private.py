@@ -50,6 +50,24 @@ def test_pointers_tell_the_width_of_an_element(dtype, width):
     assert _private.width_of(pointers) == width
 
 
+def test_an_executor_tells_its_kernels_name_and_parameters():
+    def scale(x, n):
+        pass
+
+    executor = _private.LAUNCH.owner(scale, ["x", "n"], (1,))
+    assert (_private.kernel_name(executor), _private.parameter_names(executor)) == (
+        "scale",
+        ["x", "n"],
+    )
+
+
+def test_pointers_can_be_given_other_addresses():
+    kind = tl.pointer_type(tl.int32)
+    pointers = _private.interpreter.TensorHandle(np.zeros(2, np.uint64), kind)
+    moved = _private.with_addresses(pointers, np.array([4, 8]))
+    assert (_private.lanes_of(moved).tolist(), moved.dtype) == ([4, 8], kind)
+
+
 def test_booleans_become_a_mask():
     mask = _private.mask_of(np.array([True, False]))
     assert (mask.data.tolist(), mask.dtype) == ([True, False], tl.int1)
