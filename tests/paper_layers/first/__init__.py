@@ -1,0 +1,1 @@
+"""Model-written layers from deep-learning papers, with model-labelled mistakes in some."""
