@@ -10,7 +10,8 @@ from .core.example import Example
 from .core.function import Function
 from .core.grad_mode import enable_grad, no_grad
 from .core.randomness import rng, seed, seeded
-from .core.variable import Variable, grad
+from .core.variable import Variable
+from .differentiation import grad
 from .errors import CheckFailed, InputError, LayerkitError
 from .model.containers import Chain, LinkDict, LinkList, ParameterDict, ParameterList, Sequential
 from .model.hooks import HookHandle

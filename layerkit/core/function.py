@@ -117,7 +117,7 @@ class Function:
         arrays = _input_arrays(call, values)
         if signature is not None:
             signature.check(type(self).__name__, arrays)
-        node = Node(call, arrays, sources) if any(call.needs_grad) else None
+        node = Node(self, call, arrays, sources) if any(call.needs_grad) else None
 
         method = "check_type_forward"
         try:

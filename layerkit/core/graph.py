@@ -24,16 +24,21 @@ _newest_first = itertools.count(0, -1)
 def _freed() -> GraphError:
     return GraphError(
         "This graph was freed by an earlier backward(). "
-        "Pass retain_graph=True to that call to run it again."
+        "Pass retain_graph=True to that call to run it again; or, to put a gradient into a loss, "
+        "get it from lk.grad(..., create_graph=True)."
     )
 
 
 class Node:
     """One recorded call. It points only at its inputs, so a graph has no cycle to collect."""
 
-    __slots__ = ("call", "inputs", "order", "outputs", "sources", "time")
+    __slots__ = ("call", "function", "inputs", "order", "outputs", "sources", "time")
 
-    def __init__(self, call: Any, inputs: Arrays, sources: Sequence[Variable | None]) -> None:
+    def __init__(
+        self, function: Any, call: Any, inputs: Arrays, sources: Sequence[Variable | None]
+    ) -> None:
+        #: The instance that was called, from which a second derivative runs forward again.
+        self.function = function
         #: The call's own copy of its Function; None once backward has freed it.
         self.call = call
         self.inputs: Sequence[Any] = inputs
@@ -51,12 +56,7 @@ class Node:
             raise _freed()
         if self.time != writes.now:
             self._check_unchanged()
-        views = []
-        for index, grad in enumerate(grad_outputs):
-            if grad is None:
-                shape, dtype = self.outputs[index]
-                grad = call.xp.zeros(shape, dtype)
-            views.append(read_only(grad))
+        views = self.filled(grad_outputs)
         try:
             grads = call.backward(inputs, Arrays(views))
         except ValueError as error:
@@ -71,9 +71,20 @@ class Node:
             raise mistakes.wrong_count(call, len(grads), len(inputs))
         return grads  # type: ignore[no-any-return]
 
+    def filled(self, grad_outputs: Sequence[Array | None]) -> list[Array]:
+        """Return the upstream gradients as ``backward`` gets them: read-only, and none absent."""
+        views = []
+        for index, grad in enumerate(grad_outputs):
+            if grad is None:
+                if (call := self.call) is None:
+                    raise _freed()
+                grad = call.xp.zeros(*self.outputs[index])
+            views.append(read_only(grad))
+        return views
+
     def free(self) -> None:
         """Drop what the call saved, and its references to the rest of the graph."""
-        self.call = None
+        self.function = self.call = None
         self.inputs = ()
         self.sources = ()
 
@@ -102,6 +113,19 @@ class Node:
             raise mistakes.wrong_shape(self.call, position, grad.shape, like.shape)
         cast: Array = grad.astype(like.dtype, copy=False)
         return cast
+
+
+def calls_behind(variables: Iterable[Variable]) -> list[Node]:
+    """List the recorded calls that these Variables have come from, in forward's order."""
+    nodes: set[Node] = set()
+    stack: list[Variable | None] = list(variables)
+    while stack:
+        variable = stack.pop()
+        node = None if variable is None else variable._node
+        if node is not None and node not in nodes:
+            nodes.add(node)
+            stack.extend(node.sources)
+    return sorted(nodes, key=lambda node: -node.order)
 
 
 class _Accumulator:

@@ -322,26 +322,3 @@ def values_of(value: Any) -> Any:
 
 def _one_tuple(args: tuple[Any, ...]) -> tuple[int, ...]:
     return tuple(args[0]) if len(args) == 1 and np.iterable(args[0]) else args
-
-
-def grad(
-    outputs: Sequence[Variable],
-    inputs: Sequence[Variable],
-    grad_outputs: Sequence[ArrayLike | None],
-    *,
-    retain_graph: bool = False,
-) -> tuple[Array | None, ...]:
-    """Return the gradients of the leaves ``inputs``, and leave every ``.grad`` alone.
-
-    Args:
-        outputs: The Variables to start from. Those that need no gradient are passed over.
-        inputs: Leaves. One that no gradient reaches gets None.
-        grad_outputs: The upstream gradient of each output, as for :meth:`Variable.backward`.
-        retain_graph: Keep what the calls saved, so that backward can run again.
-    """
-    if any(variable._node is not None for variable in inputs):
-        raise GraphError("grad() takes leaves as inputs, not computed Variables.")
-    pairs = zip(outputs, grad_outputs, strict=True)
-    seeds = [(y, y._seed(gy)) for y, gy in pairs if y._requires_grad]
-    totals = propagate(seeds, retain_graph)
-    return tuple(totals[id(x)].take() if id(x) in totals else None for x in inputs)

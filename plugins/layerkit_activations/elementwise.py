@@ -125,7 +125,8 @@ def _where_or_zero(mask: lk.Array, array: lk.Array) -> Any:
 
     ``array * mask`` would turn an infinity into NaN, as in the gradient of ``sqrt(relu(x))``.
     """
-    if array.itemsize > 8:  # no integer is as wide as a long double
-        return np.where(mask, array, 0)
+    # No integer is as wide as a long double, and a second derivative cannot follow bits.
+    if array.itemsize > 8 or type(array) is not np.ndarray:
+        return lk.array_module(array).where(mask, array, 0)
     bits = array.view(f"i{array.itemsize}")
     return (bits * mask).view(array.dtype)

@@ -24,6 +24,8 @@ def takes_the_same_calls(old, new):
         return True
     if new is None:
         return False
+    required = {name for name, _, default in old if default == "required"}
+    new = [[name, kind, "required" if name in required else default] for name, kind, default in new]
     positional = [argument for argument in old if "POSITIONAL" in argument[1]]
     added = [argument for argument in new if argument not in old]
     return (
@@ -37,6 +39,8 @@ def takes_the_same_calls(old, new):
     ("changed", "is_kept"),
     [
         (lambda x, axis=0, *, seed=0: None, True),
+        (lambda x=None, axis=0: None, True),
+        (lambda x, axis: None, False),
         (lambda x, axis=0, *, seed: None, False),
         (lambda x, seed=0, axis=0: None, False),
         (lambda x, axis=1: None, False),

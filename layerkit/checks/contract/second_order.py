@@ -70,9 +70,9 @@ def _with_other_parameters(
 
 
 def _claimed(subject: Subject, variant: Variant) -> Outcome | None:
-    if "second-order" not in subject.backend.transforms:
-        return further_rules.no_second_derivatives()
     with subject.open(variant) as layer:
+        if type(layer).second_vjp is OpenLayer.second_vjp:
+            return further_rules.no_second_derivatives()
         try:
             found = _measure(layer, with_diagnosis=True)
         except BackwardError as error:

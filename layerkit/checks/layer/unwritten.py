@@ -12,6 +12,7 @@ import inspect
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
+from functools import wraps
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,6 +44,7 @@ def filling(
     thread = threading.current_thread()
 
     def wrapped(allocator: Allocator, real: Callable[..., Any]) -> Callable[..., Any]:
+        @wraps(real)
         def allocate(*args: Any, **kwargs: Any) -> Any:
             array = real(*args, **kwargs)
             frame = inspect.currentframe()

@@ -23,7 +23,7 @@ from ..backend import Backend
 from ..inputs import FlatExample, is_function
 from ..open_layer import Call, Cast, OpenLayer
 from ..outputs import Output
-from ..protocol import Leaf, PullBack
+from ..protocol import Gradient, Leaf, PullBack
 from ..replay import replaying
 from ..seeds import stream
 from ..slots import same_bytes
@@ -128,6 +128,12 @@ class NativeLayer(OpenLayer):
         if self.example.may_write:
             return trace.values(), lambda upstream: trace.backward(copy.deepcopy(upstream))
         return trace.values(), trace.backward
+
+    def second_vjp(
+        self, arrays: Sequence[Array], upstream: Sequence[Array], weights: Sequence[Array | None]
+    ) -> Sequence[Gradient]:
+        """Differentiate a backward pass that was made with ``create_graph=True``."""
+        return self._trace(arrays).second_backward(upstream, weights)
 
     def _trace(
         self,

@@ -10,8 +10,9 @@ import numpy as np
 from ....core.arrays import Array
 from ....core.devices import device_of, is_array, to_device
 from ....core.function import Function
-from ....core.graph import Node, propagate
+from ....core.graph import Node, calls_behind, propagate
 from ....core.variable import Variable, values_of
+from ....differentiation import grad
 from ..outputs import Output, outputs_in
 from ..protocol import BackwardError, Gradient, Misshapen, Rule
 
@@ -21,7 +22,7 @@ Run = Callable[[Node, Sequence[Array | None]], Sequence[Any]]
 
 def rule_of(function: Function) -> Rule | None:
     """Describe a Function's backward, unless it is one of the engine's own operators."""
-    if type(function).backward.__module__.startswith("layerkit.core."):
+    if type(function).backward.__module__.startswith(("layerkit.core.", "layerkit.tracing.")):
         return None
     takes_any_axes = "..." in (function.signature or "")
     return Rule(type(function).__name__, function.backward, takes_any_axes, (function.forward,))
@@ -74,14 +75,26 @@ class Trace:
             return grads
 
         seeds = [
-            (output, to_device(grad, device_of(output.data)).astype(output.dtype, copy=False))
-            for output, grad in zip(self.outputs, upstream, strict=True)
-            if grad is not None and output.requires_grad
+            (output, to_device(u, device_of(output.data)).astype(output.dtype, copy=False))
+            for output, u in zip(self.outputs, upstream, strict=True)
+            if u is not None and output.requires_grad
         ]
         totals = propagate(seeds, True, run_and_check_shapes)
         found: dict[int, Gradient] = {key: _copied(t.gradient) for key, t in totals.items()}
         found.update(misshapen)
         return [found.get(id(leaf)) for leaf in self.leaves]
+
+    def second_backward(
+        self, upstream: Sequence[Array], weights: Sequence[Array | None]
+    ) -> list[Gradient]:
+        """Differentiate Σ ⟨weight, gradient⟩ over the leaves, by each leaf and each upstream."""
+        pairs = zip(upstream, self.outputs, strict=True)
+        seeds = [Variable(to_device(u, device_of(y.data)).astype(y.dtype)) for u, y in pairs]
+        weighted = [(x, w) for x, w in zip(self.leaves, weights, strict=True) if w is not None]
+        firsts = grad(self.outputs, [x for x, _ in weighted], seeds, create_graph=True)
+        reached = [(g, w) for g, (_, w) in zip(firsts, weighted, strict=True) if g is not None]
+        second = Trace([g for g, _ in reached], [*self.leaves, *seeds])
+        return second.backward([w for _, w in reached])
 
     def reached(self) -> list[Variable]:
         """Return every Variable at which a gradient would arrive, listed as a leaf or not."""
@@ -90,7 +103,7 @@ class Trace:
     def nodes(self) -> list[tuple[Node, set[int]]]:
         """List the recorded calls in forward's order, each with the ids of the leaves behind it."""
         behind: dict[Node, set[int]] = {}
-        for node in _nodes_behind(self.outputs):
+        for node in calls_behind(self.outputs):
             behind[node] = set()
             for source in node.sources:
                 if source is not None:
@@ -102,9 +115,9 @@ def _copied(array: Any) -> Array:
     return np.array(to_device(array, "cpu"))
 
 
-def _has_other_shape(grad: Any, like: Array) -> bool:
-    is_numbers = is_array(grad) or isinstance(grad, np.number | float | int)
-    return is_numbers and getattr(grad, "shape", ()) != like.shape
+def _has_other_shape(gradient: Any, like: Array) -> bool:
+    is_numbers = is_array(gradient) or isinstance(gradient, np.number | float | int)
+    return is_numbers and getattr(gradient, "shape", ()) != like.shape
 
 
 def _variables_in(result: Any) -> Iterator[Variable]:
@@ -117,20 +130,8 @@ def _variables_in(result: Any) -> Iterator[Variable]:
         yield Variable(result, requires_grad=False)  # it left the graph, so no gradient arrives
 
 
-def _nodes_behind(variables: Iterable[Variable]) -> list[Node]:
-    nodes: dict[int, Node] = {}
-    stack: list[Variable | None] = list(variables)
-    while stack:
-        variable = stack.pop()
-        node = None if variable is None else variable._node
-        if node is not None and id(node) not in nodes:
-            nodes[id(node)] = node
-            stack.extend(node.sources)
-    return sorted(nodes.values(), key=lambda node: -node.order)
-
-
 def leaves_behind(variables: Iterable[Variable]) -> list[Variable]:
     """Return the Variables at which the gradients of these would arrive."""
     ends = list(variables)
-    found = [*ends, *(source for node in _nodes_behind(ends) for source in node.sources)]
+    found = [*ends, *(source for node in calls_behind(ends) for source in node.sources)]
     return list({id(v): v for v in found if v is not None and v._node is None}.values())

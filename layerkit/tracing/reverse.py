@@ -1,0 +1,157 @@
+"""The reverse pass over a trace."""
+
+import inspect
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy
+
+from .nodes import Node, ancestors, found_in, replaced, values_in
+from .operations import PART
+from .rules import RULES
+from .rules.common import JOINS, Rule, Scattered, np, shape_of, summed
+from .sites import Untraceable
+from .trace import Trace, is_inexact
+from .tracer import Tracer, value_of
+
+#: May replace the gradient that a node sends to its argument: (node, argument, gradient).
+Edit = Callable[[Node, Node, Any], Any]
+
+
+class Reverse:
+    """Computes Jᵀu for a graph.
+
+    Args:
+        trace: With one, the rules run on Tracers and add nodes to it. Without, they run on arrays.
+        rules: The table to use.
+        edit: Sees the gradient along each edge.
+
+    Attributes:
+        gradients: After :meth:`run`, that of each node that one has reached.
+    """
+
+    def __init__(
+        self,
+        trace: Trace | None = None,
+        rules: Mapping[str, Sequence[Rule | None]] = RULES,
+        edit: Edit | None = None,
+    ) -> None:
+        self._trace, self._rules, self._edit = trace, rules, edit
+        self.gradients: dict[Node, Any] = {}
+
+    def run(self, outputs: Sequence[Node | None], upstream: Sequence[Any]) -> dict[Node, Any]:
+        """Send each output's upstream gradient back. Return the gradient of each input, by node."""
+        arrived: dict[Node, list[Any]] = defaultdict(list)
+        for output, gradient in zip(outputs, upstream, strict=True):
+            if output is not None and output.is_active and gradient is not None:
+                arrived[output].append(gradient)
+
+        is_kept = self._trace is not None
+        with numpy.errstate(all="ignore"):
+            for node in reversed(ancestors(list(arrived), _active_parents)):
+                if node not in arrived:
+                    continue
+                gradient = summed(arrived.pop(node), self._handle(node))
+                if is_kept or not node.args:
+                    self.gradients[node] = gradient
+                for argument, share in self._shares(node, gradient):
+                    share = self._edit(node, argument, share) if self._edit else share
+                    if share is not None:
+                        arrived[argument].append(share)
+        return self.gradients
+
+    def _handle(self, nest: Any) -> Any:
+        """Return what a rule gets for nodes."""
+        trace = self._trace
+        if trace is None:
+            return values_in(nest)
+
+        def handle(node: Node) -> Any:
+            is_traced = trace.is_symbolic or node.is_active
+            return Tracer(trace, node) if is_traced and node.value is not None else node.value
+
+        return replaced(nest, Node, handle)
+
+    def _shares(self, node: Node, gradient: Any) -> Iterator[tuple[Node, Any]]:
+        """Apply a node's rule for each of its active arguments."""
+        if node.operation is PART:
+            yield node.args[0], Scattered(node.args[1], gradient)
+            return
+        arguments: list[tuple[Any, Any]] = [*enumerate(node.args), *node.kwargs.items()]
+        for key, argument in arguments:
+            if not any(parent.is_active for parent in found_in(argument, Node)):
+                continue
+            rule = self._rule(node, key)
+            args, kwargs = self._handle((list(node.args), node.kwargs))
+            if type(argument) is not Node and node.operation.name not in JOINS:
+                given = args if isinstance(key, int) else kwargs
+                given[key] = np.array(given[key])  # as NumPy has done with this list
+            try:
+                share = rule(gradient, self._handle(node), *args, **kwargs)
+            except NotImplementedError as error:
+                raise _no_rule(node, f" {error}") from None
+            except TypeError:
+                _require_known_keywords(node, rule)
+                raise
+            yield from self._distributed(argument, share, gradient)
+
+    def _rule(self, node: Node, key: int | str) -> Rule:
+        rules = self._rules.get(node.operation.name)
+        if rules is None:
+            raise _no_rule(node, "")
+        if isinstance(key, str):
+            known = next(rule for rule in rules if rule is not None)
+            names = list(inspect.signature(known).parameters)[2:]
+            key = names.index(key) if key in names else len(rules)
+        if key >= len(rules) or (rule := rules[key]) is None:
+            raise _no_rule(node, " in this argument")
+        return rule
+
+    def _distributed(self, argument: Any, share: Any, upstream: Any) -> Iterator[tuple[Node, Any]]:
+        """Hand a gradient to a node, or its parts to a list of nodes."""
+        if share is None:
+            return
+        if type(argument) is not Node:
+            for index, item in enumerate(argument):
+                if any(node.is_active for node in found_in(item, Node)):
+                    yield from self._distributed(item, share[index], upstream)
+        elif isinstance(share, Scattered | list):
+            yield argument, share
+        else:
+            if numpy.iscomplexobj(value_of(share)) and not numpy.iscomplexobj(argument.value):
+                share = share.real
+            is_symbolic = self._trace is not None and self._trace.is_symbolic
+            yield argument, share if is_symbolic else _without_false_nans(share, upstream)
+
+
+def _active_parents(node: Node) -> list[Node]:
+    return [parent for parent in node.parents() if parent.is_active]
+
+
+def _without_false_nans(share: Any, upstream: Any) -> Any:
+    """Take 0 × ∞ as 0: the branch that a ``where`` has not chosen may have no finite slope."""
+    is_nan = numpy.isnan(value_of(share))
+    if not (is_nan.any() and is_inexact(upstream := value_of(upstream))):
+        return share
+    if isinstance(upstream, list) or shape_of(upstream) != is_nan.shape:
+        return share
+    return np.where(is_nan & (upstream == 0), 0, share)
+
+
+def _no_rule(node: Node, detail: str) -> Untraceable:
+    operation = node.operation
+    spelling = operation.spelling if operation.form == "call" else operation.name
+    return Untraceable(
+        f"There is no rule for the derivative of `{spelling}`{detail}. "
+        "Write this step with simpler operations, such as arithmetic, indexing and einsum.",
+        node.site,
+    )
+
+
+def _require_known_keywords(node: Node, rule: Rule) -> None:
+    try:
+        inspect.signature(rule).bind(None, None, *node.args, **node.kwargs)
+    except TypeError:
+        given = ", ".join(f"{key}=" for key in node.kwargs) or "these arguments"
+        raise _no_rule(node, f" with {given}") from None

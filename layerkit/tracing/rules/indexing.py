@@ -1,0 +1,114 @@
+"""Rules for reading and writing by index, and for sorting."""
+
+from typing import Any
+
+import numpy
+
+from ..tracer import value_of
+from .common import JOINS, Rule, Scattered, define, may_repeat, np, shape_of, unbroadcast, writable
+from .movement import numbers_like
+
+
+def _overwritten(g: Any, y: Any, a: Any, index: Any, value: Any) -> Any:
+    g = writable(g, index)
+    g[index] = 0
+    return g
+
+
+def _written(g: Any, y: Any, a: Any, index: Any, value: Any) -> Any:
+    taken = g[index]
+    if may_repeat(index) and _does_repeat(a, index):  # then only the last write counts
+        turns = numbers_like(taken)
+        last = writable(np.zeros(a.shape, int), turns)
+        last[index] = turns
+        taken = taken * (last[index] == turns)
+    return _fitted(taken, value)
+
+
+def _does_repeat(a: Any, index: Any) -> bool:
+    places = numbers_like(value_of(a))[value_of(index)]
+    return bool(numpy.unique(places).size < places.size)
+
+
+def _fitted(taken: Any, value: Any) -> Any:
+    """An assignment broadcasts its value, which may also have leading axes of length 1."""
+    if numpy.ndim(value_of(value)) > numpy.ndim(value_of(taken)):
+        return taken.reshape(value.shape)
+    return unbroadcast(taken, value)
+
+
+def _at_extreme(position: int) -> Rule:
+    """For ``np.maximum.at``: all that equal the result share its gradient."""
+
+    def rule(g: Any, y: Any, a: Any, index: Any, values: Any) -> Any:
+        is_chosen = values == y[index]
+        ties = writable((a == y).astype(a.dtype), (index, is_chosen))
+        np.add.at(ties, index, is_chosen)
+        share = g / ties
+        return unbroadcast(share[index] * is_chosen, values) if position else share * (a == y)
+
+    return rule
+
+
+define("getitem", lambda g, y, a, index: Scattered(index, g))
+define("setitem", _overwritten, None, _written)
+define("add_into add.at", lambda g, y, a, i, v: g, None, lambda g, y, a, i, v: _fitted(g[i], v))
+define("subtract.at", lambda g, y, a, i, v: g, None, lambda g, y, a, i, v: -_fitted(g[i], v))
+define("maximum.at minimum.at", _at_extreme(0), None, _at_extreme(1))
+define("bincount", None, lambda g, y, x, weights=None, minlength=0: g[x])
+
+
+def _put_over(g: Any, y: Any, arr: Any, indices: Any, values: Any, axis: Any) -> Any:
+    g = writable(g, indices)
+    np.put_along_axis(g, indices, 0, axis)
+    return g
+
+
+def _put(g: Any, y: Any, arr: Any, indices: Any, values: Any, axis: Any) -> Any:
+    return unbroadcast(np.take_along_axis(g, indices, axis), values)
+
+
+def _off_diagonal(g: Any, y: Any, a: Any, val: Any) -> Any:
+    g = writable(g)
+    np.fill_diagonal(g, 0)
+    return g
+
+
+def _copied_over(g: Any, y: Any, dst: Any, src: Any, casting: Any = None, where: Any = True) -> Any:
+    return np.where(where, 0, g)
+
+
+def _copied(g: Any, y: Any, dst: Any, src: Any, casting: Any = None, where: Any = True) -> Any:
+    return unbroadcast(np.where(where, g, 0), src)
+
+
+define("put_along_axis", _put_over, None, _put)
+define("fill_diagonal", _off_diagonal, lambda g, y, a, val: unbroadcast(np.diagonal(g), val))
+define("copyto", _copied_over, _copied)
+
+
+def _choices(g: Any, y: Any, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    chosen = np.select(condlist, list(range(len(choicelist))), -1)
+    return [unbroadcast(np.where(chosen == i, g, 0), c) for i, c in enumerate(choicelist)]
+
+
+def _default(g: Any, y: Any, condlist: Any, choicelist: Any, default: Any = 0) -> Any:
+    return unbroadcast(np.select(condlist, [0] * len(choicelist), g), default)
+
+
+JOINS.add("select")
+define("select", None, _choices, _default)
+
+
+def _sort(g: Any, y: Any, a: Any, axis: Any = -1, kind: Any = None) -> Any:
+    """Each element gets the g at its rank."""
+    rank = np.argsort(np.argsort(a, axis), axis)
+    return np.take_along_axis(g, rank, axis).reshape(shape_of(a))
+
+
+def _partition(g: Any, y: Any, a: Any, kth: Any, axis: Any = -1) -> Any:
+    return _sort(np.take_along_axis(g, np.argsort(y, axis), axis), y, a, axis)
+
+
+define("sort", _sort)
+define("partition", _partition)

@@ -1,0 +1,79 @@
+"""Keeping the rank out of a symbolic trace, where Python takes a shape apart.
+
+``x.reshape(*x.shape[:-1], 2, -1)`` hands NumPy the lengths one by one, as many as this call has.
+Here each length remembers its place, and a whole run of them is put together again, so that the
+trace reads ``x.shape[:-1] + (2, -1)``.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from .nodes import Node, Operation
+from .operations import BINARY, GETITEM, call_of
+from .sites import site_of, users_frame
+from .trace import Trace
+
+#: The same as ``GETITEM``, for an item that came from iterating.
+ITEM: Operation = GETITEM._replace(name="iterated")
+_UNPACKING = ("UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND", "CALL_FUNCTION_EX")
+
+
+def items(trace: Trace, sequence: Node) -> list[Node]:
+    """Return a node for each item of a tuple, a list or a range. For an array, just pin it."""
+    is_loop, before, after = False, 0, 0
+    if trace.is_symbolic and trace.is_in_users_code:
+        instruction = site_of(users_frame()).instruction()
+        is_loop = instruction.opname not in _UNPACKING
+        if instruction.opname == "UNPACK_EX":  # as in `first, *middle, last = x.shape`
+            after, before = divmod(instruction.arg or 0, 256)
+    if is_loop:
+        trace.pin(trace.add(call_of(len, "len"), (sequence,), {}))
+    if isinstance(sequence.value, np.ndarray):
+        return []
+
+    middle = sequence
+    if before or after:
+        middle = trace.add(GETITEM, (sequence, slice(before or None, -after or None)), {})
+    return [
+        *(trace.add(GETITEM, (sequence, i), {}) for i in range(before)),
+        *(trace.add(ITEM, (middle, i), {}) for i in range(len(middle.value))),
+        *(trace.add(GETITEM, (sequence, i), {}) for i in range(-after, 0)),
+    ]
+
+
+def joined(trace: Trace, argument: Any) -> Any:
+    """Return a tuple or a list as a sum of pieces, if it holds all the items of a sequence."""
+    kind = type(argument)
+    if kind not in (tuple, list):
+        return argument
+    for start, item in enumerate(argument):
+        if _is_item(item, index=0):
+            sequence = item.args[0]
+            stop = start + len(sequence.value)
+            run = argument[start:stop]
+            if stop <= len(argument) and all(_is_item(n, i, sequence) for i, n in enumerate(run)):
+                whole = sequence
+                if type(sequence.value) is not kind:
+                    whole = trace.add(call_of(kind, kind.__name__), (sequence,), {})
+                if start:
+                    whole = trace.add(BINARY["add"], (argument[:start], whole), {})
+                if rest := argument[stop:]:
+                    whole = trace.add(BINARY["add"], (whole, joined(trace, rest)), {})
+                return whole
+    return argument
+
+
+def _is_item(node: Any, index: int, sequence: Node | None = None) -> bool:
+    if type(node) is not Node or node.operation is not ITEM:
+        return False
+    return node.args[1] == index and sequence in (None, node.args[0])
+
+
+def are_same(a: Any, b: Any) -> bool:
+    """Say whether two indices are made of the same nodes, integers and slices."""
+    if type(a) is not type(b) or isinstance(a, np.ndarray):
+        return False
+    if isinstance(a, tuple):
+        return len(a) == len(b) and all(map(are_same, a, b))
+    return bool(a == b)

@@ -1,0 +1,81 @@
+"""The place in the user's code that an operation comes from."""
+
+import dis
+import inspect
+import itertools
+import linecache
+import os
+from types import CodeType, FrameType
+from typing import NamedTuple
+
+_NOT_THE_USERS = ("layerkit.", "numpy.", "scipy.")
+
+
+class Site(NamedTuple):
+    """One instruction. Each turn of a loop, and each call of a helper, comes to the same one."""
+
+    code: CodeType
+    offset: int
+    line: int
+
+    def __str__(self) -> str:
+        return f"{os.path.basename(self.code.co_filename)}:{self.line}"
+
+    def whole_line(self) -> str:
+        """Return the line of source; it is empty if the source is not at hand."""
+        return linecache.getline(self.code.co_filename, self.line).strip()
+
+    def expression(self) -> str:
+        """Return the source of the expression that the instruction completes, on one line."""
+        positions = itertools.islice(self.code.co_positions(), self.offset // 2, None)
+        first, last, start, stop = next(positions)
+        if first is None or last is None or start is None:
+            return self.whole_line()
+        name = self.code.co_filename
+        lines = [linecache.getline(name, n).encode() for n in range(first, last + 1)]
+        lines[-1] = lines[-1][:stop]  # the columns count bytes
+        lines[0] = lines[0][start:]
+        return " ".join(b" ".join(lines).decode(errors="replace").split())
+
+    def instruction(self) -> dis.Instruction:
+        """Return the instruction itself."""
+        earlier = (i for i in dis.get_instructions(self.code) if i.offset <= self.offset)
+        return max(earlier, key=lambda instruction: instruction.offset)
+
+
+def is_users(frame: FrameType) -> bool:
+    """Say whether a frame runs other code than layerkit's, NumPy's or SciPy's."""
+    module = str(frame.f_globals.get("__name__"))
+    return module == "layerkit.core.operators" or not module.startswith(_NOT_THE_USERS)
+
+
+def users_frame() -> FrameType:
+    """Return the innermost frame that runs the user's code."""
+    frame = inspect.currentframe()
+    assert frame is not None
+    while frame.f_back and not is_users(frame):
+        frame = frame.f_back
+    return frame
+
+
+def site_of(frame: FrameType) -> Site:
+    """Return what a frame is executing."""
+    return Site(frame.f_code, frame.f_lasti, frame.f_lineno)
+
+
+class Untraceable(BaseException):
+    """The tracer cannot follow this code. It is no Exception, or the code might swallow it.
+
+    Args:
+        problem: What happens, and what to write instead.
+        site: Where, if that is known.
+    """
+
+    def __init__(self, problem: str, site: Site | None = None) -> None:
+        super().__init__(problem)
+        self.problem, self.site = problem, site
+
+    def __str__(self) -> str:
+        if self.site is None:
+            return self.problem
+        return f"{self.problem}\n  line {self.site.line}, at {self.site}: {self.site.whole_line()}"

@@ -1,0 +1,349 @@
+"""What traced code finds in place of its modules, builtins, helpers and ``self``.
+
+NumPy hands a call to the Tracer only if one is among its arrays. It does not for ``np.zeros(n)`` or
+``np.asarray(x)``, and neither does ``math.sqrt(n)``. So traced code must find another ``np``.
+Swapping a module's globals would affect every other thread. Instead, each function runs as a copy
+that has the same code, and globals of its own.
+"""
+
+from __future__ import annotations
+
+import builtins
+import copy
+import enum
+import functools
+import inspect
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from typing import Any
+
+import numpy as np
+
+from ..core.arrays import read_only, unbroadcast
+from ..core.devices import array_module, is_array, to_device
+from .nodes import Node, Operation, found_in, replaced, variable
+from .operations import GETITEM, attribute, call_of, method
+from .trace import Trace
+from .tracer import Tracer, node_of, record, trace_of, wrapped
+
+#: Their functions are recorded as single operations.
+_NUMERICAL = {"numpy", "scipy", "math"}
+#: These would demand a plain value.
+_BUILTINS = ("float", "int", "len", "list", "max", "min", "range", "tuple")
+_NUMBERS = (int, float, complex, np.number, np.bool_)
+#: A class with no other special methods than these can be represented by an ``ObjectStandIn``.
+_HARMLESS = {"__init__", "__post_init__", "__call__", "__repr__", "__eq__", "__hash__"}
+_HARMLESS |= {"__setattr__", "__delattr__", "__getstate__", "__setstate__", "__replace__"}
+
+UNBROADCAST = Operation("unbroadcast", unbroadcast, "lk.unbroadcast")
+
+
+class StandIn:
+    """A function or a class. Its calls go to ``call``, and all else to the real one."""
+
+    def __init__(self, real: Any, call: Callable[..., Any], trace: Trace | None = None) -> None:
+        self._real, self._call, self._trace = real, call, trace
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self._call(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        if name == "dtype":  # by which NumPy reads an unknown object as a dtype
+            return np.dtype(self._real)
+        value = getattr(self._real, name)
+        if isinstance(self._real, np.ufunc) and callable(value):  # as np.add.at is
+            return _primitive(self._trace, value, f"np.{self._real.__name__}.{name}")
+        return _stand_in(self._trace, value) if isinstance(value, FunctionType) else value
+
+    def __instancecheck__(self, instance: Any) -> bool:
+        return isinstance(instance, self._real)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._real[_real(key)]
+
+    def __or__(self, other: Any) -> Any:
+        return self._real | _real(other)
+
+    __ror__ = __or__
+
+    def __eq__(self, other: object) -> bool:
+        return bool(self._real == _real(other))
+
+    def __hash__(self) -> int:
+        return hash(self._real)
+
+
+def _real(nest: Any) -> Any:
+    return replaced(nest, StandIn, lambda stand_in: stand_in._real)
+
+
+class ModuleStandIn:
+    """A module. Without a trace, only the calls that have a Tracer in them are recorded."""
+
+    def __init__(self, module: ModuleType, spelling: str | None, trace: Trace | None) -> None:
+        self._module, self._spelling, self._trace = module, spelling, trace
+
+    def __getattr__(self, name: str) -> Any:
+        value = getattr(self._module, name)
+        return _stand_in(self._trace, value, self._spelling and f"{self._spelling}.{name}")
+
+
+def _primitive(trace: Trace | None, function: Any, spelling: str | None) -> StandIn:
+    operation = call_of(function, spelling)
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if operation.is_update and trace is None and trace_of((args, kwargs)) is None:
+            return function(*args, **kwargs)
+        if function is np.vectorize:
+            made = np.vectorize(*_real(args), **_real(kwargs))
+            return _primitive(trace, made, _vectorized_spelling(made))
+        return record(operation, _real(args), _real(kwargs), trace)
+
+    return StandIn(function, call, trace)
+
+
+def _vectorized_spelling(function: np.vectorize) -> str:
+    inner = function.pyfunc
+    prefix = "math." if inner.__module__ == "math" else ""
+    return f"np.vectorize({prefix}{inner.__name__}, otypes=[float])"
+
+
+def builtin(name: str) -> StandIn:
+    """Return a builtin that is recorded if it is given a Tracer."""
+    real = getattr(builtins, name)
+    operation = call_of(real, name)
+    if name in ("max", "min"):
+        operation = operation._replace(name=f"{name}imum")
+
+    def call(*args: Any, **kwargs: Any) -> Any:
+        has_tracer = any(type(arg) is Tracer for arg in args)
+        is_over_rows = name in ("list", "tuple") and has_tracer and isinstance(args[0], np.ndarray)
+        is_over_items = name in ("max", "min") and (len(args) != 2 or kwargs)
+        if not has_tracer or is_over_rows or is_over_items:
+            return real(*args, **kwargs)
+        return record(operation, args, kwargs)
+
+    return StandIn(real, call)
+
+
+_STAND_IN_BUILTINS = vars(builtins) | {name: builtin(name) for name in _BUILTINS}
+
+
+def _package(value: Any) -> str:
+    if isinstance(value, np.ufunc | np.vectorize):
+        return "numpy"
+    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
+    return str(name).partition(".")[0]
+
+
+def _is_users(value: Any) -> bool:
+    package = _package(value)
+    return package not in _NUMERICAL and package not in sys.stdlib_module_names
+
+
+def _is_plain_class(cls: type) -> bool:
+    """Say whether it is the user's, and its instances have just attributes and methods."""
+    if not _is_users(cls) or issubclass(cls, BaseException | tuple | enum.Enum):
+        return False
+    methods = {n for base in cls.__mro__[:-1] for n, v in vars(base).items() if callable(v)}
+    return all(name in _HARMLESS for name in methods if name.startswith("__"))
+
+
+def _stand_in(trace: Trace | None, value: Any, spelling: str | None = None) -> Any:
+    """Return what traced code gets for a global, which the module of the layer calls so."""
+    if type(value) in (Tracer, StandIn, ObjectStandIn, ModuleStandIn):
+        return value
+    if isinstance(value, ModuleType):
+        spelling = {"numpy": "np", "math": "math"}.get(value.__name__, spelling)
+        is_replaced = _package(value) in _NUMERICAL or _is_users(value)
+        return ModuleStandIn(value, spelling, trace) if is_replaced else value
+    if value is unbroadcast:
+        return lambda gradient, shape: record(UNBROADCAST, (gradient, shape), {}, trace)
+    if value is array_module:
+        return lambda array: ModuleStandIn(np, "np", trace)
+    if callable(value) and _package(value) in _NUMERICAL:
+        if value in (np.errstate, np.ndindex, np.ndarray) or _is_exception(value):
+            return value
+        return _primitive(trace, value, spelling)
+    if trace is None:
+        return value
+    if isinstance(value, type):
+        return _class_stand_in(trace, value)
+    if isinstance(value, FunctionType | functools._lru_cache_wrapper) and _is_users(value):
+        return _helper(trace, value, spelling)
+    if is_array(value) or (spelling and trace.is_symbolic and isinstance(value, _NUMBERS)):
+        value = read_only(to_device(value, "cpu")) if is_array(value) else value
+        return wrapped(trace, variable(spelling or "", value))
+    return value
+
+
+def _is_exception(value: Any) -> bool:
+    return isinstance(value, type) and issubclass(value, BaseException)
+
+
+def _class_stand_in(trace: Trace, cls: type) -> Any:
+    if not _is_plain_class(cls):
+        return cls
+    return StandIn(cls, lambda *args, **kwargs: ObjectStandIn(cls(*args, **kwargs), trace), trace)
+
+
+# Functions
+
+
+def _names_in(code: CodeType) -> Iterator[str]:
+    yield from code.co_names
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _names_in(constant)
+
+
+def _copied(trace: Trace, function: FunctionType) -> FunctionType:
+    """Return a function with the same code, and stand-ins for its globals and free variables."""
+    scope, code = dict(function.__globals__), function.__code__
+    is_in_layers_module = function.__globals__ is trace.module_globals
+    for name in scope.keys() & set(_names_in(code)):
+        scope[name] = _stand_in(trace, scope[name], name if is_in_layers_module else None)
+    scope["__builtins__"] = _STAND_IN_BUILTINS
+
+    cells = []
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # the cell is empty
+            if name != "__class__":  # which super() needs as it is
+                cell = CellType(_stand_in(trace, cell.cell_contents))
+        cells.append(cell)
+    other = FunctionType(code, scope, function.__name__, function.__defaults__, tuple(cells))
+    other.__kwdefaults__ = function.__kwdefaults__
+    return other
+
+
+def _is_constant(arguments: Any) -> bool:
+    """Say whether no gradient can flow into these, and they hold nothing that could change."""
+    nodes = list(found_in(node_of(arguments), Node))
+    if any(node.is_active or isinstance(node.value, np.random.Generator) for node in nodes):
+        return False
+    return not any(any(found_in(arguments, kind)) for kind in (ObjectStandIn, ModuleStandIn))
+
+
+def _as_one_operation(trace: Trace, operation: Operation, args: Any, kwargs: Any) -> Any:
+    """Record the call of a helper that makes a constant, so that it prints as that call."""
+    if trace.is_symbolic and _is_constant((args, kwargs)):
+        with suppress(Exception):  # it writes into an argument, or needs more of self
+            return record(operation, _real(args), _real(kwargs), trace)
+    return None
+
+
+def _helper(trace: Trace, function: Any, spelling: str | None) -> Callable[..., Any]:
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if spelling:
+            operation = Operation("helper", function, spelling)
+            if (result := _as_one_operation(trace, operation, args, kwargs)) is not None:
+                return result
+        inner = function if isinstance(function, FunctionType) else function.__wrapped__
+        return _copied(trace, inner)(*args, **kwargs)
+
+    return StandIn(function, call, trace)
+
+
+# Objects
+
+
+class ObjectStandIn:
+    """An object whose methods run as copies. What they store is kept here, and not in the object.
+
+    Args:
+        real: The object.
+        trace: Where its arrays and, in a symbolic trace, its settings are recorded.
+        node: What the object is in that trace, as ``self`` or ``self.config``; None if it was made
+            by the traced code.
+    """
+
+    def __init__(self, real: Any, trace: Trace, node: Node | None = None) -> None:
+        vars(self)["__state__"] = real, trace, node, {}
+
+    @property  # type: ignore[misc]
+    def __class__(self) -> type:
+        return type(self.__state__[0])
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        stored_in(self)[name] = vars(self)[name] = value
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.__getattr__("__call__")(*args, **kwargs)
+
+    def __getattr__(self, name: str) -> Any:
+        real, trace, node, _ = self.__state__
+        member = inspect.getattr_static(type(real), name, None)
+        if name not in getattr(real, "__dict__", ()):
+            if isinstance(member, FunctionType):
+                return functools.partial(_call_method, self, name, member)
+            if isinstance(member, staticmethod):
+                return _helper(trace, member.__func__, None)
+            if isinstance(member, property) and isinstance(member.fget, FunctionType):
+                return _copied(trace, member.fget)(self)
+        value = getattr(real, name)
+        if node is None or (callable(value) and not _is_plain_class(type(value))):
+            vars(self)[name] = _stand_in(trace, _unbound(trace, value))
+            if node is not None and name in getattr(real, "__dict__", ()):
+                trace.pin(trace.add(attribute(name), (node,), {}))
+        elif isinstance(value, ModuleType):
+            vars(self)[name] = _stand_in(trace, value)
+            trace.uses_xp = trace.uses_xp or name == "xp"
+        else:
+            vars(self)[name] = _setting(trace, trace.add(attribute(name), (node,), {}))
+        return vars(self)[name]
+
+
+def stored_in(stand_in: ObjectStandIn) -> dict[str, Any]:
+    """Return the attributes that traced code has set."""
+    stored: dict[str, Any] = stand_in.__state__[3]
+    return stored
+
+
+def _unbound(trace: Trace, value: Any) -> Any:
+    """Let the method of another object, or a class's, run as a copy too."""
+    if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
+        return functools.partial(_helper(trace, value.__func__, None), value.__self__)
+    return value
+
+
+def _call_method(
+    owner: ObjectStandIn, name: str, function: FunctionType, /, *args: Any, **kwargs: Any
+) -> Any:
+    _, trace, node, _ = owner.__state__
+    if node is not None:
+        operation = method(name)._replace(name="helper", function=functools.partial(_purely, name))
+        if (result := _as_one_operation(trace, operation, (node, *args), kwargs)) is not None:
+            return result
+    return _copied(trace, function)(owner, *args, **kwargs)
+
+
+def _purely(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
+    """Call a method, and raise if it stores anything or draws from ``self.rng``."""
+    other = copy.copy(owner)
+    object.__setattr__(other, "rng", None)
+    before = dict(vars(other))
+    result = getattr(other, name)(*args, **kwargs)
+    if any(value is not before.get(key, before) for key, value in vars(other).items()):
+        raise RuntimeError(f"{name} changes its object.")
+    return result
+
+
+def _setting(trace: Trace, node: Node) -> Any:
+    """Return what traced code gets for an attribute. A write to that leaves the real one alone."""
+    value = node.value
+    if trace.is_symbolic:
+        trace.note_whether_none(node)
+    if _is_plain_class(type(value)):
+        return ObjectStandIn(value, trace, node)
+    if isinstance(value, np.random.Generator | np.random.RandomState) and not trace.is_symbolic:
+        return copy.deepcopy(value)
+    if type(value) is dict:
+        return {key: _setting(trace, trace.add(GETITEM, (node, key), {})) for key in value}
+    if is_array(value) and not isinstance(value, np.ndarray):
+        return _stand_in(trace, value)
+    is_data = isinstance(value, (*_NUMBERS, str, tuple, np.ndarray, np.dtype, np.random.Generator))
+    if is_data or (type(value) is list and value and trace.is_symbolic):
+        return wrapped(trace, node)
+    return list(value) if type(value) is list else value

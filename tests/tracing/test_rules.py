@@ -1,0 +1,79 @@
+"""Each rule is checked by the harness: on arrays, and on Tracers, for the next derivative."""
+
+import numpy as np
+import pytest
+
+import layerkit as lk
+from layerkit.tracing.calls import TracedCall, fresh_call
+from layerkit.tracing.nodes import variable
+from layerkit.tracing.reverse import Reverse
+from layerkit.tracing.rules import RULES
+from layerkit.tracing.trace import Trace
+from layerkit.tracing.tracer import Tracer, node_of
+from tests.tracing.expressions import EXPRESSIONS, WITH_SCIPY, inputs_for
+
+ALL = EXPRESSIONS | WITH_SCIPY
+
+
+def layer_of(expression):
+    class Layer(lk.Function):
+        def forward(self, inputs):
+            return expression(*inputs)
+
+    return Layer()
+
+
+def traced(expression, inputs):
+    call = TracedCall(fresh_call(layer_of(expression), [True] * len(inputs), 0), inputs, Trace())
+    return call, call.run("forward")
+
+
+class ByRules(lk.Function):
+    """The expression itself, with the table's backward."""
+
+    def __init__(self, expression):
+        self.expression = expression
+
+    def forward(self, inputs):
+        return self.expression(*inputs)
+
+    def backward(self, inputs, grad_outputs):
+        call, outputs = traced(self.expression, inputs)
+        found = Reverse().run(outputs, grad_outputs)
+        return [found.get(node) for node in call.inputs]
+
+
+class GradientByRules(ByRules):
+    """The table's backward as a layer, with the table's backward of that."""
+
+    def forward(self, inputs):
+        call, outputs = traced(self.expression, inputs)
+        draws = [np.random.default_rng(0).uniform(1, 2, np.shape(y.value)) for y in outputs]
+        upstream = [Tracer(call.trace, variable("", np.asarray(u))) for u in draws]
+        found = Reverse(call.trace).run(outputs, upstream)
+        self.inputs, self.outputs = call.inputs, [node_of(found[x]) for x in call.inputs]
+        return [y.value for y in self.outputs]
+
+    def backward(self, inputs, grad_outputs):
+        found = Reverse().run(self.outputs, grad_outputs)
+        return [found.get(node) for node in self.inputs]
+
+
+@pytest.mark.parametrize("name", ALL)
+@pytest.mark.parametrize("layer", [ByRules, GradientByRules])
+def test_a_rule_is_right(layer, name):
+    if name in WITH_SCIPY:
+        pytest.importorskip("scipy")
+    lk.check_gradients(layer(ALL[name]), *inputs_for(ALL[name], np.random.default_rng(1)))
+
+
+def test_every_rule_is_tried():
+    pytest.importorskip("scipy")
+    used = set()
+    for expression in ALL.values():
+        call, outputs = traced(expression, inputs_for(expression, np.random.default_rng(1)))
+        upstream = [Tracer(call.trace, variable("", np.ones(np.shape(y.value)))) for y in outputs]
+        Reverse(call.trace).run(outputs, upstream)
+        used |= {node.operation.name for node in call.trace.nodes}
+    tried = {id(RULES[name]) for name in used & RULES.keys()}
+    assert [name for name, rules in RULES.items() if id(rules) not in tried] == []
