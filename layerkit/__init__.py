@@ -23,6 +23,7 @@ from .registry import Registrar, Registry, get, hookimpl, register
 if TYPE_CHECKING:
     from . import optimizers
     from .checks import Check, Finding, Report, SkipCheck, capture, check_gradients, check_layer
+    from .deriving import derive
     from .model.checkpoint import load, save
 
 __version__ = "0.1.0"
@@ -58,6 +59,7 @@ __all__ = [
     "capture",
     "check_gradients",
     "check_layer",
+    "derive",
     "enable_grad",
     "errors",
     "functions",
@@ -86,7 +88,8 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'layerkit' has no attribute {name!r}")
         if name == "optimizers":
             return importlib.import_module(".optimizers", __name__)
-        home = ".model.checkpoint" if name in ("load", "save") else ".checks"
+        homes = {"load": ".model.checkpoint", "save": ".model.checkpoint", "derive": ".deriving"}
+        home = homes.get(name, ".checks")
         value = globals()[name] = getattr(importlib.import_module(home, __name__), name)
         return value
 

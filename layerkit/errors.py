@@ -8,6 +8,7 @@ __all__ = [
     "CheckFailed",
     "CheckNote",
     "CheckpointError",
+    "DeriveError",
     "DeviceError",
     "FunctionError",
     "GraphError",
@@ -55,6 +56,10 @@ class CannotCheckError(LayerkitError, RuntimeError):
 
 class GraphError(LayerkitError, RuntimeError):
     """The backward pass cannot run: its graph is absent, freed or out of date."""
+
+
+class DeriveError(LayerkitError, ValueError):
+    """No checked backward can be derived from a forward, or written into its file."""
 
 
 class DeviceError(LayerkitError, RuntimeError):

@@ -117,10 +117,11 @@ def _draws(signature: Signature, rng: np.random.Generator) -> Iterator[list[Arra
     if "..." in sizes:
         sizes["..."] = (sizes["..."],) if len(names) > 1 else (4, 3)
     for dtype, bounds in itertools.product((np.float32, np.float64), _RANGES):
-        yield [_draw(spec, sizes, bounds, dtype, rng) for spec in signature.inputs]
+        yield [drawn_input(spec, sizes, bounds, dtype, rng) for spec in signature.inputs]
 
 
-def _draw(spec: Input, sizes: Sizes, bounds: Any, dtype: Any, rng: np.random.Generator) -> Array:
+def drawn_input(spec: Input, sizes: Sizes, bounds: Any, dtype: Any, rng: np.random.Generator) -> Array:
+    """Draw an array that fits one input of a signature. Floats lie within ``bounds``, if given."""
     shape = (4, 3) if spec.axes is None else shape_of(spec.axes, sizes)
     if spec.kind == "bool":
         return np.asarray(rng.random(shape) < 0.7)

@@ -11,7 +11,7 @@ from ..core.devices import to_device
 from ..core.function import Function, _copy_for_call
 from .nodes import Node, variable
 from .sites import Site, Untraceable, is_users
-from .stand_ins import ObjectStandIn, stored_in
+from .stand_ins import ObjectStandIn, stored_in, traced_method
 from .trace import Trace, is_inexact
 from .tracer import name_variables, node_of, wrapped
 
@@ -60,7 +60,7 @@ class TracedCall:
         trace.is_in_users_code = True
         try:
             with np.errstate(all="ignore"):  # the plain run has given its warnings
-                results = as_tuple(self.stand_in.__getattr__(method)(*arguments))
+                results = as_tuple(traced_method(self.stand_in, method)(*arguments))
         except MemoryError:
             raise
         except Exception as error:

@@ -40,6 +40,8 @@ class Node:
     site: Site | None = None
     #: What each of the user's functions calls it.
     names: dict[CodeType, str] = field(default_factory=dict)
+    #: What printed source is to call it.
+    label: str | None = None
     #: A node comes after its arguments in this order.
     serial: int = field(default_factory=_serial_numbers.__next__)
 
@@ -107,6 +109,10 @@ class Evaluation:
 
     def __init__(self, given: Mapping[Node, Any]) -> None:
         self._values = dict(given)
+
+    def assign(self, node: Node, value: Any) -> None:
+        """Give one more node its value."""
+        self._values[node] = value
 
     def __call__(self, nest: Any) -> Any:
         """Return ``nest`` with each node's value at this point in its place."""

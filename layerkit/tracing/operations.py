@@ -74,8 +74,13 @@ def _add_into(target: Any, index: Any, value: Any) -> None:
     target[index] += value
 
 
+def _subtract_from(target: Any, index: Any, value: Any) -> None:
+    target[index] -= value
+
+
 SETITEM = Operation("setitem", _on_a_copy(operator.setitem), "=", "index", is_update=True)
 ADD_INTO = Operation("add_into", _on_a_copy(_add_into), "+=", "index", is_update=True)
+SUBTRACT_FROM = Operation("subtract_from", _on_a_copy(_subtract_from), "-=", "index", is_update=True)
 
 
 def name_of(function: Any) -> str:
@@ -122,6 +127,7 @@ def attribute(name: str) -> Operation:
 FLAT = frozenset(
     {
         *("empty_like", "ones_like", "zeros_like", "spacing", "heaviside", "floor_divide"),
+        "helper",  # it is recorded as one operation only if that is so
         *("around", "ceil", "fix", "floor", "rint", "round", "sign", "trunc"),
     }
 )

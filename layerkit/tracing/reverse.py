@@ -26,6 +26,7 @@ class Reverse:
         trace: With one, the rules run on Tracers and add nodes to it. Without, they run on arrays.
         rules: The table to use.
         edit: Sees the gradient along each edge.
+        shortcuts: For some nodes, another operation with the same result, whose rule is to be used.
 
     Attributes:
         gradients: After :meth:`run`, that of each node that one has reached.
@@ -36,8 +37,9 @@ class Reverse:
         trace: Trace | None = None,
         rules: Mapping[str, Sequence[Rule | None]] = RULES,
         edit: Edit | None = None,
+        shortcuts: Mapping[Node, Node] = {},
     ) -> None:
-        self._trace, self._rules, self._edit = trace, rules, edit
+        self._trace, self._rules, self._edit, self._shortcuts = trace, rules, edit, shortcuts
         self.gradients: dict[Node, Any] = {}
 
     def run(self, outputs: Sequence[Node | None], upstream: Sequence[Any]) -> dict[Node, Any]:
@@ -75,6 +77,7 @@ class Reverse:
 
     def _shares(self, node: Node, gradient: Any) -> Iterator[tuple[Node, Any]]:
         """Apply a node's rule for each of its active arguments."""
+        result, node = self._handle(node), self._shortcuts.get(node, node)
         if node.operation is PART:
             yield node.args[0], Scattered(node.args[1], gradient)
             return
@@ -88,7 +91,7 @@ class Reverse:
                 given = args if isinstance(key, int) else kwargs
                 given[key] = np.array(given[key])  # as NumPy has done with this list
             try:
-                share = rule(gradient, self._handle(node), *args, **kwargs)
+                share = rule(gradient, result, *args, **kwargs)
             except NotImplementedError as error:
                 raise _no_rule(node, f" {error}") from None
             except TypeError:

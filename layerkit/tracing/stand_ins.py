@@ -24,7 +24,7 @@ import numpy as np
 from ..core.arrays import read_only, unbroadcast
 from ..core.devices import array_module, is_array, to_device
 from .nodes import Node, Operation, found_in, replaced, variable
-from .operations import GETITEM, attribute, call_of, method
+from .operations import GETITEM, attribute, call_of
 from .trace import Trace
 from .tracer import Tracer, node_of, record, trace_of, wrapped
 
@@ -218,30 +218,44 @@ def _copied(trace: Trace, function: FunctionType) -> FunctionType:
     return other
 
 
-def _is_constant(arguments: Any) -> bool:
-    """Say whether no gradient can flow into these, and they hold nothing that could change."""
-    nodes = list(found_in(node_of(arguments), Node))
-    if any(node.is_active or isinstance(node.value, np.random.Generator) for node in nodes):
-        return False
-    return not any(any(found_in(arguments, kind)) for kind in (ObjectStandIn, ModuleStandIn))
+def _call_helper(
+    trace: Trace, operation: Operation | None, args: Any, kwargs: Any, traced: Callable[[], Any]
+) -> Any:
+    """Call a helper. If its result has no gradient, a symbolic trace takes it as one operation.
 
+    That prints as the call itself, and leaves the helper free to loop and to branch.
+    """
 
-def _as_one_operation(trace: Trace, operation: Operation, args: Any, kwargs: Any) -> Any:
-    """Record the call of a helper that makes a constant, so that it prints as that call."""
-    if trace.is_symbolic and _is_constant((args, kwargs)):
+    def as_one_operation() -> Any:
         with suppress(Exception):  # it writes into an argument, or needs more of self
-            return record(operation, _real(args), _real(kwargs), trace)
-    return None
+            return operation and record(operation, _real(args), _real(kwargs), trace)
+        return None
+
+    nodes = list(found_in(node_of((args, kwargs)), Node))
+    may_change = [node for node in nodes if isinstance(node.value, np.random.Generator)]
+    may_change += [*found_in((args, kwargs), ObjectStandIn), *found_in((args, kwargs), ModuleStandIn)]
+    if not trace.is_symbolic or operation is None or may_change:
+        return traced()
+    if not any(node.is_active for node in nodes):
+        return result if (result := as_one_operation()) is not None else traced()
+
+    conditions, pinned = len(trace.conditions), len(trace.pinned)
+    result = traced()
+    if result is None or any(node.is_active for node in found_in(node_of(result), Node)):
+        return result
+    if (whole := as_one_operation()) is None:
+        return result
+    del trace.conditions[conditions:], trace.pinned[pinned:]
+    return whole
 
 
 def _helper(trace: Trace, function: Any, spelling: str | None) -> Callable[..., Any]:
+    inner = function if isinstance(function, FunctionType) else function.__wrapped__
+    operation = Operation("helper", function, spelling) if spelling else None
+
     def call(*args: Any, **kwargs: Any) -> Any:
-        if spelling:
-            operation = Operation("helper", function, spelling)
-            if (result := _as_one_operation(trace, operation, args, kwargs)) is not None:
-                return result
-        inner = function if isinstance(function, FunctionType) else function.__wrapped__
-        return _copied(trace, inner)(*args, **kwargs)
+        traced = functools.partial(_copied(trace, inner), *args, **kwargs)
+        return _call_helper(trace, operation, args, kwargs, traced)
 
     return StandIn(function, call, trace)
 
@@ -279,7 +293,7 @@ class ObjectStandIn:
             if isinstance(member, FunctionType):
                 return functools.partial(_call_method, self, name, member)
             if isinstance(member, staticmethod):
-                return _helper(trace, member.__func__, None)
+                return _helper(trace, member.__func__, f"self.{name}" if node and not node.args else None)
             if isinstance(member, property) and isinstance(member.fget, FunctionType):
                 return _copied(trace, member.fget)(self)
         value = getattr(real, name)
@@ -301,6 +315,12 @@ def stored_in(stand_in: ObjectStandIn) -> dict[str, Any]:
     return stored
 
 
+def traced_method(stand_in: ObjectStandIn, name: str) -> Callable[..., Any]:
+    """Return a method that is traced step by step, whatever it returns."""
+    real, trace, _, _ = stand_in.__state__
+    return functools.partial(_copied(trace, getattr(type(real), name)), stand_in)
+
+
 def _unbound(trace: Trace, value: Any) -> Any:
     """Let the method of another object, or a class's, run as a copy too."""
     if isinstance(value, MethodType) and isinstance(value.__func__, FunctionType):
@@ -312,11 +332,9 @@ def _call_method(
     owner: ObjectStandIn, name: str, function: FunctionType, /, *args: Any, **kwargs: Any
 ) -> Any:
     _, trace, node, _ = owner.__state__
-    if node is not None:
-        operation = method(name)._replace(name="helper", function=functools.partial(_purely, name))
-        if (result := _as_one_operation(trace, operation, (node, *args), kwargs)) is not None:
-            return result
-    return _copied(trace, function)(owner, *args, **kwargs)
+    operation = Operation("helper", functools.partial(_purely, name), name, "method")
+    traced = functools.partial(_copied(trace, function), owner, *args, **kwargs)
+    return _call_helper(trace, node and operation, (node, *args), kwargs, traced)
 
 
 def _purely(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from types import FrameType
-from typing import Any, NoReturn
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
@@ -26,6 +26,14 @@ def is_inexact(value: Any) -> bool:
     return isinstance(value, float | complex)
 
 
+class Condition(NamedTuple):
+    """A node that has decided a branch."""
+
+    node: Node
+    outcome: bool
+    site: Site | None
+
+
 class Trace:
     """Makes nodes, and keeps what the graph alone does not show.
 
@@ -34,7 +42,7 @@ class Trace:
 
     Attributes:
         nodes: All, in the order in which they ran.
-        conditions: The nodes that decided a branch, with what they decided.
+        conditions: Those that have decided a branch.
         pinned: The nodes whose plain value Python took, as for a loop, and where.
         last_frame: Where the last operation came from. Its variables give the nodes their names.
         forced: The outcome to give the condition with this number, whatever its value is.
@@ -44,7 +52,7 @@ class Trace:
     def __init__(self, *, is_symbolic: bool = False) -> None:
         self.is_symbolic = is_symbolic
         self.nodes: list[Node] = []
-        self.conditions: list[tuple[Node, bool]] = []
+        self.conditions: list[Condition] = []
         self.pinned: list[tuple[Node, Site]] = []
         self.last_frame: FrameType | None = None
         self.forced: dict[int, bool] = {}
@@ -78,7 +86,8 @@ class Trace:
         """Return the truth of a node, for a branch."""
         outcome = self.forced.get(len(self.conditions), bool(node.value))
         if self.is_symbolic:
-            self.conditions.append((node, outcome))
+            site = site_of(users_frame()) if self.is_in_users_code else None
+            self.conditions.append(Condition(node, outcome, site))
         return outcome
 
     def note_whether_none(self, node: Node) -> None:

@@ -130,6 +130,9 @@ class Tracer:
             return (self[i] for i in range(len(self._node.value)))
         return (wrapped(self._trace, node) for node in nodes)
 
+    def __reversed__(self) -> Iterator[Any]:
+        return reversed(list(self))
+
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return record(method("__call__"), (self, *args), kwargs)  # as in x.dtype.type(0.5)
 

@@ -44,6 +44,18 @@ def axes_between(start: Any, stop: Any) -> Any:
     return _tuple(_range(start, stop))
 
 
+def along(axis: int, index: Any) -> Any:
+    """Return the index that applies ``index`` to one axis, as ``[:, i]`` or ``[..., i, :]`` do."""
+    if axis < 0:
+        return (..., index, *[slice(None)] * (-1 - axis))
+    return (*[slice(None)] * axis, index) if axis else index
+
+
+def conjugate(a: Any) -> Any:
+    """Return the conjugate, with no operation for a real array."""
+    return np.conj(a) if numpy.iscomplexobj(value_of(a)) else a
+
+
 def transposed(a: Any) -> Any:
     """Transpose a matrix, or each of a stack."""
     return a.T if always(a.ndim == 2) else a.swapaxes(-1, -2)
@@ -94,8 +106,13 @@ def summed(shares: Sequence[Any], like: Any) -> Any:
     if not scattered:
         return total
 
-    total = writable(np.zeros_like(like) if total is None else total, scattered)
-    for index, values in reversed(scattered):
+    return added(np.zeros_like(like) if total is None else total, scattered[::-1])
+
+
+def added(array: Any, shares: Sequence[Scattered]) -> Any:
+    """Return a copy of an array, with each share added at its index."""
+    total = writable(array, shares)
+    for index, values in shares:
         if may_repeat(index):
             np.add.at(total, index, values)  # += would count a repeated index once
         elif is_traced(total):

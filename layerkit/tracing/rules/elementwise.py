@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from ..operations import call_of
-from ..tracer import record
+from ..tracer import record, value_of
 from .common import Rule, define, np, shape_of, unbroadcast
 
 #: The operations whose arguments broadcast against each other.
@@ -35,9 +35,11 @@ def elementwise(names: str, *rules: Rule | None) -> None:
 
 
 def _power_base(g: Any, y: Any, a: Any, b: Any) -> Any:
-    if type(b) in (int, float):
-        return g * b * a ** (b - 1) if b else np.zeros_like(g)
-    return g * b * a ** (b - (b != 0))  # for b = 0, since 0 × 0⁻¹ would be NaN
+    if type(b) in (int, float) and b in (1, 2):
+        return g if b == 1 else 2 * g * a
+    if np.any(np.equal(value_of(b), 0)):
+        return g * b * a ** (b - (b != 0))  # 0 × 0⁻¹ would be NaN
+    return g * b * a ** (b - 1)
 
 
 def _power_exponent(g: Any, y: Any, a: Any, b: Any) -> Any:
@@ -132,7 +134,7 @@ def _share(a: Any, b: Any, g: Any) -> Any:
 
 
 def _absolute(g: Any, y: Any, a: Any) -> Any:
-    if np.iscomplexobj(a):
+    if np.iscomplexobj(value_of(a)):
         return g * np.conj(a) / np.where(y == 0, 1, y)
     return g * np.sign(a)
 

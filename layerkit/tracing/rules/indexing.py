@@ -9,6 +9,24 @@ from .common import JOINS, Rule, Scattered, define, may_repeat, np, shape_of, un
 from .movement import numbers_like
 
 
+def _getitem(g: Any, y: Any, a: Any, index: Any) -> Any:
+    parts = index if type(index) is tuple else (index,)
+    if isinstance(a, numpy.ndarray | numpy.generic) and all(map(_keeps_all, parts)):
+        inverse = tuple(0 if part is None else part for part in parts)
+        while inverse and inverse[-1] == slice(None) and ... not in inverse:
+            inverse = inverse[:-1]
+        return g[inverse if len(inverse) != 1 else inverse[0]] if inverse else g
+    return Scattered(index, g)
+
+
+def _keeps_all(part: Any) -> bool:
+    """Say whether a part of an index only adds an axis, or keeps or reverses some."""
+    if type(part) is slice:
+        is_plain = type(part.step) in (int, type(None))
+        return part.start is part.stop is None and is_plain and part.step in (None, -1)
+    return part is None or part is ...
+
+
 def _overwritten(g: Any, y: Any, a: Any, index: Any, value: Any) -> Any:
     g = writable(g, index)
     g[index] = 0
@@ -50,7 +68,7 @@ def _at_extreme(position: int) -> Rule:
     return rule
 
 
-define("getitem", lambda g, y, a, index: Scattered(index, g))
+define("getitem", _getitem)
 define("setitem", _overwritten, None, _written)
 define("add_into add.at", lambda g, y, a, i, v: g, None, lambda g, y, a, i, v: _fitted(g[i], v))
 define("subtract.at", lambda g, y, a, i, v: g, None, lambda g, y, a, i, v: -_fitted(g[i], v))

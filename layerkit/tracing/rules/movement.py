@@ -9,12 +9,13 @@ from .common import (
     JOINS,
     Rule,
     Scattered,
+    along,
     always,
     define,
     is_traced,
     np,
     shape_of,
-    summed,
+    added,
     unbroadcast,
 )
 
@@ -26,7 +27,7 @@ def numbers_like(a: Any) -> Any:
 
 def gathered_back(g: Any, a: Any, places: Any) -> Any:
     """Add each element of g to the element of a that it was taken from, by its flat index."""
-    return summed([Scattered(places, g)], np.zeros(a.size, a.dtype)).reshape(a.shape)
+    return added(np.zeros(a.size, a.dtype), [Scattered(places, g)]).reshape(a.shape)
 
 
 def moved(name: str) -> Rule:
@@ -160,12 +161,19 @@ def _concatenate(g: Any, y: Any, arrays: Any, axis: Any = 0, dtype: Any = None) 
     if axis is None or is_traced(arrays):
         raise NotImplementedError("with axis=None, or of the rows of one array")
     ends = accumulate(
-        np.shape(array)[axis] if _is_list(array) else array.shape[axis] for array in arrays[:-1]
+        np.shape(array)[axis] if is_list(array) else array.shape[axis] for array in arrays[:-1]
     )
     return np.split(g, list(ends), axis)
 
 
-def _is_list(array: Any) -> bool:
+def _stack(g: Any, y: Any, arrays: Any, axis: Any = 0) -> Any:
+    if is_traced(axis) or is_traced(arrays):
+        return np.moveaxis(g, axis, 0)
+    return [g[along(axis, i)] for i in range(len(arrays))]
+
+
+def is_list(array: Any) -> bool:
+    """Say whether an operand is written as a list, and so has no shape of its own."""
     return isinstance(array, list | tuple)
 
 
@@ -173,8 +181,10 @@ def _joined_by(name: str) -> Rule:
     """Return the rule for any join: join each array's own number, to see where it went."""
 
     def rule(g: Any, y: Any, arrays: Any) -> Any:
-        if any(map(_is_list, arrays)):
+        if any(map(is_list, arrays)):
             raise NotImplementedError("of nested lists")
+        if name in ("hstack", "vstack") and all(always(np.ndim(a) >= 2) for a in arrays):
+            return _concatenate(g, y, arrays, 1 if name == "hstack" else 0)
         owner = getattr(np, name)([np.full(shape_of(a), i) for i, a in enumerate(arrays)])
         return [g[owner == i].reshape(shape_of(a)) for i, a in enumerate(arrays)]
 
@@ -201,7 +211,7 @@ def _appended(position: int) -> Rule:
 JOINS.update({"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "block"})
 JOINS.update({"array", "asarray"})
 define("concatenate", _concatenate)
-define("stack", lambda g, y, arrays, axis=0: np.moveaxis(g, axis, 0))
+define("stack", _stack)
 for _name in ("hstack", "vstack", "dstack", "column_stack", "block"):
     define(_name, _joined_by(_name))
 define("append", _appended(0), _appended(1))

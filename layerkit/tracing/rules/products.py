@@ -5,20 +5,22 @@ from functools import partial
 from typing import Any
 
 from ..tracer import value_of
-from .common import always, axes_between, define, is_traced, np, transposed, unbroadcast
-from .movement import _is_list
+from .common import always, axes_between, conjugate, define, is_traced, np, transposed, unbroadcast
+from .movement import is_list
 
 _MOST_OPERANDS = 16
 
 
 def _rows(a: Any, kept_axes: int = 1) -> Any:
     """Fold all but the last axes into one."""
+    if always(a.ndim == kept_axes + 1):
+        return a
     return a.reshape((-1, *(a.shape[axis] for axis in range(-kept_axes, 0))))
 
 
 def _matmul_left(g: Any, y: Any, a: Any, b: Any) -> Any:
     if always(b.ndim == 1):
-        return g[..., None] * b
+        return g * b if always(a.ndim == 1) else g[..., None] * b
     if always(b.ndim == 2):
         return g @ b.T
     if always(a.ndim == 1):
@@ -28,7 +30,7 @@ def _matmul_left(g: Any, y: Any, a: Any, b: Any) -> Any:
 
 def _matmul_right(g: Any, y: Any, a: Any, b: Any) -> Any:
     if always(b.ndim == 1):
-        return g.reshape(-1) @ _rows(a)
+        return g * a if always(a.ndim == 1) else g.reshape(-1) @ _rows(a)
     if always(b.ndim == 2):
         return _rows(a).T @ _rows(g)
     if always(a.ndim == 1):
@@ -74,7 +76,7 @@ def _cross(position: int, g: Any, y: Any, a: Any, b: Any, axis: Any = -1) -> Any
 
 def _vecdot(position: int, g: Any, y: Any, a: Any, b: Any, axis: Any = -1) -> Any:
     g = np.expand_dims(g, axis)
-    return unbroadcast(g * np.conj(a), b) if position else unbroadcast(np.conj(g * b), a)
+    return unbroadcast(g * conjugate(a), b) if position else unbroadcast(conjugate(g * b), a)
 
 
 def _convolve(position: int, g: Any, y: Any, a: Any, v: Any, mode: Any = "full") -> Any:
@@ -114,8 +116,8 @@ define("vecdot", *_both(_vecdot))
 define("convolve", *_both(_convolve))
 define(
     "vdot",
-    lambda g, y, a, b: np.conj(g * b).reshape(a.shape),
-    lambda g, y, a, b: (g * np.conj(a)).reshape(b.shape),
+    lambda g, y, a, b: conjugate(g * b).reshape(a.shape),
+    lambda g, y, a, b: (g * conjugate(a)).reshape(b.shape),
 )
 
 
@@ -132,7 +134,7 @@ def _einsum(
     position: int, g: Any, y: Any, subscripts: Any, *operands: Any, optimize: Any = False
 ) -> Any:
     """Exchange the operand's labels with the result's, and put g in its place."""
-    if not isinstance(subscripts, str) or is_traced(subscripts) or any(map(_is_list, operands)):
+    if not isinstance(subscripts, str) or is_traced(subscripts) or any(map(is_list, operands)):
         raise NotImplementedError("without a literal string of subscripts")
     labels, result = _explicit(subscripts)
     a, wanted = operands[position], labels[position]
@@ -140,7 +142,7 @@ def _einsum(
         (result, g),
         *(t for i, t in enumerate(zip(labels, operands, strict=True)) if i != position),
     ]
-    unused = iter(sorted(set(string.ascii_letters) - set(subscripts)))
+    unused = (letter for letter in string.ascii_letters if letter not in subscripts)
 
     for place, label in enumerate(wanted):
         axis = place - len(wanted) if "." in wanted[:place] else place

@@ -4,12 +4,14 @@ from functools import reduce
 from operator import mul
 from typing import Any
 
-from .common import RULES, Rule, as_int, define, is_traced, np, unbroadcast
+from .common import RULES, Rule, along, as_int, conjugate, define, is_traced, np, unbroadcast
 
 
 def kept(reduced: Any, axis: Any, keepdims: Any) -> Any:
     """Put the reduced axes back, with length 1."""
-    return reduced if axis is None or keepdims else np.expand_dims(reduced, axis)
+    if axis is None or keepdims:
+        return reduced
+    return reduced[along(axis, None)] if type(axis) is int else np.expand_dims(reduced, axis)
 
 
 def _count(a: Any, axis: Any) -> Any:
@@ -43,7 +45,7 @@ def _var(
 ) -> Any:  # fmt: skip
     centred = a - a.mean(axis=axis, keepdims=True)
     count = _count(a, axis) - ddof if is_traced(ddof) or ddof else _count(a, axis)
-    return 2 * kept(g, axis, keepdims) / count * np.conj(centred)
+    return 2 * kept(g, axis, keepdims) / count * conjugate(centred)
 
 
 def _std(g: Any, y: Any, a: Any, *args: Any, **kwargs: Any) -> Any:
@@ -96,7 +98,7 @@ def _norm(g: Any, y: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: A
     g, norm = kept(g, axis, keepdims), kept(y, axis, keepdims)
     norm = np.where(norm == 0, 1, norm)
     if ord is None or is_of_matrices or (not is_traced(ord) and ord == 2):
-        return g * np.conj(x) / norm
+        return g * conjugate(x) / norm
     if not is_traced(ord) and abs(ord) == np.inf:
         return np.sign(x) * _extreme(g, kept(y, axis, keepdims), abs(x), axis, keepdims=True)
     return g * np.sign(x) * (abs(x) / norm) ** (ord - 1)

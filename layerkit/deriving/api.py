@@ -1,0 +1,112 @@
+"""Deriving a backward, until one passes the checker or none is left to try."""
+
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..checks.layer.turns import taking_turns
+from ..core.variable import values_of
+from ..errors import DeriveError
+from ..tracing.nodes import Evaluation
+from ..tracing.printing.kinks import Rules, tables_for
+from ..tracing.sites import Untraceable
+from .paths import Path, explore
+from .points import Point, given_points
+from .source import Source
+from .verifying import Failure, first_failure
+
+#: How often the source is made anew with what the checker has found.
+_ATTEMPTS = 5
+
+
+def derive(layer: Any, *inputs: Any) -> str:
+    """Return the source of a ``backward`` for a Function's ``forward``.
+
+    The source has passed the checker, at other shapes and settings too. It is not indented, and
+    needs only ``np``, ``lk``, ``math`` and the names of the Function's module::
+
+        class Swish(lk.Function):
+            signature = "x: ..."
+
+            def forward(self, inputs):
+                (x,) = inputs
+                return x / (1 + np.exp(-x))
+
+        print(lk.derive(Swish))
+
+    Args:
+        layer: A Function, its class or its registered name; or an Example of one. If it has a
+            ``surrogate_forward``, the result is the gradient of that.
+        *inputs: What to call it with. By default the class's ``examples`` give them, or else its
+            signature does.
+
+    Raises:
+        DeriveError: Forward cannot be traced, or no backward passes. It names the line, and says
+            what to write instead.
+    """
+    with taking_turns(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        points = given_points(layer, inputs)
+        name = type(points[0].layer).__name__
+        try:
+            return _checked_source(explore(points))
+        except Untraceable as refusal:
+            raise DeriveError(f"No backward for {name}. {refusal}") from refusal.__cause__
+
+
+def _checked_source(paths: Sequence[Path]) -> str:
+    """Try each choice of slopes at kinks. A fault at a new point becomes one more probe."""
+    failures = []
+    for rules in tables_for({node.operation.name for path in paths for node in path.forward}):
+        hard_points: dict[Path, list[Evaluation]] = {path: [] for path in paths}
+        source = None
+        for _ in range(_ATTEMPTS):
+            earlier, source = source, _source(rules, hard_points)
+            if source == earlier:
+                break
+            if (failure := first_failure(source, paths)) is None:
+                return source
+            failures.append(failure)
+            for path in paths:
+                if (values := path.learn_from(_point_of(failure))) is not None:
+                    hard_points[path].append(values)
+    raise _not_passed(failures[0], paths)
+
+
+def _source(rules: Rules, hard_points: Mapping[Path, Sequence[Evaluation]]) -> str:
+    graphs = {
+        path: path.differentiation.tidied(rules, hard, knows_ranks=path.variations.knows_ranks)
+        for path, hard in hard_points.items()
+    }
+    if not any(any(graph.gradients) for graph in graphs.values()):
+        raise Untraceable(
+            "Forward is flat or stepped, so every gradient is zero. For a straight-through "
+            "estimator, add a surrogate_forward(self, inputs), and derive again."
+        )
+    return Source(graphs).text()
+
+
+def _point_of(failure: Failure) -> Point:
+    given = failure.outcome.findings[0].inputs or failure.point.inputs
+    inputs = [x if x is None else np.asarray(values_of(x)) for x in given]
+    absent = [None] * (len(failure.point.inputs) - len(inputs))
+    return replace(failure.point, inputs=[*inputs, *absent])
+
+
+def _not_passed(failure: Failure, paths: Sequence[Path]) -> Untraceable:
+    """Report the checker's finding, at the step of forward that is most likely behind it."""
+    outcome, at = failure.outcome, failure.point.description
+    lines = [f"What was derived does not pass the checker{at and f', with {at}'}: {outcome.summary}"]
+    lines += [f"  {line}" for line in outcome.lines]
+    lines.append(
+        "Look for a step that rounds, overflows or has no slope at such inputs. Write it in a "
+        "smooth and stable form, or write backward by hand."
+    )
+    nodes = [node for node in paths[0].forward if node.site and node.is_active]
+    suspects = [node for node in nodes if node.operation.name in _SUSPECTS] or nodes[-1:]
+    return Untraceable("\n".join(lines), suspects[0].site if suspects else None)
+
+
+_SUSPECTS = ("astype", "sqrt", "power", "absolute", "where", "max", "sort", "linalg.eigh", "linalg.svd")

@@ -1,0 +1,257 @@
+"""The paths through forward: each is one trace, with the points at which it holds.
+
+A trace holds at a point if its conditions come out the same there. It must then give that point's
+outputs too. If it does not, some length or setting has slipped out of it, and it is refused.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+
+from ..checks.layer.seeds import all_seeded
+from ..core.signature import parse
+from ..tracing.calls import TracedCall, agree
+from ..tracing.nodes import Evaluation, Node, ancestors, found_in
+from ..tracing.operations import IS
+from ..tracing.printing.gradients import Differentiation
+from ..tracing.printing.owners import value_parents
+from ..tracing.rules import RULES
+from ..tracing.sites import Untraceable
+from ..tracing.trace import Condition, Trace
+from .points import Point
+from .settings import Settings, address_of
+from .variations import Variations
+
+#: Each condition can double the paths, and a backward with more is not worth reading.
+MOST_PATHS = 32
+_LOOP = (
+    "A loop over a length or a setting would be unrolled for one size. Write it with operations "
+    "on whole arrays, such as cumsum, einsum or sliding_window_view. If it only makes constants "
+    "or axes, move it into a helper function."
+)
+_TAKEN_APART = (
+    "Here a length, a setting or an input's value is handed to plain Python, so backward would hold "
+    "for just this one. Write this step with NumPy's own functions, or keep its result on self."
+)
+
+
+def traced(point: Point, forced: dict[int, bool] | None = None) -> tuple[TracedCall, list[Node], dict[str, Any]]:
+    """Trace forward at a point. Return the call, its outputs, and what forward has stored."""
+    trace = Trace(is_symbolic=True)
+    trace.forced = forced or {}
+    call = TracedCall(point.call(), point.inputs, trace)
+    with all_seeded(0):
+        outputs = call.run("forward")
+        stored = call.stored()
+        if len(point.methods) > 1:
+            outputs = call.run(point.methods[-1])
+    return call, [y for y in outputs if y is not None], stored
+
+
+class Path:
+    """Forward as it runs at one point.
+
+    Attributes:
+        probes: For each point at which it holds, its nodes' values there.
+        unserved: Points that forward takes, perhaps by chance, and at which the rules raise.
+    """
+
+    def __init__(self, point: Point) -> None:
+        self.point = point
+        self.call, self.outputs, stored = traced(point)
+        self.trace = self.call.trace
+        self.forward = list(self.trace.nodes)
+        self.differentiation = Differentiation(self.call, self.outputs, stored)
+        self.differentiation.raw(RULES)  # a rule may branch too, as on keepdims
+        self.conditions = list(self.trace.conditions)
+        self.variations = Variations(point)
+        self.probes: dict[Point, Evaluation] = {}
+        self.unserved: list[Point] = []
+        if not self.admit(point):
+            raise Untraceable(
+                "Forward gives other outputs when it is traced. Draw random numbers from self.rng, "
+                "keep no state between calls, and test flags with `if flag`, not `is True`."
+            )
+
+    def at(self, point: Point) -> Evaluation:
+        """Return the values of this path's nodes at any point."""
+        inputs = zip(self.call.inputs, [*point.inputs, *[None] * len(self.call.inputs)], strict=False)
+        return Evaluation({self.call.owner: point.call(), **dict(inputs)})
+
+    def holds_at(self, point: Point) -> bool:
+        """Say whether forward takes this path's branches at a point."""
+        if len(point.inputs) != len(self.call.inputs):
+            return False
+        if [x is None or x.dtype.kind == "f" for x in point.inputs] != [
+            x is None or x.dtype.kind == "f" for x in self.point.inputs
+        ]:
+            return False
+        values = self.at(point)
+        with suppress(Exception), all_seeded(0):
+            return all(bool(values(c.node)) == c.outcome for c in self.conditions)
+        return False
+
+    def probe(self, point: Point) -> Evaluation | None:
+        """Return the values at a point, if the trace gives the outputs that forward does there."""
+        values = self.at(point)
+        with suppress(Exception), all_seeded(0):
+            values(self.forward)  # in forward's order, which random draws depend on
+            outputs = zip(values(self.outputs), point.outputs or (), strict=True)
+            if all(agree(*pair) for pair in outputs):
+                self.differentiation.prepare(values)
+                return values
+        return None
+
+    def admit(self, point: Point) -> bool:
+        """Make a point one of the probes, unless the trace is wrong there."""
+        if (values := self.probe(point)) is not None:
+            self.probes[point] = values
+        return values is not None
+
+    def learn_from(self, point: Point) -> Evaluation | None:
+        """Make a point at which the checker has found a fault one of the probes, if it can be."""
+        values = self.probe(point) if point.outputs is not None and self.holds_at(point) else None
+        if values is not None and _runs(values, self.differentiation.raw(RULES), point):
+            self.trace.probes = [*self.trace.probes, values]
+        return values
+
+    def refusal_at(self, point: Point) -> Untraceable:
+        """Explain why the trace does not hold at a point."""
+        values = self.at(point)
+        for node, site in self.trace.pinned:
+            with suppress(Exception):
+                if not np.array_equal(values(node), node.value):
+                    return Untraceable(_LOOP if node.operation.name == "len" else _TAKEN_APART, site)
+        return Untraceable(
+            f"Its trace does not hold for {point.description or 'every example'}, so some step "
+            "is hidden from it. Write forward with NumPy's own functions, and settings on self."
+        )
+
+    def settle(self) -> None:
+        """Refuse what the probes cannot vouch for, and hand them to the trace."""
+        for node, site in self.trace.pinned:
+            sources = ancestors(node, value_parents)
+            values = {repr(probe(node)) for probe in self.probes.values()}
+            # What is the same at all probes is fixed only if the signature says so.
+            may_vary = any(map(address_of, sources)) or not self.variations.knows_ranks
+            if (may_vary and len(values) == 1) or any(x in sources for x in self.call.inputs):
+                raise Untraceable(_LOOP if node.operation.name == "len" else _TAKEN_APART, site)
+
+        self.trace.probes = list(self.probes.values())
+        gradients = self.differentiation.raw(RULES)
+        for point, probe in list(self.probes.items()):
+            if point.description and point is not self.point and not _runs(probe, gradients, point):
+                self.unserved.append(point)
+                del self.probes[point]
+        self.trace.probes = list(self.probes.values())
+
+
+def _runs(probe: Evaluation, gradients: Sequence[Node | None], point: Point) -> bool:
+    with suppress(ValueError, IndexError, TypeError):
+        pairs = zip(probe(gradients), point.inputs, strict=True)
+        return all(g is None or np.shape(g) == np.shape(x) for g, x in pairs)
+    return False
+
+
+def explore(examples: Sequence[Point]) -> list[Path]:
+    """Find the paths of the examples, and all that their variations lead to."""
+    paths: list[Path] = []
+
+    def place(point: Point, *, is_ordinary: bool = True) -> None:
+        for index, path in enumerate(paths):
+            if path.holds_at(point):
+                if is_ordinary and not path.admit(point):
+                    paths[index] = _retraced(path, point)
+                return
+        paths.append(Path(point))
+        if len(paths) > MOST_PATHS:
+            raise Untraceable(
+                f"Forward branches in more than {MOST_PATHS} ways. Use np.where for a choice by "
+                "value, and write the backward of an iterative solver by hand.",
+                paths[-1].conditions[-1].site,
+            )
+
+    for example in examples:
+        place(Variations(example).small())
+    done = 0
+    while done < len(paths):
+        variations, settings = paths[done].variations, Settings(paths[done].point, paths[done].forward)
+        for point in (*variations.optional_inputs(), *settings.ordinary(), *variations.ordinary()):
+            place(point)
+        if any(_is_a_branch(c.node) for c in paths[done].conditions):
+            for point in (*settings.extreme(), *variations.extreme()):
+                place(point, is_ordinary=False)
+        done += 1
+    for path in paths:
+        path.settle()
+    _require_all_branches(paths)
+    return paths
+
+
+def _retraced(path: Path, point: Point) -> Path:
+    """Try the trace at the other point. At a low rank, ``*x.shape[:-1]`` leaves no mark."""
+    other = Path(point)
+    if not all(other.holds_at(p) and other.admit(p) for p in path.probes):
+        raise path.refusal_at(point)
+    other.variations = path.variations
+    return other
+
+
+def _is_a_branch(condition: Node) -> bool:
+    return condition.operation is not IS
+
+
+def _require_all_branches(paths: Sequence[Path]) -> None:
+    """Refuse if a branch was never taken, unless all that it does is to raise an error."""
+    seen = {_identity(c) for path in paths for c in path.conditions}
+    for path in paths:
+        for number, condition in enumerate(path.conditions):
+            other = _identity(condition._replace(outcome=not condition.outcome))
+            if other not in seen and _may_differ(path, condition) and not _raises(path, number):
+                raise Untraceable(_unexplored(path, condition), condition.site)
+            seen.add(other)
+
+
+def _identity(condition: Condition) -> object:
+    """Identify a branch, in all paths. One line may test many strings, as ``in`` does."""
+    node = condition.node
+    if _is_a_branch(node):
+        return condition.site, tuple(found_in(node.args, str)), condition.outcome
+    return address_of(node.args[0]) or node.args[0].operation.spelling, condition.outcome
+
+
+def _may_differ(path: Path, condition: Condition) -> bool:
+    """A value that is None might be given. One that is given was tried as None already."""
+    if _is_a_branch(condition.node):
+        return True
+    return condition.outcome and (address_of(condition.node.args[0]) or path.point.layer.signature) is not None
+
+
+def _raises(path: Path, number: int) -> bool:
+    condition = path.conditions[number]
+    try:
+        if _is_a_branch(condition.node):
+            traced(path.point, {number: not condition.outcome})
+    except Untraceable as refusal:
+        site = refusal.site
+        is_raise = site is not None and site.instruction().opname == "RAISE_VARARGS"
+        return is_raise or (site is not None and site.whole_line().startswith("assert"))
+    return False
+
+
+def _unexplored(path: Path, condition: Condition) -> str:
+    if _is_a_branch(condition.node):
+        return (
+            "No example takes the other branch here, so backward cannot be checked for it. "
+            "Add an example that does; or, for a choice by value, use np.where."
+        )
+    value = condition.node.args[0]
+    if address := address_of(value):
+        name = ".".join(("self", *address))
+    else:
+        name = parse(path.point.layer.signature).names[path.call.inputs.index(value)]
+    return f"{name} is None in every example. Add an example that gives it a value."

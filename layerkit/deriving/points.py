@@ -1,0 +1,136 @@
+"""A point: one instance of a Function, with its inputs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from ..checks.examples import NoExamplesError, build, needs_arguments
+from ..checks.layer.seeds import all_seeded
+from ..checks.report.tracebacks import brief, own_frames
+from ..core.arrays import Array, Arrays
+from ..core.devices import is_array
+from ..core.example import Example
+from ..core.function import Function, _copy_for_call
+from ..core.grad_mode import enable_grad
+from ..core.graph import calls_behind
+from ..core.signature import parse
+from ..core.variable import Variable, values_of
+from ..errors import DeriveError
+from ..registry import default_registry
+from ..tracing.calls import as_tuple, fresh_call, on_cpu
+from ..tracing.nodes import found_in
+from ..tracing.trace import is_inexact
+
+
+@dataclass(eq=False)
+class Point:
+    """One way to call the Function.
+
+    Attributes:
+        layer: The instance, with its settings.
+        inputs: As ``forward`` gets them.
+        description: How it differs from the example; empty for an example itself.
+        options: What the example declares and waives, for the checker.
+    """
+
+    layer: Function
+    inputs: Sequence[Array | None]
+    description: str = ""
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def call(self) -> Function:
+        """Return an instance to run forward on. Every one draws the same random numbers."""
+        return fresh_call(self.layer, [is_inexact(x) for x in self.inputs], 0)
+
+    @property
+    def methods(self) -> list[str]:
+        """What to run, in order. Backward is to be the gradient of the last."""
+        return ["forward", *["surrogate_forward"] * hasattr(self.layer, "surrogate_forward")]
+
+    @cached_property
+    def outputs(self) -> tuple[Any, ...] | None:
+        """The outputs of a plain run; None if forward refuses this point, or is not finite."""
+        call, inputs = self.call(), Arrays(x if x is None else on_cpu(x) for x in self.inputs)
+        try:
+            if call.signature is not None:
+                parse(call.signature).check("", inputs)
+            with all_seeded(0), np.errstate(all="ignore"):
+                call.check_type_forward(inputs)
+                outputs = [as_tuple(getattr(call, method)(inputs)) for method in self.methods][-1]
+                is_nan = any(np.isnan(y).any() or np.iscomplexobj(y) for y in outputs)
+        except Exception:
+            return None
+        return None if is_nan else outputs
+
+    def example(self, backward: Callable[..., Any]) -> Example:
+        """Return the point as an Example, whose instance is of a subclass with this backward."""
+        layer, cls = _copy_for_call(self.layer), type(self.layer)
+        members = {"backward": backward, "__slots__": (), "__module__": cls.__module__}
+        object.__setattr__(layer, "__class__", type(cls.__name__, (cls,), members))
+        return Example(layer, *self.inputs, **self.options)
+
+
+def given_points(layer: Any, inputs: Sequence[Any]) -> list[Point]:
+    """Return the calls of a Function that its examples, or these inputs, make."""
+    if isinstance(layer, str):
+        layer = default_registry.get(layer)
+    subject = layer.layer if isinstance(layer, Example) else layer
+    subject = getattr(subject, "__self__", subject)  # as for F.linear, which is a class's apply
+    cls = subject if isinstance(subject, type) else type(subject)
+    if not issubclass(cls, Function):
+        name = getattr(subject, "__name__", cls.__name__)
+        raise DeriveError(
+            f"derive takes an lk.Function, and {name} is none. A Link, and a function of "
+            "Variables, need no backward; PyTorch and JAX derive their own."
+        )
+    if cls.forward is Function.forward:
+        raise DeriveError(f"{cls.__name__} needs a forward(self, inputs) to derive from.")
+    examples = [layer] if isinstance(layer, Example) else _examples(subject, cls, inputs)
+    points = [point for example in examples for point in _calls(example, cls)]
+    if not points:
+        raise DeriveError(
+            f"No float input reaches a float output of {cls.__name__}, so it needs no backward."
+        )
+    return points
+
+
+def _examples(subject: Any, cls: type[Function], inputs: Sequence[Any]) -> list[Example]:
+    if inputs:
+        if subject is cls and needs_arguments(cls):
+            raise DeriveError(f"With inputs, pass an instance: {cls.__name__}(...), not the class.")
+        return [Example(subject, *inputs)]
+    try:
+        return build(subject, getattr(cls, "examples", None), 0, 0)
+    except NoExamplesError as error:
+        advice = str(error).replace("lk.check_layer", "lk.derive")
+        raise DeriveError(f"{cls.__name__} has no inputs to derive from: {advice}") from None
+
+
+def _calls(example: Example, cls: type[Function]) -> list[Point]:
+    """Run an example, and return the first call of the class in its graph."""
+
+    def as_variable(value: Any) -> Any:
+        is_input = is_array(value) or isinstance(value, Variable)
+        # A Function's instance takes no settings, so its lists and numbers are inputs too.
+        is_input = is_input or (isinstance(example.layer, Function) and value is not None)
+        return Variable(values_of(value)) if is_input and is_inexact(values_of(value)) else value
+
+    kwargs = {key: as_variable(value) for key, value in example.kwargs.items()}
+    try:
+        with all_seeded(0), enable_grad():
+            result = example.layer(*map(as_variable, example.inputs), **kwargs)
+    except Exception as error:
+        lines = [f"{cls.__name__}.forward fails on its example: {brief(error)}", *own_frames(error)]
+        raise DeriveError("\n  ".join(lines)) from error
+
+    options = {"waive": example.waive, "accuracy": example.accuracy}
+    for node in calls_behind(found_in(result, Variable)):
+        if isinstance(node.function, cls):
+            arrays = [x if x is None else on_cpu(x).copy() for x in node.inputs]
+            return [Point(node.function, arrays, options=options)]
+    return []

@@ -1,0 +1,121 @@
+"""Other values for an instance's settings."""
+
+import copy
+import re
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from ..tracing.nodes import Node, found_in
+from .points import Point
+
+#: The attributes that lead from ``self`` to a setting, as in ``("config", "eps")``.
+Address = tuple[str, ...]
+_NOT_SETTINGS = {"needs_grad", "rng", "signature", "xp"}
+
+
+def address_of(node: Any) -> Address | None:
+    """Return where a node is read from, if it is an attribute of ``self``."""
+    if type(node) is not Node or node.operation.form not in ("name", "attribute"):
+        return None
+    if node.operation.form == "name":
+        return () if node.operation.spelling == "self" else None
+    owner = address_of(node.args[0])
+    is_of_an_object = hasattr(node.args[0].value, "__dict__") or owner == ()
+    return (*owner, node.operation.name) if owner is not None and is_of_an_object else None
+
+
+class Settings:
+    """The settings of a point.
+
+    Args:
+        point: Its instance has them.
+        nodes: The trace of its forward, which shows those that are kept elsewhere, such as on the
+            class, and what each is compared with.
+    """
+
+    def __init__(self, point: Point, nodes: Sequence[Node]) -> None:
+        self.point = point
+        self._values = {(name,): v for name, v in getattr(point.layer, "__dict__", {}).items()}
+        self._compared: dict[Address, list[Any]] = {}
+        self._read: set[Address] = set()
+        for node in nodes:
+            if address := address_of(node):
+                self._values[address] = node.value
+                self._read.add(address)
+            elif type(node.value) is bool:
+                for address in filter(None, map(address_of, node.args)):
+                    constants = [c for kind in (str, int, float) for c in found_in(node.args, kind)]
+                    self._compared.setdefault(address, []).extend(constants)
+        for name in _NOT_SETTINGS:
+            self._values.pop((name,), None)
+
+    def ordinary(self) -> Iterator[Point]:
+        """Yield, for each setting, the nearest other value that forward accepts."""
+        for address, value in self._values.items():
+            if value is not None or address in self._read:
+                yield from self._first(address, _near(value, is_axis=_is_axis(address)))
+            if value is not None and address in self._read and not _is_axis(address):
+                yield from self._first(address, [None] if _may_be_none(value) else [])
+            if isinstance(value, str):
+                for other in dict.fromkeys(self._compared.get(address, ())):
+                    yield from self._first(address, [other] if other != value else [])
+
+    def extreme(self) -> Iterator[Point]:
+        """Yield the values that are only of interest if forward takes another branch there."""
+        for address in self._read & self._values.keys():
+            value = self._values[address]
+            if type(value) in (int, float):
+                bounds = [c for c in self._compared.get(address, ()) if not isinstance(c, str)]
+                others = [0, 1, 2, -value, *(c + step for c in bounds for step in (0, -1, 1))]
+                for other in dict.fromkeys(map(type(value), others)):
+                    yield from self._first(address, [other] if other != value else [])
+
+    def _first(self, address: Address, candidates: Iterable[Any]) -> Iterator[Point]:
+        for value in candidates:
+            try:
+                layer = _with_setting(self.point.layer, address, value)
+            except (AttributeError, TypeError):  # it is a property, or read-only
+                return
+            description = f"self.{'.'.join(address)} = {value!r}"
+            point = replace(self.point, layer=layer, description=description)
+            if point.outputs is not None and all(np.isfinite(y).all() for y in point.outputs):
+                yield point
+                return
+
+
+def _is_axis(address: Address) -> bool:
+    return bool(re.search(r"(^|_)(axis|axes|dims?)$", address[-1]))
+
+
+def _may_be_none(value: Any) -> bool:
+    return not isinstance(value, bool | np.bool_ | str)
+
+
+def _near(value: Any, *, is_axis: bool) -> list[Any]:
+    if isinstance(value, bool | np.bool_):
+        return [not value]
+    if isinstance(value, float | np.floating):
+        return [value * 0.7, value * 1.3] if value else [0.3]
+    if isinstance(value, int | np.integer):
+        others = [0, 1, -1, -2] if is_axis else [value + 1, value * 2, value // 2, value - 1]
+        return [other for other in others if other != value and (is_axis or other)]
+    if isinstance(value, str):
+        return [f"not {value}"]
+    if type(value) in (tuple, list) and value:
+        return [type(value)([other, *value[1:]]) for other in _near(value[0], is_axis=is_axis)]
+    if value is None:
+        return [-1] if is_axis else [0.7, 1]
+    return []
+
+
+def _with_setting(owner: Any, address: Address, value: Any) -> Any:
+    """Return a copy of an object with another value at an address."""
+    name, *rest = address
+    if rest:
+        value = _with_setting(getattr(owner, name), tuple(rest), value)
+    other = copy.copy(owner)
+    object.__setattr__(other, name, value)
+    return other

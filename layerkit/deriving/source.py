@@ -1,0 +1,152 @@
+"""The source of the whole backward: the paths' statements, joined and formatted."""
+
+import ast
+import subprocess
+import textwrap
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+
+from ruff import find_ruff_bin
+
+from ..core.signature import parse
+from ..errors import DeriveError
+from ..tracing.nodes import Node, ancestors
+from ..tracing.printing.branches import joined
+from ..tracing.printing.expressions import Expressions
+from ..tracing.printing.gradients import Backward
+from ..tracing.printing.names import Namespace, gradient_name
+from ..tracing.printing.statements import Statements
+from ..tracing.sites import Untraceable
+from .paths import Path
+
+#: A backward with more statements is not worth reading.
+MOST_STATEMENTS = 300
+#: In a class, the lines then fit the narrowest usual limit, 88.
+_LINE_LENGTH = 84
+
+
+class Source:
+    """Writes the backward for these paths, each with its graph."""
+
+    def __init__(self, graphs: Mapping[Path, Backward]) -> None:
+        self._graphs, paths = graphs, list(graphs)
+        self._uses_xp = any(path.trace.uses_xp for path in paths)
+        self._counts = sorted({len(path.call.inputs) for path in paths})
+
+        nodes = ancestors([backward.gradients for backward in graphs.values()])
+        spellings = [n.operation.spelling for n in nodes if n.operation.form in ("name", "call")]
+        used = {spelling.partition(".")[0] for spelling in spellings}
+        names = Namespace({*used, "self", "inputs", "grad_outputs", "np", "xp", "lk", "math"})
+        names.taken |= {"len", "slice", "range", "float", "int", "bool"}
+        self._inputs = [names.new(self._input_label(i)) for i in range(self._counts[-1])]
+        self._results = [
+            names.new(gradient_name(name)) if self._has_gradient(position) else None
+            for position, name in enumerate(self._inputs)
+        ]
+        count = max(len(path.outputs) for path in paths)
+        self._upstream = [self._upstream_name(i, count, names) for i in range(count)]
+        self._taken = names.taken
+
+    def _input_label(self, position: int) -> str:
+        paths = [path for path in self._graphs if position < len(path.call.inputs)]
+        labels = [path.call.inputs[position].label for path in paths]
+        if signature := paths[0].point.layer.signature:
+            labels.append(parse(signature).names[position])
+        return next(filter(None, labels), "x")
+
+    def _has_gradient(self, position: int) -> bool:
+        return any(any(b.gradients[position : position + 1]) for b in self._graphs.values())
+
+    def _upstream_name(self, index: int, count: int, names: Namespace) -> str:
+        labels = [p.outputs[index].label for p in self._graphs if index < len(p.outputs)]
+        label = labels[0] if len(set(labels)) == 1 and labels[0] else "y"
+        for name in (gradient_name(label), "gy", "g_out") if count == 1 else [gradient_name(label)]:
+            if name not in names.taken:
+                return names.new(name)
+        return names.new(gradient_name(label))
+
+    def text(self) -> str:
+        """Return the function's source."""
+        body = self._joined(list(self._graphs))
+        if sum(line.count("\n") + 1 for line in body) > MOST_STATEMENTS:
+            raise Untraceable(
+                f"Its backward would have more than {MOST_STATEMENTS} lines, as unrolled loops do. "
+                "Split the layer into smaller Functions, or write backward by hand."
+            )
+        results = ", ".join(name or "None" for name in self._results)
+        if len(self._counts) > 1:
+            results = f"({results})[:len(inputs)]"
+        body = [*body, f"return {results}"]
+        lines = [*self._opening(_names_read("\n".join(body))), *body]
+        header = "def backward(self, inputs, grad_outputs):\n"
+        return formatted(header + textwrap.indent("\n".join(lines), "    "))
+
+    def _opening(self, used: set[str]) -> list[str]:
+        lines = []
+        if used & set(self._inputs):
+            absent = ", None" * (self._counts[-1] - self._counts[0])
+            given = f"(*inputs{absent})[:{len(self._inputs)}]" if absent else "inputs"
+            lines.append(f"{_targets(self._inputs, used)} = {given}")
+        return [*["xp = self.xp"] * ("xp" in used), *lines]
+
+    def _statements(self, path: Path) -> list[str]:
+        upstream = self._upstream[: len(path.outputs)]
+        lines = Statements(
+            self._graphs[path],
+            self._inputs,
+            self._results,
+            upstream,
+            self._taken,
+            uses_xp=self._uses_xp,
+        ).lines
+        used = _names_read("\n".join(lines))
+        return [f"{_targets(upstream, used)} = grad_outputs"] * bool(used & set(upstream)) + lines
+
+    def _joined(self, paths: Sequence[Path]) -> list[str]:
+        """Split the paths by the first condition that tells some of them from the others."""
+        if len(paths) == 1:
+            return self._statements(paths[0])
+        for owner in paths:
+            for condition in owner.conditions:
+                outcomes = [_outcome(owner, condition.node, path) for path in paths]
+                if set(outcomes) == {True, False}:
+                    these = self._joined([p for p, o in zip(paths, outcomes, strict=True) if o])
+                    those = self._joined([p for p, o in zip(paths, outcomes, strict=True) if not o])
+                    if these == those:
+                        return these
+                    return joined(self._condition(owner, condition.node), these, those)
+        # They differ in which inputs are floats. The one with most gradients must serve the rest.
+        return self._statements(max(paths, key=lambda p: sum(x.is_active for x in p.call.inputs)))
+
+    def _condition(self, path: Path, node: Node) -> str:
+        names = dict(zip(path.call.inputs, self._inputs, strict=False))
+        return Expressions(names, uses_xp=self._uses_xp).text(path.differentiation.condition(node))
+
+
+def _outcome(owner: Path, condition: Node, path: Path) -> bool | None:
+    """Return how one path's condition comes out at another's points; None unless all agree."""
+    with suppress(Exception):
+        outcomes = {bool(owner.at(point)(condition)) for point in path.probes}
+        return outcomes.pop() if len(outcomes) == 1 else None
+    return None
+
+
+def _targets(names: Sequence[str], used: set[str]) -> str:
+    targets = [name if name in used else "_" for name in names]
+    return ", ".join(targets) if len(targets) > 1 else f"({targets[0]},)"
+
+
+def _names_read(source: str) -> set[str]:
+    names = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name))
+    return {name.id for name in names if isinstance(name.ctx, ast.Load)}
+
+
+def formatted(source: str) -> str:
+    """Lay source out as Ruff and Black do."""
+    options = ["--isolated", f"--line-length={_LINE_LENGTH}"]
+    options += ["--config", "format.skip-magic-trailing-comma = true"]
+    command = [find_ruff_bin(), "format", *options, "-"]
+    result = subprocess.run(command, input=source, capture_output=True, encoding="utf-8")
+    if result.returncode:
+        raise DeriveError(f"Ruff could not format the backward: {result.stderr.strip()}")
+    return result.stdout

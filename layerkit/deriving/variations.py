@@ -1,0 +1,189 @@
+"""Other shapes, dtypes and values of a point's inputs."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+import numpy as np
+
+from ..checks.contract.axes import Axis, free_axes, with_length
+from ..checks.contract.check import SkipCheck
+from ..checks.contract.cutting import cut_down
+from ..checks.contract.resizing import resized
+from ..checks.contract.signatures import Position, named_axes
+from ..checks.contract.subject import Subject
+from ..checks.examples import drawn_input
+from ..checks.layer.transforms import cast_floats
+from ..core.arrays import Array
+from ..core.signature import parse
+from ..registry import default_registry
+from .points import Point
+
+#: Of the sets of axes that have one length, this many are tried alone.
+_SETS_TRIED = 40
+
+
+def _no_gradients(self: object, inputs: Sequence[object], grad_outputs: object) -> list[None]:
+    """Stand for the backward that is yet to be derived."""
+    return [None] * len(inputs)
+
+
+class Variations:
+    """Makes points from one. Forward has yet to accept them."""
+
+    def __init__(self, point: Point) -> None:
+        self.point = point
+        self._subject = Subject(point.example(_no_gradients), 0, default_registry)
+        self._arrays = self._subject.arrays
+        self._named = named_axes(self._subject, self._arrays)
+        self._rng = np.random.default_rng(0)
+
+    @property
+    def knows_ranks(self) -> bool:
+        """Whether a signature gives the axes of every input."""
+        return self._named is not None
+
+    def _at(self, arrays: Sequence[Array] | None, description: str) -> Point | None:
+        """Return the point with these arrays for the inputs that are present, if forward runs."""
+        if arrays is None:
+            return None
+        given = iter(arrays)
+        inputs = [x if x is None else next(given) for x in self.point.inputs]
+        point = replace(self.point, inputs=inputs, description=description)
+        return point if point.outputs is not None else None
+
+    def _with_length(self, axis: Axis, *lengths: int) -> Point | None:
+        """Return the point with the first of these lengths that forward accepts."""
+        for length in lengths:
+            with suppress(SkipCheck):
+                arrays = with_length(self._subject, self._arrays, axis, length)
+                if point := self._at(arrays, f"a length of {length} along {axis.name}"):
+                    return point
+        return None
+
+    def small(self) -> Point:
+        """Return the point in float64 and with short axes, as far as forward accepts that."""
+        arrays = cut_down(self._subject) or self._arrays
+        point = self._at(cast_floats(arrays, np.float64), "") or self._at(arrays, "")
+        return point or self.point
+
+    def ordinary(self) -> Iterator[Point]:
+        """Yield the points that the backward must serve."""
+        points = [self._at(cast_floats(self._arrays, np.float32), "float32 inputs")]
+        for axis in self._axes():
+            n = axis.length(self._arrays)
+            points += [self._with_length(axis, n + 1, n + 2, 2 * n, 4 * n)]
+            points += [self._with_length(axis, 2 * n + 3, 3 * n)]
+        yield from filter(None, [*points, *self._ranks(), *self._broadcast()])
+
+    def extreme(self) -> Iterator[Point]:
+        """Yield the points that are only of interest if forward takes another branch there."""
+        points = [
+            self._with_length(axis, length)
+            for axis in self._subject.once(free_axes)
+            for length in (0, 1, 2, 67)
+        ]
+        for factor in (0.01, 100, -1, 0):
+            arrays = [np.asarray(x * factor) if x.dtype.kind == "f" else x for x in self._arrays]
+            points.append(self._at(arrays, f"inputs × {factor}"))
+        for flag in (False, True):
+            arrays = [np.full_like(x, flag) if x.dtype.kind == "b" else x for x in self._arrays]
+            points.append(self._at(arrays, f"masks that are all {flag}"))
+        yield from filter(None, points)
+
+    def _axes(self) -> list[Axis]:
+        """List the free axes. Without a signature, equal lengths may be so by chance."""
+        axes = {axis.positions: axis for axis in self._subject.once(free_axes)}
+        by_length: dict[int, list[Position]] = {}
+        for leaf, array in enumerate(() if self.knows_ranks else self._arrays):
+            for axis, length in enumerate(array.shape, -array.ndim):
+                by_length.setdefault(length, []).append((leaf, axis))
+        for length, positions in by_length.items():
+            sizes = range(1, len(positions) + 1)
+            sets = itertools.chain.from_iterable(itertools.combinations(positions, n) for n in sizes)
+            found: list[tuple[Position, ...]] = []
+            for chosen in itertools.islice(sets, _SETS_TRIED):
+                axis = Axis("some axes", chosen)
+                is_new = not any(set(smaller) <= set(chosen) for smaller in found)
+                if is_new and self._with_length(axis, length + 1, 2 * length):
+                    found.append(chosen)
+                    axes.setdefault(chosen, axis)
+        return list(axes.values())
+
+    def _ranks(self) -> Iterator[Point | None]:
+        """Add a leading axis, and take leading ones away."""
+        for starts in self._places_of_leading_axes():
+            longer, shorter = list(self._arrays), list(self._arrays)
+            for leaf, start in starts.items():
+                x = self._arrays[leaf]
+                shape = (*x.shape[:start], 2, *x.shape[start:])
+                longer[leaf] = resized(np.expand_dims(x, start), shape, x.dtype.kind == "f", self._rng)
+            yield self._at(longer, "one more axis")
+            while all(shorter[leaf].ndim > start for leaf, start in starts.items()):
+                for leaf, start in starts.items():
+                    shorter[leaf] = np.asarray(shorter[leaf].take(0, start))
+                yield (point := self._at(shorter, "fewer axes"))
+                if point is None or not self.knows_ranks:
+                    break
+        if not self.knows_ranks:
+            first = self._arrays[0].shape
+            for is_alone in (True, False):
+                arrays = list(self._arrays)
+                for leaf, x in enumerate(arrays[: 1 if is_alone else None]):
+                    if x.shape == first:
+                        arrays[leaf] = resized(x[..., None], (*first, 2), x.dtype.kind == "f", self._rng)
+                yield self._at(arrays, "one more axis at the end")
+
+    def _places_of_leading_axes(self) -> Iterator[dict[int, int]]:
+        """Yield sets of inputs that may share them, with the place at which they start in each."""
+        signature = self.point.layer.signature
+        specs = parse(signature).inputs if signature else ()
+        present = [s for s, x in zip(specs, self.point.inputs, strict=False) if x is not None]
+        dots = {i: s.axes.index("...") for i, s in enumerate(present) if "..." in (s.axes or ())}
+        if dots:
+            yield dots
+        if not self.knows_ranks and self._arrays[0].size:
+            first = self._arrays[0].shape
+            alike = [i for i, x in enumerate(self._arrays) if x.shape[:1] == first[:1] and x.size]
+            same = [i for i, x in enumerate(self._arrays) if x.shape == first]
+            for chosen in dict.fromkeys([(0,), tuple(same), tuple(alike)]):
+                yield dict.fromkeys(chosen, 0) | dots
+
+    def _broadcast(self) -> Iterator[Point | None]:
+        """Cut an input down to one element, where the outputs keep their shapes."""
+        shapes = [np.shape(y) for y in self.point.outputs or ()]
+        for leaf, x in enumerate(() if self.knows_ranks else self._arrays):
+            if x.dtype.kind == "f" and x.size and len(self._arrays) > 1:
+                candidates = [x.ravel()[:1].reshape((1,) * x.ndim)]
+                if not x.ndim:  # a number may stand for one value per element
+                    candidates = [resized(x, self._arrays[0].shape, True, self._rng)]
+                for other in candidates:
+                    arrays = [other if i == leaf else a for i, a in enumerate(self._arrays)]
+                    point = self._at(arrays, "an input that is broadcast")
+                    if point and [np.shape(y) for y in point.outputs or ()] == shapes:
+                        yield point
+
+    def optional_inputs(self) -> Iterator[Point]:
+        """Leave out each optional input, or make one that the point lacks."""
+        inputs, signature = list(self.point.inputs), self.point.layer.signature
+        candidates: list[Sequence[Array | None]] = []
+        if signature is None and len(inputs) > 1:
+            candidates.append(inputs[:-1])
+        for position, spec in enumerate(parse(signature).inputs if signature else ()):
+            for other in self._alternatives(position) if spec.optional else ():
+                candidates.append([other if i == position else x for i, x in enumerate(inputs)])
+        for arrays in candidates:
+            point = replace(self.point, inputs=arrays, description="other optional inputs")
+            if point.outputs is not None:
+                yield point
+
+    def _alternatives(self, position: int) -> Iterator[Array | None]:
+        if self.point.inputs[position] is not None:
+            yield None
+            return
+        signature = parse(self.point.layer.signature)
+        spec, sizes = signature.inputs[position], signature.check("", self.point.inputs)
+        if spec.axes is not None:
+            sizes = {axis: 3 for axis in spec.axes} | {"...": ()} | sizes
+            yield drawn_input(spec, sizes, (0.5, 1.5), np.float64, self._rng)

@@ -1,0 +1,124 @@
+"""One node as a Python expression."""
+
+import ast
+import math
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from ..nodes import Node
+from ..sites import Untraceable
+from ..stand_ins import StandIn
+
+#: A constant array with more elements is not written out.
+_LONGEST_LITERAL = 64
+
+
+def is_a_draw(node: Node) -> bool:
+    """Say whether a node's value is random, so that computing it again gives another."""
+    generators = np.random.Generator | np.random.RandomState
+    is_method = node.operation.form == "method" and isinstance(node.args[0].value, generators)
+    return is_method or node.operation.name.startswith("random.")
+
+
+def _tidy(source: str) -> str:
+    """Drop needless parentheses, and write floats as people do."""
+    text = ast.unparse(ast.parse(source))
+    text = re.sub(r"(?<![\w.'])1(0{6,})\.0\b", lambda zeros: f"1e{len(zeros[1])}", text)
+    return re.sub(r"(?<=\de-)0|(?<=\de)\+", "", text)
+
+
+class Expressions:
+    """Writes nodes. One that has a variable is written as that name.
+
+    Args:
+        variables: The names so far. The caller may add more.
+        uses_xp: Whether NumPy is to be called ``xp``.
+    """
+
+    def __init__(self, variables: Mapping[Node, str], *, uses_xp: bool) -> None:
+        self.variables = variables
+        self._numpy = "xp" if uses_xp else "np"
+
+    def text(self, value: Any) -> str:
+        """Write a node or a constant, with the fewest parentheses."""
+        return _tidy(self._of(value))
+
+    def definition(self, node: Node, first: str | None = None) -> str:
+        """Write the operation of a node, even if it has a variable. ``first`` is for an update."""
+        return _tidy(self._operation(node, first))
+
+    def _of(self, value: Any) -> str:
+        """Write a value so that it can stand anywhere: in parentheses, if in doubt."""
+        if type(value) is Node:
+            return self.variables.get(value) or f"({self._operation(value)})"
+        if isinstance(value, tuple):
+            return f"({''.join(f'{self._of(item)}, ' for item in value)})"
+        if isinstance(value, list):
+            return f"[{', '.join(map(self._of, value))}]"
+        if isinstance(value, slice):
+            return f"slice{self._of((value.start, value.stop, value.step))}"
+        return f"({self._constant(value)})"
+
+    def _operation(self, node: Node, first: str | None = None) -> str:
+        operation, args = node.operation, list(node.args)
+        spelling = operation.spelling
+        if spelling.startswith("np."):
+            spelling = self._numpy + spelling[2:]
+        if is_a_draw(node):
+            raise Untraceable(
+                "Backward needs these random numbers, and cannot draw them again. Keep them, or "
+                "the mask that is made from them, in an attribute such as self.noise.",
+                node.site,
+            )
+        if operation.form == "name":
+            return spelling or self._constant(node.value)
+        if operation.name in ("reshape", "transpose") and operation.form == "method":
+            args[1:] = args[1] if args[1:] and type(args[1]) is tuple and args[1] else args[1:]
+
+        written = [first or self._of(args[0]), *map(self._of, args[1:])] if args else []
+        if operation.form == "operator":
+            return f" {spelling} ".join(written) if args[1:] else spelling + written[0]
+        if operation.form == "attribute":
+            return f"{written[0]}.{spelling}"
+        if operation.form == "index":
+            element = f"{written[0]}[{self._index(args[1])}]"
+            return f"{element} {spelling} {written[2]}" if operation.is_update else element
+        if operation.name == "__contains__":
+            return f"{written[1]} in {written[0]}"
+        if operation.form == "method":
+            spelling = written.pop(0) + ("" if spelling == "__call__" else f".{spelling}")
+        written += [f"{key}={self._of(value)}" for key, value in node.kwargs.items()]
+        return f"{spelling}({', '.join(written)})"
+
+    def _index(self, index: Any) -> str:
+        if type(index) is tuple and index:
+            return "".join(f"{self._index(i) if type(i) is slice else self._of(i)}, " for i in index)
+        if type(index) is not slice:
+            return self._of(index)
+        ends = [index.start, index.stop, *([] if index.step is None else [index.step])]
+        return ":".join("" if end is None else self._of(end) for end in ends)
+
+    def _constant(self, value: Any) -> str:
+        value = value._real if type(value) is StandIn else value
+        if isinstance(value, np.generic):
+            return f"{self._numpy}.{value.dtype.type.__name__}({self._of(value.item())})"
+        if isinstance(value, float) and not math.isfinite(value):
+            return f"{'-' if value < 0 else ''}{self._numpy}.{abs(value)}"
+        if value is None or isinstance(value, int | float | complex | str | range):
+            return repr(value)
+        if value is ...:
+            return "..."
+        if isinstance(value, np.dtype):
+            value = value.type
+        if isinstance(value, type) and value.__module__ in ("numpy", "builtins"):
+            return f"{self._numpy}." * (value.__module__ == "numpy") + value.__name__
+        if isinstance(value, np.ndarray) and value.size <= _LONGEST_LITERAL:
+            dtype = "" if value.dtype in (float, int, bool) else f", {self._constant(value.dtype)}"
+            return f"{self._numpy}.array({self._of(value.tolist())}{dtype})"
+        raise Untraceable(
+            f"Backward needs a constant {type(value).__name__} that it has no name for. Keep that "
+            "in an attribute of self, or at the top of the module."
+        )
