@@ -13,7 +13,9 @@ from typing import Any, NamedTuple, Self
 
 import torch
 from torch import nn
+from torch._functorch import pyfunctorch
 from torch._library.custom_ops import OPDEFS, CustomOpDef
+from torch.autograd import forward_ad
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -28,6 +30,69 @@ DYNAMO = "torch._dynamo"
 def backward_retains_graph() -> bool:
     """Say, inside a ``backward``, whether the running pass was given ``retain_graph=True``."""
     return torch._C._autograd._get_current_graph_task_keep_graph()
+
+
+def in_transform() -> bool:
+    """Say whether one of ``torch.func``'s transforms is active, ``torch.vmap`` included."""
+    return torch._C._are_functorch_transforms_active()
+
+
+def in_forward_mode() -> bool:
+    """Say whether tensors may have tangents, under ``torch.func.jvp`` or ``dual_level``."""
+    return forward_ad._current_level >= 0
+
+
+def vmap_randomness() -> list[str]:
+    """List the ``randomness`` of each ``vmap`` that is active."""
+    levels = pyfunctorch.retrieve_all_functorch_interpreters()
+    return [
+        level.randomness() for level in levels if isinstance(level, pyfunctorch.VmapInterpreter)
+    ]
+
+
+def requires_grad_anywhere(tensor: torch.Tensor) -> bool:
+    """Say whether any transform, or autograd below them all, follows this tensor's gradient."""
+    while not tensor.requires_grad and torch._C._functorch.is_functorch_wrapped_tensor(tensor):
+        tensor = torch._C._functorch.get_unwrapped(tensor)
+    return tensor.requires_grad
+
+
+def is_batched_gradient(tensor: torch.Tensor) -> bool:
+    """Say whether ``is_grads_batched=True`` made this tensor. That calls no ``vmap`` rule."""
+    return torch._C._functorch.is_legacy_batchedtensor(tensor)
+
+
+def in_make_fx() -> bool:
+    """Say whether ``make_fx`` records this thread's operators."""
+    return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+
+
+def is_exporting() -> bool:
+    """Say whether ``torch.export`` is running. The public function is not in PyTorch 2.5."""
+    return hasattr(torch.compiler, "is_exporting") and torch.compiler.is_exporting()
+
+
+def run_while_compiling(function: Callable[[], None]) -> Callable[[], None]:
+    """Have ``torch.compile`` run a function, not trace it.
+
+    ``torch.compiler.assume_constant_result`` does the same, but imports Dynamo.
+    """
+    function._dynamo_marked_constant = True  # type: ignore[attr-defined]
+    return function
+
+
+def compiles_one_graph() -> bool:
+    """Say, inside such a function, whether a break in the graph would be an error."""
+    from torch._dynamo.symbolic_convert import InstructionTranslator
+
+    return bool(InstructionTranslator.current_tx().one_graph)
+
+
+def passing_through_compiler(error: type[Exception]) -> type[Exception]:
+    """Return a subclass of ``error`` that Dynamo does not report as its own internal error."""
+    from torch._dynamo.exc import TorchRuntimeError
+
+    return type(error.__name__, (error, TorchRuntimeError), {"__module__": error.__module__})
 
 
 class CustomizableModule(nn.Module):

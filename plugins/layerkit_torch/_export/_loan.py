@@ -23,15 +23,16 @@ class _Buffer(NamedTuple):
 
 
 class Loan:
-    """Gives ``link`` the mode and the buffers of ``module``, until :meth:`end`."""
+    """Gives ``link`` the mode of ``module``, and its buffers if asked, until :meth:`end`."""
 
-    def __init__(self, module: nn.Module, link: lk.Link) -> None:
+    def __init__(self, module: nn.Module, link: lk.Link, with_buffers: bool) -> None:
+        self._with_buffers = with_buffers
         self._module = module
         self._link = link
         self._was_training = link.training
         self._lent = {
             name: _Buffer(own, tensor, as_array(tensor))
-            for name, own, tensor in paired_buffers(module, link)
+            for name, own, tensor in (paired_buffers(module, link) if with_buffers else ())
         }
         for name, buffer in self._lent.items():
             set_buffer(link, name, buffer.lent)
@@ -43,6 +44,8 @@ class Loan:
         module, link = self._module, self._link
         if link.training != self._was_training:
             link.training = self._was_training
+        if not self._with_buffers:
+            return
         for name, array in list(link.named_buffers(recurse=False)):
             buffer = self._lent.get(name)
             if buffer is None:  # the link made it in this call

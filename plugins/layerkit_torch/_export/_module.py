@@ -10,10 +10,12 @@ from torch import nn
 
 import layerkit as lk
 
-from .._private import CustomizableModule
+from .._private import CustomizableModule, in_transform
 from .._tensors import as_array
+from ._buffers import Buffers
 from ._call import call
 from ._loan import Loan, paired_buffers, set_buffer
+from ._refusals import untraced
 from ._tensors import as_tensor, is_shareable
 
 # During a call a link holds its module's tensors, so threads take turns.
@@ -54,16 +56,11 @@ def to_torch(layer: Any) -> Any:
         raise TypeError("to_torch would not train the parameters behind a method. Pass the link.")
 
     def function(*args: Any, **kwargs: Any) -> Any:
-        return _uncompiled(call)(layer, args, kwargs)
+        return untraced(call)(layer, args, kwargs)
 
     function.__name__ = function.__qualname__ = getattr(layer, "__name__", type(layer).__name__)
     function.__doc__ = layer.__doc__
     return function
-
-
-def _uncompiled(function: Callable[..., Any]) -> Any:
-    """Keep ``torch.compile`` from tracing into NumPy code, at no cost to those who never use it."""
-    return torch.compiler.disable(function) if torch.compiler.is_compiling() else function  # type: ignore[no-untyped-call]
 
 
 class _Indexed(nn.Module):
@@ -95,7 +92,7 @@ class LinkModule(_Indexed, CustomizableModule):
         self.training = link.training
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return _uncompiled(self._run)(args, kwargs)
+        return untraced(self._run)(args, kwargs)
 
     def _run(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         modules = self._link_modules()
@@ -104,10 +101,11 @@ class LinkModule(_Indexed, CustomizableModule):
             bindings.update(module._bindings())
         loans = []
         with _calling:
+            buffers = Buffers([(m, m._link) for m in modules]) if in_transform() else None
             try:
                 for module in modules:
-                    loans.append(Loan(module, module._link))
-                return call(self._link, args, kwargs, [*bindings], [*bindings.values()])
+                    loans.append(Loan(module, module._link, with_buffers=buffers is None))
+                return call(self._link, args, kwargs, [*bindings], [*bindings.values()], buffers)
             finally:
                 for loan in reversed(loans):
                     loan.end()

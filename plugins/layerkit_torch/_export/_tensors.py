@@ -1,11 +1,15 @@
-"""Giving arrays to PyTorch."""
+"""Giving arrays to PyTorch, and taking its gradients."""
 
+from collections.abc import Sequence
 from sys import getrefcount
 
 import numpy as np
 import torch
 
 import layerkit as lk
+
+from .._private import is_batched_gradient
+from .._tensors import as_array
 
 
 def is_shareable(tensor: torch.Tensor) -> bool:
@@ -17,6 +21,25 @@ def as_tensor(array: lk.Array) -> torch.Tensor:
     """Return a tensor on the array's own memory if PyTorch can use it, and else on a copy."""
     usable = array.flags.writeable and min(array.strides, default=0) >= 0
     return torch.from_numpy(array if usable else array.copy())
+
+
+def as_dense_array(gradient: torch.Tensor) -> lk.Array:
+    """Return a gradient's array. The broadcast one of ``.sum()`` is spelled out, for BLAS."""
+    if is_batched_gradient(gradient):
+        raise lk.errors.GraphError(
+            "A layerkit layer cannot take is_grads_batched=True or vectorize=True. "
+            "Leave that flag out, or use torch.func.jacrev or torch.vmap."
+        )
+    array = as_array(gradient)
+    return array.copy() if 0 in array.strides else array
+
+
+def like_inputs(output: torch.Tensor, tensors: Sequence[torch.Tensor]) -> torch.Tensor:
+    """Undo what ``as_array`` did to the inputs: leaving their device, and widening bfloat16."""
+    dtypes = {tensor.dtype for tensor in tensors}
+    if output.dtype == torch.float32 and torch.bfloat16 in dtypes and torch.float32 not in dtypes:
+        output = output.bfloat16()
+    return next((output.to(tensor.device) for tensor in tensors if not tensor.is_cpu), output)
 
 
 def hand_over(output: lk.Variable) -> torch.Tensor:

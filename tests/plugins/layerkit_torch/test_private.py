@@ -179,3 +179,81 @@ def test_an_operator_is_pickled_as_the_module_that_registers_it():
         assert load(*arguments) is one
     with pytest.raises(pickle.PicklingError, match="which module registers aten::sin"):
         _private.OPERATOR_REDUCERS[type(torch.ops.aten.sin.default)](torch.ops.aten.sin.default)
+
+
+def test_transforms_and_forward_mode_are_seen():
+    seen = []
+
+    def look(x):
+        seen.append((_private.in_transform(), _private.in_forward_mode()))
+        return x
+
+    x = look(torch.ones(1))
+    torch.vmap(look)(x)
+    torch.func.jvp(look, (x,), (x,))
+    with torch.autograd.forward_ad.dual_level():
+        look(x)
+    assert seen == [(False, False), (True, False), (True, True), (False, True)]
+
+
+def test_each_vmap_tells_its_randomness():
+    seen = []
+    look = torch.func.grad(lambda x: seen.append(_private.vmap_randomness()) or x)
+    torch.vmap(torch.vmap(look, randomness="same"))(torch.ones(1, 1))
+    assert seen == [["error", "same"]]
+
+
+def test_an_outer_transforms_gradient_shows_through_an_inner_ones_wrapper():
+    seen = []
+
+    def inner(x, outer, constant):
+        seen.extend([outer.requires_grad, *map(_private.requires_grad_anywhere, (outer, constant))])
+        return x
+
+    one = torch.ones(())
+    torch.func.grad(lambda outer: torch.func.grad(inner)(one, outer, one))(one)
+    assert seen == [False, True, False]
+
+
+def test_a_batched_gradient_is_recognised():
+    seen = []
+    x = torch.ones(2, requires_grad=True)
+    y = x * 2
+    y.register_hook(lambda gy: seen.append(_private.is_batched_gradient(gy)))
+    torch.autograd.grad(y, x, torch.eye(2), is_grads_batched=True, retain_graph=True)
+    torch.autograd.grad(y, x, torch.ones(2))
+    assert seen == [True, False]
+
+
+@pytest.mark.slow
+def test_make_fx_and_export_are_seen():
+    from torch.fx.experimental.proxy_tensor import make_fx
+
+    seen = []
+
+    class Looking(torch.nn.Module):
+        def forward(self, x):
+            seen.append((_private.in_make_fx(), _private.is_exporting()))
+            return x + 1
+
+    x = Looking()(torch.ones(1))
+    make_fx(Looking())(x)
+    torch.export.export(Looking(), (x,), strict=False)
+    assert seen[:2] == [(False, False), (True, False)]
+    assert seen[2][1]
+
+
+@pytest.mark.slow
+def test_a_function_that_runs_while_compiling_can_refuse_one_graph():
+    @_private.run_while_compiling
+    def refuse():
+        if _private.compiles_one_graph():
+            raise _private.passing_through_compiler(ArithmeticError)("one graph")
+
+    def double(x):
+        refuse()
+        return 2 * x
+
+    with pytest.raises(ArithmeticError, match="one graph"):
+        torch.compile(double, fullgraph=True, backend="eager")(torch.ones(()))
+    assert torch.compile(double, backend="eager")(torch.ones(())) == 2

@@ -339,9 +339,9 @@ def test_what_backward_draws_follows_pytorchs_seed(x):
     assert gradient(1) == gradient(1) != gradient(2)
 
 
-def test_create_graph_raises(x):
-    with pytest.raises(RuntimeError, match="no second derivative"):
-        torch.autograd.grad(to_torch(Exp())(x).sum(), x, create_graph=True)
+def test_create_graph_gives_the_second_derivative(x):
+    (gx,) = torch.autograd.grad(to_torch(Exp())(2 * x).sum(), x, create_graph=True)
+    assert_close(torch.autograd.grad(gx.sum(), x)[0], 4 * (2 * x).exp())
 
 
 def test_backward_frees_what_forward_saved(x):
