@@ -14,6 +14,7 @@ __all__ = ["main"]
 #: Each command's module, which defines it under the module's own name.
 _COMMANDS = {
     "new": "new",
+    "derive": "derive",
     "check": "check",
     "run": "run",
     "list": "list_layers",

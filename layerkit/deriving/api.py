@@ -20,6 +20,9 @@ from .verifying import Failure, first_failure
 
 #: How often the source is made anew with what the checker has found.
 _ATTEMPTS = 5
+#: The operations that round, or have no slope somewhere. A failure is reported at the first.
+_SUSPECTS = {"astype", "sqrt", "power", "absolute", "where", "max", "sort"}
+_SUSPECTS |= {"linalg.eigh", "linalg.svd"}
 
 
 def derive(layer: Any, *inputs: Any) -> str:
@@ -47,12 +50,16 @@ def derive(layer: Any, *inputs: Any) -> str:
         DeriveError: Forward cannot be traced, or no backward passes. It names the line, and says
             what to write instead.
     """
+    return derive_from(given_points(layer, inputs))
+
+
+def derive_from(examples: Sequence[Point]) -> str:
+    """Do as :func:`derive` does, for these calls of a Function."""
     with taking_turns(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        points = given_points(layer, inputs)
-        name = type(points[0].layer).__name__
         try:
-            return _checked_source(explore(points))
+            return _checked_source(explore(examples))
         except Untraceable as refusal:
+            name = type(examples[0].layer).__name__
             raise DeriveError(f"No backward for {name}. {refusal}") from refusal.__cause__
 
 
@@ -98,7 +105,9 @@ def _point_of(failure: Failure) -> Point:
 def _not_passed(failure: Failure, paths: Sequence[Path]) -> Untraceable:
     """Report the checker's finding, at the step of forward that is most likely behind it."""
     outcome, at = failure.outcome, failure.point.description
-    lines = [f"What was derived does not pass the checker{at and f', with {at}'}: {outcome.summary}"]
+    lines = [
+        f"What was derived does not pass the checker{at and f', with {at}'}: {outcome.summary}"
+    ]
     lines += [f"  {line}" for line in outcome.lines]
     lines.append(
         "Look for a step that rounds, overflows or has no slope at such inputs. Write it in a "
@@ -107,6 +116,3 @@ def _not_passed(failure: Failure, paths: Sequence[Path]) -> Untraceable:
     nodes = [node for node in paths[0].forward if node.site and node.is_active]
     suspects = [node for node in nodes if node.operation.name in _SUSPECTS] or nodes[-1:]
     return Untraceable("\n".join(lines), suspects[0].site if suspects else None)
-
-
-_SUSPECTS = ("astype", "sqrt", "power", "absolute", "where", "max", "sort", "linalg.eigh", "linalg.svd")

@@ -39,7 +39,9 @@ _TAKEN_APART = (
 )
 
 
-def traced(point: Point, forced: dict[int, bool] | None = None) -> tuple[TracedCall, list[Node], dict[str, Any]]:
+def traced(
+    point: Point, forced: dict[int, bool] | None = None
+) -> tuple[TracedCall, list[Node], dict[str, Any]]:
     """Trace forward at a point. Return the call, its outputs, and what forward has stored."""
     trace = Trace(is_symbolic=True)
     trace.forced = forced or {}
@@ -79,7 +81,9 @@ class Path:
 
     def at(self, point: Point) -> Evaluation:
         """Return the values of this path's nodes at any point."""
-        inputs = zip(self.call.inputs, [*point.inputs, *[None] * len(self.call.inputs)], strict=False)
+        inputs = zip(
+            self.call.inputs, [*point.inputs, *[None] * len(self.call.inputs)], strict=False
+        )
         return Evaluation({self.call.owner: point.call(), **dict(inputs)})
 
     def holds_at(self, point: Point) -> bool:
@@ -125,7 +129,9 @@ class Path:
         for node, site in self.trace.pinned:
             with suppress(Exception):
                 if not np.array_equal(values(node), node.value):
-                    return Untraceable(_LOOP if node.operation.name == "len" else _TAKEN_APART, site)
+                    return Untraceable(
+                        _LOOP if node.operation.name == "len" else _TAKEN_APART, site
+                    )
         return Untraceable(
             f"Its trace does not hold for {point.description or 'every example'}, so some step "
             "is hidden from it. Write forward with NumPy's own functions, and settings on self."
@@ -179,7 +185,10 @@ def explore(examples: Sequence[Point]) -> list[Path]:
         place(Variations(example).small())
     done = 0
     while done < len(paths):
-        variations, settings = paths[done].variations, Settings(paths[done].point, paths[done].forward)
+        variations, settings = (
+            paths[done].variations,
+            Settings(paths[done].point, paths[done].forward),
+        )
         for point in (*variations.optional_inputs(), *settings.ordinary(), *variations.ordinary()):
             place(point)
         if any(_is_a_branch(c.node) for c in paths[done].conditions):
@@ -228,7 +237,10 @@ def _may_differ(path: Path, condition: Condition) -> bool:
     """A value that is None might be given. One that is given was tried as None already."""
     if _is_a_branch(condition.node):
         return True
-    return condition.outcome and (address_of(condition.node.args[0]) or path.point.layer.signature) is not None
+    return (
+        condition.outcome
+        and (address_of(condition.node.args[0]) or path.point.layer.signature) is not None
+    )
 
 
 def _raises(path: Path, number: int) -> bool:

@@ -9,8 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from ..checks.examples import NoExamplesError, build, needs_arguments
+from ..checks.examples import Examples, NoExamplesError, build, needs_arguments
 from ..checks.layer.seeds import all_seeded
+from ..checks.layer.turns import taking_turns
 from ..checks.report.tracebacks import brief, own_frames
 from ..core.arrays import Array, Arrays
 from ..core.devices import is_array
@@ -75,23 +76,32 @@ class Point:
         return Example(layer, *self.inputs, **self.options)
 
 
-def given_points(layer: Any, inputs: Sequence[Any]) -> list[Point]:
-    """Return the calls of a Function that its examples, or these inputs, make."""
-    if isinstance(layer, str):
-        layer = default_registry.get(layer)
-    subject = layer.layer if isinstance(layer, Example) else layer
-    subject = getattr(subject, "__self__", subject)  # as for F.linear, which is a class's apply
-    cls = subject if isinstance(subject, type) else type(subject)
+def function_class(layer: Any) -> type[Function]:
+    """Return the class of a Function, or raise if there is nothing to derive."""
+    cls = layer if isinstance(layer, type) else type(layer)
     if not issubclass(cls, Function):
-        name = getattr(subject, "__name__", cls.__name__)
+        name = getattr(layer, "__name__", cls.__name__)
         raise DeriveError(
             f"derive takes an lk.Function, and {name} is none. A Link, and a function of "
             "Variables, need no backward; PyTorch and JAX derive their own."
         )
     if cls.forward is Function.forward:
         raise DeriveError(f"{cls.__name__} needs a forward(self, inputs) to derive from.")
-    examples = [layer] if isinstance(layer, Example) else _examples(subject, cls, inputs)
-    points = [point for example in examples for point in _calls(example, cls)]
+    return cls
+
+
+@taking_turns()
+def given_points(
+    layer: Any, inputs: Sequence[Any] = (), examples: Examples | None = None
+) -> list[Point]:
+    """Return the calls of a Function that these inputs make, or else its examples."""
+    if isinstance(layer, str):
+        entry = default_registry.entry(layer)
+        layer, examples = entry.layer, entry.examples
+    function = _function_behind(layer.layer if isinstance(layer, Example) else layer)
+    cls = function_class(function)
+    given = [layer] if isinstance(layer, Example) else _examples(function, inputs, examples)
+    points = [point for example in given for point in _calls(example, cls)]
     if not points:
         raise DeriveError(
             f"No float input reaches a float output of {cls.__name__}, so it needs no backward."
@@ -99,13 +109,25 @@ def given_points(layer: Any, inputs: Sequence[Any]) -> list[Point]:
     return points
 
 
-def _examples(subject: Any, cls: type[Function], inputs: Sequence[Any]) -> list[Example]:
-    if inputs:
-        if subject is cls and needs_arguments(cls):
+def _function_behind(layer: Any) -> Any:
+    """Return the class for ``F.linear``, which is its ``apply``. Leave anything else as it is."""
+    return getattr(layer, "__self__", layer)
+
+
+def _examples(function: Any, inputs: Sequence[Any], make: Examples | None) -> list[Example]:
+    cls = function_class(function)
+    if inputs and function is cls:
+        if needs_arguments(cls):
             raise DeriveError(f"With inputs, pass an instance: {cls.__name__}(...), not the class.")
-        return [Example(subject, *inputs)]
+        function = cls()
+    if inputs:
+        return [Example(function, *inputs)]
+    if function is cls:
+        make = make or getattr(cls, "examples", None)
+    elif cls.signature is None and hasattr(cls, "examples"):  # then they give just the inputs
+        return [Example(function, *example.inputs) for example in _examples(cls, (), make)]
     try:
-        return build(subject, getattr(cls, "examples", None), 0, 0)
+        return build(function, make, 0, 0)
     except NoExamplesError as error:
         advice = str(error).replace("lk.check_layer", "lk.derive")
         raise DeriveError(f"{cls.__name__} has no inputs to derive from: {advice}") from None

@@ -77,7 +77,7 @@ class Source:
         if len(self._counts) > 1:
             results = f"({results})[:len(inputs)]"
         body = [*body, f"return {results}"]
-        lines = [*self._opening(_names_read("\n".join(body))), *body]
+        lines = [*self._opening(names_read("\n".join(body))), *body]
         header = "def backward(self, inputs, grad_outputs):\n"
         return formatted(header + textwrap.indent("\n".join(lines), "    "))
 
@@ -87,7 +87,11 @@ class Source:
             absent = ", None" * (self._counts[-1] - self._counts[0])
             given = f"(*inputs{absent})[:{len(self._inputs)}]" if absent else "inputs"
             lines.append(f"{_targets(self._inputs, used)} = {given}")
-        return [*["xp = self.xp"] * ("xp" in used), *lines]
+        if "xp" in used:
+            lines.insert(0, "xp = self.xp")
+        if "scipy" in used:  # as for the slope of gammaln
+            lines.insert(0, "import scipy.special")
+        return lines
 
     def _statements(self, path: Path) -> list[str]:
         upstream = self._upstream[: len(path.outputs)]
@@ -99,7 +103,7 @@ class Source:
             self._taken,
             uses_xp=self._uses_xp,
         ).lines
-        used = _names_read("\n".join(lines))
+        used = names_read("\n".join(lines))
         return [f"{_targets(upstream, used)} = grad_outputs"] * bool(used & set(upstream)) + lines
 
     def _joined(self, paths: Sequence[Path]) -> list[str]:
@@ -136,7 +140,8 @@ def _targets(names: Sequence[str], used: set[str]) -> str:
     return ", ".join(targets) if len(targets) > 1 else f"({targets[0]},)"
 
 
-def _names_read(source: str) -> set[str]:
+def names_read(source: str) -> set[str]:
+    """Return the variables whose values a piece of source uses."""
     names = (node for node in ast.walk(ast.parse(source)) if isinstance(node, ast.Name))
     return {name.id for name in names if isinstance(name.ctx, ast.Load)}
 

@@ -101,7 +101,9 @@ class Variations:
                 by_length.setdefault(length, []).append((leaf, axis))
         for length, positions in by_length.items():
             sizes = range(1, len(positions) + 1)
-            sets = itertools.chain.from_iterable(itertools.combinations(positions, n) for n in sizes)
+            sets = itertools.chain.from_iterable(
+                itertools.combinations(positions, n) for n in sizes
+            )
             found: list[tuple[Position, ...]] = []
             for chosen in itertools.islice(sets, _SETS_TRIED):
                 axis = Axis("some axes", chosen)
@@ -118,7 +120,9 @@ class Variations:
             for leaf, start in starts.items():
                 x = self._arrays[leaf]
                 shape = (*x.shape[:start], 2, *x.shape[start:])
-                longer[leaf] = resized(np.expand_dims(x, start), shape, x.dtype.kind == "f", self._rng)
+                longer[leaf] = resized(
+                    np.expand_dims(x, start), shape, x.dtype.kind == "f", self._rng
+                )
             yield self._at(longer, "one more axis")
             while all(shorter[leaf].ndim > start for leaf, start in starts.items()):
                 for leaf, start in starts.items():
@@ -132,7 +136,9 @@ class Variations:
                 arrays = list(self._arrays)
                 for leaf, x in enumerate(arrays[: 1 if is_alone else None]):
                     if x.shape == first:
-                        arrays[leaf] = resized(x[..., None], (*first, 2), x.dtype.kind == "f", self._rng)
+                        arrays[leaf] = resized(
+                            x[..., None], (*first, 2), x.dtype.kind == "f", self._rng
+                        )
                 yield self._at(arrays, "one more axis at the end")
 
     def _places_of_leading_axes(self) -> Iterator[dict[int, int]]:
@@ -185,5 +191,5 @@ class Variations:
         signature = parse(self.point.layer.signature)
         spec, sizes = signature.inputs[position], signature.check("", self.point.inputs)
         if spec.axes is not None:
-            sizes = {axis: 3 for axis in spec.axes} | {"...": ()} | sizes
+            sizes = dict.fromkeys(spec.axes, 3) | {"...": ()} | sizes
             yield drawn_input(spec, sizes, (0.5, 1.5), np.float64, self._rng)

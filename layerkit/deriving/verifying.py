@@ -51,7 +51,9 @@ def _failures(backward: Any, paths: Sequence[Path]) -> Iterator[Failure]:
             outcome = subject.gradients
             is_loud = subject.error or any(f.cause == "shape" for f in outcome.findings)
             is_doubtful = outcome.status != "pass" and not point.description
-            if is_doubtful or (outcome.status == "fail" and not (is_loud and point in path.unserved)):
+            if is_doubtful or (
+                outcome.status == "fail" and not (is_loud and point in path.unserved)
+            ):
                 yield Failure(point, outcome)
 
     for path in paths[:_PATHS_SEARCHED]:

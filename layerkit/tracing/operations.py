@@ -80,7 +80,9 @@ def _subtract_from(target: Any, index: Any, value: Any) -> None:
 
 SETITEM = Operation("setitem", _on_a_copy(operator.setitem), "=", "index", is_update=True)
 ADD_INTO = Operation("add_into", _on_a_copy(_add_into), "+=", "index", is_update=True)
-SUBTRACT_FROM = Operation("subtract_from", _on_a_copy(_subtract_from), "-=", "index", is_update=True)
+SUBTRACT_FROM = Operation(
+    "subtract_from", _on_a_copy(_subtract_from), "-=", "index", is_update=True
+)
 
 
 def name_of(function: Any) -> str:

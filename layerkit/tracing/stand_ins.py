@@ -233,7 +233,10 @@ def _call_helper(
 
     nodes = list(found_in(node_of((args, kwargs)), Node))
     may_change = [node for node in nodes if isinstance(node.value, np.random.Generator)]
-    may_change += [*found_in((args, kwargs), ObjectStandIn), *found_in((args, kwargs), ModuleStandIn)]
+    may_change += [
+        *found_in((args, kwargs), ObjectStandIn),
+        *found_in((args, kwargs), ModuleStandIn),
+    ]
     if not trace.is_symbolic or operation is None or may_change:
         return traced()
     if not any(node.is_active for node in nodes):
@@ -293,7 +296,9 @@ class ObjectStandIn:
             if isinstance(member, FunctionType):
                 return functools.partial(_call_method, self, name, member)
             if isinstance(member, staticmethod):
-                return _helper(trace, member.__func__, f"self.{name}" if node and not node.args else None)
+                return _helper(
+                    trace, member.__func__, f"self.{name}" if node and not node.args else None
+                )
             if isinstance(member, property) and isinstance(member.fget, FunctionType):
                 return _copied(trace, member.fget)(self)
         value = getattr(real, name)

@@ -5,7 +5,8 @@ axes that were never broadcast, and computes arrays just for their shapes. So it
 What may be left out is decided by *probes*: the same graph at other lengths, ranks and settings. A
 step is needless only if it is so at every probe, and ``deriving`` checks the result in any case.
 
-``gradients`` runs the steps in order: ``kinks`` chooses the rules, ``shapes``, ``owners`` and
-``factors`` tidy the graph through ``rewriting``, and ``limits`` guards against 0/0. ``statements``
-and ``expressions`` write one path through forward, and ``branches`` joins the paths.
+``gradients`` runs the steps in order. ``kinks`` and ``idioms`` choose the rules. ``shapes``,
+``owners`` and ``factors`` tidy the graph through ``rewriting``, and ``limits`` guards against 0/0.
+``names``, ``statements`` and ``expressions`` write one path through forward, and ``branches`` joins
+the paths.
 """

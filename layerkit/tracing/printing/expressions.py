@@ -95,7 +95,9 @@ class Expressions:
 
     def _index(self, index: Any) -> str:
         if type(index) is tuple and index:
-            return "".join(f"{self._index(i) if type(i) is slice else self._of(i)}, " for i in index)
+            return "".join(
+                f"{self._index(i) if type(i) is slice else self._of(i)}, " for i in index
+            )
         if type(index) is not slice:
             return self._of(index)
         ends = [index.start, index.stop, *([] if index.step is None else [index.step])]

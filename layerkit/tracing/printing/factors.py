@@ -53,7 +53,10 @@ class FactorSteps:
         """Return the same value with its factors in order."""
         if is_from_a_rule(node, "add") and node.is_active:
             return self._sum_of_two(node, old)
-        if node.operation is ADD_INTO and (added := self._of(node.args[2], old.args[2])).coefficient < 0:
+        if (
+            node.operation is ADD_INTO
+            and (added := self._of(node.args[2], old.args[2])).coefficient < 0
+        ):
             taken = self._written(_Product(-added.coefficient, added.factors))
             return self.graph.trace.add(SUBTRACT_FROM, (*node.args[:2], node_of(taken)), {})
         product = self._product(node, old)
@@ -88,7 +91,9 @@ class FactorSteps:
         """Σ (c x) = c Σ x, for the factors c that are constant along the axes of the sum."""
         name, axis = node.operation.name, node.kwargs.get("axis")
         is_leading = not node.args[1:] and (axis is None or (type(axis) is int and axis == 0))
-        lines_up = name == "unbroadcast" or (name == "sum" and (is_leading or "keepdims" in node.kwargs))
+        lines_up = name == "unbroadcast" or (
+            name == "sum" and (is_leading or "keepdims" in node.kwargs)
+        )
         shapes = self.graph.shapes(node)
         inside, outside = _Product(), _Product(summand.coefficient)
         for factor in summand.factors:
@@ -98,7 +103,7 @@ class FactorSteps:
         is_of_floats = any(type(f) is Node and f.is_active and p == 1 for f, p in inside.factors)
         if not is_of_floats or self._shapes(inside) != self.graph.shapes(node.args[0]):
             return None
-        if (outside.coefficient == 1 and not outside.factors):
+        if outside.coefficient == 1 and not outside.factors:
             return None
         args, kwargs = self.graph.handle((node.args[1:], node.kwargs))
         total = record(node.operation, (self._written(inside), *args), kwargs)
@@ -146,9 +151,14 @@ class FactorSteps:
         small: list[int] = []
         for i in sorted(range(len(factors)), key=lambda i: math.prod(shapes[i])):
             is_float = numpy.result_type(self.graph.values(factors[i][0])[0]).kind != "b"
-            if is_float and math.prod(numpy.broadcast_shapes(*(shapes[j] for j in (*small, i)))) < full:
+            if (
+                is_float
+                and math.prod(numpy.broadcast_shapes(*(shapes[j] for j in (*small, i)))) < full
+            ):
                 small.append(i)
-        if not any(type(f := factors[i][0]) is Node and f.is_active and factors[i][1] == 1 for i in small):
+        if not any(
+            type(f := factors[i][0]) is Node and f.is_active and factors[i][1] == 1 for i in small
+        ):
             small = []  # lengths and settings alone would change the dtype, or divide by zero
         order = sorted(range(len(factors)), key=lambda i: (i not in small, -factors[i][1], i))
         return [factors[i] for i in order]

@@ -112,7 +112,9 @@ class Differentiation:
         """Find the maxima that only keep exp from overflowing, as in ``exp(x - x.max())``."""
         nodes = [node for node in ancestors(self.outputs) if node.is_active]
         subtracted = [n.args[1] for n in nodes if n.operation.name == "subtract"]
-        shifts = [n for n in ancestors(subtracted) if n.operation.name in ("max", "amax", "maximum")]
+        shifts = [
+            n for n in ancestors(subtracted) if n.operation.name in ("max", "amax", "maximum")
+        ]
         whole, cut = self.raw(rules), list[Node]()
         for node in reversed(shifts):
             if node.is_active and self._are_same(whole, self.raw(rules, [*cut, node])):
@@ -139,7 +141,9 @@ class Differentiation:
             dtypes = self._float_dtypes(probe)
             if gradient and len(dtypes) == 1 and np.result_type(probe(gradient)) not in dtypes:
                 gradient.label = None
-                cast: Node = node_of(Tracer(self.trace, gradient).astype(Tracer(self.trace, x).dtype))
+                cast: Node = node_of(
+                    Tracer(self.trace, gradient).astype(Tracer(self.trace, x).dtype)
+                )
                 return cast
         return gradient
 

@@ -24,7 +24,13 @@ IDIOM_RULES: dict[str, list[Rule | None]] = {
 
 def shortcuts(nodes: Iterable[Node]) -> dict[Node, Node]:
     """Return, for each node that ends an idiom, the one operation to differentiate in its place."""
-    idioms: list[Callable[[Node], Node | None]] = [_softmax, _log_softmax, _gated, _inverse_root, _square]
+    idioms: list[Callable[[Node], Node | None]] = [
+        _softmax,
+        _log_softmax,
+        _gated,
+        _inverse_root,
+        _square,
+    ]
     return {node: shortcut for node in nodes for idiom in idioms if (shortcut := idiom(node))}
 
 
@@ -42,7 +48,9 @@ def _instead(node: Node, name: str, *args: Any) -> Node:
 
 def _axis_of_sum(total: Any) -> list[Any]:
     """Return the axis, in a list, if this is a plain sum that keeps its axes."""
-    if not (_is(total, "sum") and len(total.args) <= 2 and total.kwargs.keys() <= {"axis", "keepdims"}):
+    if not (
+        _is(total, "sum") and len(total.args) <= 2 and total.kwargs.keys() <= {"axis", "keepdims"}
+    ):
         return []
     axis = total.args[1] if total.args[1:] else total.kwargs.get("axis")
     return [axis] if axis is None or total.kwargs.get("keepdims") is True else []
@@ -62,7 +70,7 @@ def _softmax(node: Node) -> Node | None:
 
 
 def _log_softmax(node: Node) -> Node | None:
-    """s − log Σ exp(s)."""
+    """S − log Σ exp(s)."""
     if _is(node, "subtract") and _is(node.args[1], "log"):
         scores, total = node.args[0], node.args[1].args[0]
         axis = _axis_of_sum(total)
@@ -72,7 +80,7 @@ def _log_softmax(node: Node) -> Node | None:
 
 
 def _gated(node: Node) -> Node | None:
-    """a / (1 + exp(u))."""
+    """A / (1 + exp(u))."""
     if _is(node, "divide") and _is(total := node.args[1], "add"):
         for one, power in (total.args, total.args[::-1]):
             if _is_number(one, 1) and _is(power, "exp"):
@@ -90,6 +98,6 @@ def _inverse_root(node: Node) -> Node | None:
 
 
 def _square(node: Node) -> Node | None:
-    """a * a."""
+    """A * a."""
     is_square = _is(node, "multiply") and node.args[0] is node.args[1]
     return _instead(node, "square", node.args[0]) if is_square else None

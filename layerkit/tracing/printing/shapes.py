@@ -113,7 +113,9 @@ class ShapeSteps:
         if not (is_of_matrices and any(_is_transpose(x, like=node) for x in inner.args)):
             return None
         a, b = (
-            self.graph.handle(x.args[0]) if _is_transpose(x, like=node) else transposed(self.graph.handle(x))
+            self.graph.handle(x.args[0])
+            if _is_transpose(x, like=node)
+            else transposed(self.graph.handle(x))
             for x in inner.args
         )
         return b @ a
@@ -128,7 +130,9 @@ class ShapeSteps:
         """Write ``g.sum(axis, keepdims=True)[..., 0]`` as ``g.sum(axis)``."""
         total = node.args[0]
         if is_from_a_rule(total, "sum") and total.kwargs.get("keepdims") is True:
-            plain = self.graph.handle(total.args[0]).sum(axis=self.graph.handle(total.kwargs["axis"]))
+            plain = self.graph.handle(total.args[0]).sum(
+                axis=self.graph.handle(total.kwargs["axis"])
+            )
             parts = node.args[1] if type(node.args[1]) is tuple else node.args[1:]
             is_plain = all(type(part) in (int, slice, type(...)) for part in parts)
             if is_plain and self.graph.shapes(plain) == self.graph.shapes(node):

@@ -63,7 +63,9 @@ class Statements:
         self._plan_updates(nodes)
         self._label_terms(nodes, backward.upstream)
         # A gradient that nothing else reads comes last, in the order of the inputs.
-        last = {n for n in gradients.values() if n and self._uses[n] == 1 and not n.operation.is_update}
+        last = {
+            n for n in gradients.values() if n and self._uses[n] == 1 and not n.operation.is_update
+        }
         for node in nodes:
             if node not in self._variables and node not in last and self._needs_variable(node):
                 self._assign(node)
@@ -109,7 +111,9 @@ class Statements:
 
     def _is_setting(self, node: Node) -> bool:
         if node.operation.form == "name":
-            return node.operation.spelling.startswith("self.") and "[" not in node.operation.spelling
+            return (
+                node.operation.spelling.startswith("self.") and "[" not in node.operation.spelling
+            )
         return node.operation.form == "attribute" and node.args[0].operation.spelling == "self"
 
     def _is_free(self, node: Node) -> bool:

@@ -9,13 +9,13 @@ from .common import (
     JOINS,
     Rule,
     Scattered,
+    added,
     along,
     always,
     define,
     is_traced,
     np,
     shape_of,
-    added,
     unbroadcast,
 )
 
