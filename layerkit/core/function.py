@@ -70,7 +70,8 @@ class Function:
     def backward(self, inputs: Arrays, grad_outputs: Arrays) -> Gradients:
         """Return one gradient per input, of that input's shape, or None for zero."""
         raise NotImplementedError(
-            f"{type(self).__name__} needs a backward(self, inputs, grad_outputs)."
+            f"{type(self).__name__} needs a backward(self, inputs, grad_outputs).\n"
+            f"To derive one from forward: {mistakes.derive_command(type(self), '--write')}"
         )
 
     def check_type_forward(self, inputs: Arrays) -> None:

@@ -3,7 +3,10 @@
 import inspect
 import linecache
 import re
+import shlex
+import sys
 from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -18,6 +21,16 @@ def input_name(function: Any, position: int) -> str:
     """Name an input as ``input 1 (gain)``, or as ``input 1`` where there is no signature."""
     names = parse(function.signature).names if function.signature is not None else ()
     return f"input {position}" + (f" ({names[position]})" if position < len(names) else "")
+
+
+def derive_command(cls: type, *options: str) -> str:
+    """Say what to type to have a Function's backward derived."""
+    module = sys.modules.get(cls.__module__)
+    file = Path(getattr(module, "__file__", None) or "")
+    if file.suffix != ".py" or getattr(module, cls.__name__, None) is not cls:
+        return f"print(lk.derive({cls.__name__}))"
+    file = file.relative_to(Path.cwd()) if file.is_relative_to(Path.cwd()) else file
+    return shlex.join(["layerkit", "derive", f"{file}:{cls.__name__}", *options])
 
 
 def wrong_count(function: Any, returned: int, expected: int) -> FunctionError:

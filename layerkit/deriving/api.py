@@ -68,7 +68,7 @@ def _checked_source(paths: Sequence[Path]) -> str:
     failures = []
     for rules in tables_for({node.operation.name for path in paths for node in path.forward}):
         hard_points: dict[Path, list[Evaluation]] = {path: [] for path in paths}
-        source = None
+        source = ""
         for _ in range(_ATTEMPTS):
             earlier, source = source, _source(rules, hard_points)
             if source == earlier:

@@ -34,8 +34,8 @@ _LOOP = (
     "or axes, move it into a helper function."
 )
 _TAKEN_APART = (
-    "Here a length, a setting or an input's value is handed to plain Python, so backward would hold "
-    "for just this one. Write this step with NumPy's own functions, or keep its result on self."
+    "Here a length, a setting or an input's value is handed to plain Python, so backward would "
+    "hold for just this one. Write this step with NumPy's functions, or keep its result on self."
 )
 
 
@@ -159,7 +159,7 @@ class Path:
 def _runs(probe: Evaluation, gradients: Sequence[Node | None], point: Point) -> bool:
     with suppress(ValueError, IndexError, TypeError):
         pairs = zip(probe(gradients), point.inputs, strict=True)
-        return all(g is None or np.shape(g) == np.shape(x) for g, x in pairs)
+        return all(g is None or x is None or np.shape(g) == x.shape for g, x in pairs)
     return False
 
 

@@ -38,7 +38,8 @@ class Settings:
 
     def __init__(self, point: Point, nodes: Sequence[Node]) -> None:
         self.point = point
-        self._values = {(name,): v for name, v in getattr(point.layer, "__dict__", {}).items()}
+        own = getattr(point.layer, "__dict__", {})
+        self._values: dict[Address, Any] = {(name,): value for name, value in own.items()}
         self._compared: dict[Address, list[Any]] = {}
         self._read: set[Address] = set()
         for node in nodes:

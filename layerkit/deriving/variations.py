@@ -97,8 +97,8 @@ class Variations:
         axes = {axis.positions: axis for axis in self._subject.once(free_axes)}
         by_length: dict[int, list[Position]] = {}
         for leaf, array in enumerate(() if self.knows_ranks else self._arrays):
-            for axis, length in enumerate(array.shape, -array.ndim):
-                by_length.setdefault(length, []).append((leaf, axis))
+            for place, length in enumerate(array.shape, -array.ndim):
+                by_length.setdefault(length, []).append((leaf, place))
         for length, positions in by_length.items():
             sizes = range(1, len(positions) + 1)
             sets = itertools.chain.from_iterable(
@@ -146,7 +146,7 @@ class Variations:
         signature = self.point.layer.signature
         specs = parse(signature).inputs if signature else ()
         present = [s for s, x in zip(specs, self.point.inputs, strict=False) if x is not None]
-        dots = {i: s.axes.index("...") for i, s in enumerate(present) if "..." in (s.axes or ())}
+        dots = {i: s.axes.index("...") for i, s in enumerate(present) if s.axes and "..." in s.axes}
         if dots:
             yield dots
         if not self.knows_ranks and self._arrays[0].size:

@@ -8,7 +8,7 @@ On arrays, a rule computes a gradient. On Tracers it adds nodes, which can be di
 or printed. That gives three uses:
 
 - ``backward_pass``: forward and the user's backward in one trace, for higher derivatives;
-- ``terms``: the gradient with one path of forward cut, to name what a wrong backward lacks;
+- the checker's ``terms``: the gradient with one path cut, to name what a wrong backward lacks;
 - ``printing``: the gradient's nodes as source, for ``layerkit derive``.
 
 The first two need only the values at one point, so they trace just the float arrays. Source must

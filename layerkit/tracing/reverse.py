@@ -15,8 +15,8 @@ from .sites import Untraceable
 from .trace import Trace, is_inexact
 from .tracer import Tracer, value_of
 
-#: May replace the gradient that a node sends to its argument: (node, argument, gradient).
-Edit = Callable[[Node, Node, Any], Any]
+#: May replace the share that a node sends to its argument: (node, argument, share, upstream).
+Edit = Callable[[Node, Node, Any, Any], Any]
 
 
 class Reverse:
@@ -58,7 +58,7 @@ class Reverse:
                 if is_kept or not node.args:
                     self.gradients[node] = gradient
                 for argument, share in self._shares(node, gradient):
-                    share = self._edit(node, argument, share) if self._edit else share
+                    share = self._edit(node, argument, share, gradient) if self._edit else share
                     if share is not None:
                         arrived[argument].append(share)
         return self.gradients

@@ -127,7 +127,7 @@ class Tracer:
     def __iter__(self) -> Iterator[Any]:
         nodes = sequences.items(self._trace, self._node)
         if isinstance(self, np.ndarray):  # each row is a view
-            return (self[i] for i in range(len(self._node.value)))
+            return map(self.__getitem__, range(len(self._node.value)))
         return (wrapped(self._trace, node) for node in nodes)
 
     def __reversed__(self) -> Iterator[Any]:

@@ -14,6 +14,7 @@ from ..report import hints
 from ..report.data import Outcome
 from ..report.failures import Blame
 from . import intent
+from .explaining import explained
 from .measuring import OUTPUTS_TRIED, declaring, measure
 
 #: How many calls of a composite are checked alone.
@@ -49,10 +50,18 @@ def _blamed(layer: OpenLayer, found: Measurement, advice: Advice, *, is_example:
         if result.verdict == "fail" and calls is not None:
             blames[leaf] = _blame(_on_the_way(calls, leaf), verdicts, declared)
 
-    rules = [blame.rule for blame in blames.values()]
-    faulty = next((call for call in calls or () if call.rule in rules), None)
-    hint = intent.design(layer, found, faulty, advice) if is_example else None
-    return hints.hinted(wording.outcome(found, blames, advice), hint or intent.solver(layer, found))
+    faulty = {
+        leaf: call
+        for leaf, blame in blames.items()
+        for call in calls or ()
+        if call.rule is blame.rule
+    }
+    first = next((call for call in calls or () if call in faulty.values()), None)
+    if is_example and (design := intent.design(layer, found, first, advice)):
+        return hints.hinted(wording.outcome(found, blames, advice), design)
+    found = explained(layer, found, faulty)
+    failure = hints.hinted(wording.outcome(found, blames, advice), intent.solver(layer, found))
+    return hints.with_remedies(failure, [call.rule for call in faulty.values()])
 
 
 def _on_the_way(calls: Sequence[Call], leaf: Leaf) -> list[Call]:

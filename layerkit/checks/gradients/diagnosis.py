@@ -7,6 +7,7 @@ import numpy as np
 from . import thresholds
 from .assessment import BrokenIdentity, Counterexample, NoSubgradient
 from .causes import find_cause
+from .difference_shapes import shape_of_difference
 from .locate import WrongRegion, locate
 from .neighborhood import Neighborhood
 from .results import Diagnosis, Mismatch, Overshoot
@@ -43,6 +44,7 @@ def diagnose(
         is_only_in_given_dtype=is_only_in_given_dtype,
         is_nearby=around is not start and not is_only_in_given_dtype,
         is_flat=_is_flat(located),
+        difference=None if cause else shape_of_difference(around.point, position, located),
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from typing import ClassVar, Literal, NamedTuple
 
 from ...core.arrays import Array
-from ..layer.protocol import Leaf, Unwritten
+from ..layer.protocol import Leaf, Unwritten, WrongTerm
 from ..layer.user_code import Place
 
 Verdict = Literal["pass", "fail", "inconclusive"]
@@ -193,6 +193,30 @@ class Diagnosis:
     is_nearby: bool
     #: Whether forward has next to no slope anywhere, though backward claims some.
     is_flat: bool
+    #: The form of backward − measured, where no cause of the numbers' own fits.
+    difference: Proportional | Confined | None = None
+    #: What the layer's signature calls each axis, as far as it does.
+    axis_names: Sequence[str | None] = ()
+
+
+#: An array that has the shape of a wrong gradient.
+Like = Leaf | Literal["output", "upstream"]
+
+
+@dataclass(frozen=True)
+class Proportional:
+    """The error is a multiple of ``like``, or else of 1. The factor is constant along ``axes``."""
+
+    like: Like | None
+    axes: Sequence[int]
+
+
+@dataclass(frozen=True)
+class Confined:
+    """All wrong elements lie where ``like`` is positive, or all where it is negative."""
+
+    like: Like
+    is_positive: bool
 
 
 @dataclass(frozen=True)
@@ -274,6 +298,17 @@ class Transposed(Cause):
 
     axes: tuple[int, int]
     of: Leaf | Literal["result", "upstream"]
+
+
+@dataclass(frozen=True)
+class Term(Cause):
+    """Backward has one term of the gradient wrong, which forward's source shows."""
+
+    term: WrongTerm
+    #: The name of the rule, if that is only a part of the layer.
+    part: str | None
+    #: The file that the report names already.
+    filename: str | None
 
 
 class Length(NamedTuple):

@@ -286,6 +286,14 @@ RIGHT_AROUND_KINK = 1 / 4
 OVERWRITTEN_ELEMENTS = 6
 #: A use's share is kept whole if backward has it to this precision, which half floats reach.
 WHOLE_SHARE = 1 / 100
+#: An error shows its form only in the elements where it is this many times what is allowed,
+CLEAR_DIFFERENCE = 30
+#: and in this many more of those than the form has free factors.
+SPARE_ELEMENTS = 2
+#: The form is sought along every set of this many last axes.
+AXES_TRIED = 5
+#: Wrong elements on one side of zero are mentioned if that would happen by chance so rarely.
+CONFINED_BY_CHANCE = 1 / 20
 #: Forward is flat if this share of the elements has no slope; a quantiser's scale gives a few one.
 FLAT_ELEMENTS = 3 / 4
 #: It is stepped if a small move leaves this share of its outputs as they were.

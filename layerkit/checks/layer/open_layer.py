@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import copy
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from functools import wraps
@@ -21,7 +21,7 @@ from .inputs import FlatExample, reference_forward_of
 from .memory import tolerating_refusal
 from .monitor import before_call
 from .outputs import Output
-from .protocol import Gradient, Leaf, PullBack, Rule
+from .protocol import Gradient, Leaf, PullBack, Rule, WrongTerm
 from .stops import Stops
 from .transforms import cast_floats
 from .work import lines_of, work_of
@@ -37,6 +37,8 @@ class Call(NamedTuple):
     leaves: Collection[Leaf] | None = None
     #: Whether it is the whole layer, and not a part.
     is_layer: bool = False
+    #: Searches forward's source for what backward has wrong, by the leaf that this affects.
+    wrong_terms: Callable[[], Mapping[Leaf, WrongTerm]] | None = None
 
 
 class Cast(NamedTuple):

@@ -108,6 +108,30 @@ class Rule(NamedTuple):
     forwards: Sequence[Any] = ()
     #: The further functions that come with it, such as ``"jvp"`` and ``"vmap"``, by name.
     others: Mapping[str, Any] = {}
+    #: A line that says how to have a right backward written; empty if there is no way.
+    remedy: str = ""
+
+
+class Step(NamedTuple):
+    """One operation of forward, as its source has it."""
+
+    expression: str
+    #: One of its arguments, if only the way through that one is meant.
+    argument: str | None
+    filename: str
+    line: int
+
+
+class WrongTerm(NamedTuple):
+    """A rule's gradient for ``input`` has the paths through some ``steps`` times ``factor``."""
+
+    input: str
+    steps: Sequence[Step]
+    factor: float
+    #: Whether these are the paths through all of the steps, and not through any of them.
+    needs_all: bool = False
+    #: Whether backward keeps the paths, and lacks just the step's own slope.
+    is_passed_through: bool = False
 
 
 class BackwardError(Exception):

@@ -14,11 +14,13 @@ from ..gradients.results import (
     Scaled,
     Shape,
     Swapped,
+    Term,
     Transposed,
     WrongElements,
 )
 from ..layer.backend import Advice
 from ..layer.protocol import Leaf
+from . import terms
 
 #: For each cause without particulars: what was seen, and the mistake that it points to.
 _CAUSES = {
@@ -104,6 +106,8 @@ def details(leaf: Leaf, shape: Shape, diagnosis: Diagnosis, advice: Advice) -> l
         lines += _region(leaf.name, shape, diagnosis.elements)
     lines += _circumstances(leaf, diagnosis)
     lines.append(f"The relative error is {relative(diagnosis.relative_error)}.")
+    if diagnosis.difference is not None:
+        lines.append(terms.difference(diagnosis.difference, shape, diagnosis.axis_names))
     if diagnosis.cause is not None:
         fact, mistake = _explained(diagnosis.cause, advice)
         lines += [fact, f"Likely cause: {mistake}"]
@@ -198,6 +202,8 @@ def _explained(cause: Cause, advice: Advice) -> tuple[str, str]:
     if isinstance(cause, Swapped):
         fact = f"What backward returns for {cause.other.name} is the right gradient for it."
         return fact, swapped_with(cause.other)
+    if isinstance(cause, Term):
+        return terms.explained(cause)
     if isinstance(cause, Scaled):
         return _scaled(cause)
     if isinstance(cause, Transposed):

@@ -110,7 +110,9 @@ def raised(error: BaseException, *lines: str) -> Outcome:
     if not isinstance(tracebacks.unwrapped(error), LayerkitError | SystemExit):
         summary = f"{'backward' if isinstance(error, BackwardError) else 'it'} raised {summary}"
     failure = _failure(summary, *tracebacks.own_frames(error), *lines)
-    return blamed(failure, Blame(error.rule)) if isinstance(error, BackwardError) else failure
+    if not (isinstance(error, BackwardError) and error.rule):
+        return failure
+    return hints.with_remedies(blamed(failure, Blame(error.rule)), [error.rule])
 
 
 def exposed(

@@ -20,6 +20,11 @@ def added(outcome: Outcome, lines: Sequence[str]) -> Outcome:
     return replace(outcome, lines=[*outcome.lines, *lines], findings=findings)
 
 
+def with_remedies(failure: Outcome, rules: Sequence[Rule]) -> Outcome:
+    """End a failure with how to have the wrong rules written anew, where there is a way."""
+    return added(failure, list(dict.fromkeys(rule.remedy for rule in rules if rule.remedy)))
+
+
 class Hint(NamedTuple):
     """How to declare a design: in Python, and as a line of pyproject.toml."""
 

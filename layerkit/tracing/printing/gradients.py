@@ -65,7 +65,7 @@ class Differentiation:
         reverse = Reverse(
             self.trace,
             {**rules, **IDIOM_RULES},
-            lambda _, source, gradient: None if source in cut else gradient,
+            lambda _, source, share, __: None if source in cut else share,
             shortcuts(ancestors(self.outputs)),
         )
         found = reverse.run(self.outputs, [Tracer(self.trace, node) for node in self.upstream])

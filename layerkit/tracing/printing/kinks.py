@@ -1,8 +1,8 @@
 """The slopes to print for ``abs``, ``maximum`` and ``minimum`` at their kinks.
 
-At a true kink any slope between the two sides will do, so the shortest formula is best. But a smooth
-function is often put together from kinks, as softplus is from ``maximum(x, 0)`` and ``abs(x)``.
-There the choices must fit each other and the ``where`` beside them. So they are tried in turn.
+At a true kink any slope between the two sides will do, so the shortest formula is best. But a
+smooth function is often put together from kinks, as softplus is from ``maximum(x, 0)`` and
+``abs(x)``. There the choices must fit each other and the ``where`` beside them, so each is tried.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence

@@ -23,14 +23,14 @@ from ..backend import Backend
 from ..inputs import FlatExample, is_function
 from ..open_layer import Call, Cast, OpenLayer
 from ..outputs import Output
-from ..protocol import Gradient, Leaf, PullBack
+from ..protocol import Gradient, Leaf, PullBack, WrongTerm
 from ..replay import replaying
 from ..seeds import stream
 from ..slots import same_bytes
 from ..transforms import pull
 from .state import NativeSnapshot
 from .stops import StopFollower
-from .trace import Trace, rule_of
+from .trace import Trace, leaves_behind, rule_of
 from .writes import ForwardWatch, guarded_backward, require_unchanged
 
 #: Sees what each Function's forward returns, and may replace it: (function, inputs, result).
@@ -204,7 +204,8 @@ class NativeLayer(OpenLayer):
             if rule := rule_of(node.call):
                 leaves = [leaf for leaf, variable in pairs if id(variable) in behind]
                 is_layer = is_function(self.example.layer)
-                calls.append(Call(rule, partial(self._open_alone, node), leaves, is_layer))
+                alone, terms = partial(self._open_alone, node), partial(_wrong_terms, node, pairs)
+                calls.append(Call(rule, alone, leaves, is_layer, terms))
         return calls
 
     @contextmanager
@@ -293,6 +294,20 @@ class NativeLayer(OpenLayer):
 
         self._trace(self.point, watch=watch)
         return used
+
+
+def _wrong_terms(node: Node, leaves: Sequence[tuple[Leaf, Any]]) -> dict[Leaf, WrongTerm]:
+    """Explain a call's wrong gradients, for each leaf that lies behind one of them."""
+    from .terms import wrong_terms  # the tracer is loaded only when it is used
+
+    found: dict[Leaf, WrongTerm] = {}
+    needs_grad = [source is not None for source in node.sources]
+    for position, term in wrong_terms(node.function, node.inputs, needs_grad).items():
+        source = node.sources[position]
+        assert source is not None
+        behind = set(map(id, leaves_behind([source])))
+        found = {leaf: term for leaf, variable in leaves if id(variable) in behind} | found
+    return found
 
 
 def _surrogate(function: Any, inputs: Any, result: Any) -> Any:

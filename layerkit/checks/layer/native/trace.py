@@ -11,6 +11,7 @@ from ....core.arrays import Array
 from ....core.devices import device_of, is_array, to_device
 from ....core.function import Function
 from ....core.graph import Node, calls_behind, propagate
+from ....core.mistakes import derive_command
 from ....core.variable import Variable, values_of
 from ....differentiation import grad
 from ..outputs import Output, outputs_in
@@ -25,7 +26,9 @@ def rule_of(function: Function) -> Rule | None:
     if type(function).backward.__module__.startswith(("layerkit.core.", "layerkit.tracing.")):
         return None
     takes_any_axes = "..." in (function.signature or "")
-    return Rule(type(function).__name__, function.backward, takes_any_axes, (function.forward,))
+    name, forwards = type(function).__name__, (function.forward,)
+    remedy = f"To derive a backward from forward: {derive_command(type(function))}"
+    return Rule(name, function.backward, takes_any_axes, forwards, remedy=remedy)
 
 
 class Trace:
