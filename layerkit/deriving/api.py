@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from ..checks.layer.native.trace import REMEDY
 from ..checks.layer.turns import taking_turns
+from ..checks.report.tracebacks import brief
 from ..core.variable import values_of
 from ..errors import DeriveError
 from ..tracing.nodes import Evaluation
@@ -56,10 +58,15 @@ def derive(layer: Any, *inputs: Any) -> str:
 def derive_from(examples: Sequence[Point]) -> str:
     """Do as :func:`derive` does, for these calls of a Function."""
     with taking_turns(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
+        name = type(examples[0].layer).__name__
         try:
             return _checked_source(explore(examples))
+        except (ValueError, IndexError, TypeError) as error:
+            raise DeriveError(
+                f"No backward for {name}. One formula does not serve all shapes that forward "
+                f"takes: {brief(error)}\nGive the class a signature, which limits them."
+            ) from error
         except Untraceable as refusal:
-            name = type(examples[0].layer).__name__
             raise DeriveError(f"No backward for {name}. {refusal}") from refusal.__cause__
 
 
@@ -108,7 +115,7 @@ def _not_passed(failure: Failure, paths: Sequence[Path]) -> Untraceable:
     lines = [
         f"What was derived does not pass the checker{at and f', with {at}'}: {outcome.summary}"
     ]
-    lines += [f"  {line}" for line in outcome.lines]
+    lines += [f"  {line}" for line in outcome.lines if not line.startswith(REMEDY)]
     lines.append(
         "Look for a step that rounds, overflows or has no slope at such inputs. Write it in a "
         "smooth and stable form, or write backward by hand."

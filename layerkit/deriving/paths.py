@@ -6,7 +6,7 @@ outputs too. If it does not, some length or setting has slipped out of it, and i
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
@@ -119,9 +119,25 @@ class Path:
     def learn_from(self, point: Point) -> Evaluation | None:
         """Make a point at which the checker has found a fault one of the probes, if it can be."""
         values = self.probe(point) if point.outputs is not None and self.holds_at(point) else None
-        if values is not None and _runs(values, self.differentiation.raw(RULES), point):
-            self.trace.probes = [*self.trace.probes, values]
+        if values is None or not self._serves({point: values}, [*self.trace.probes, values]):
+            return None
+        self.trace.probes = [*self.trace.probes, values]
         return values
+
+    def _serves(self, points: Mapping[Point, Evaluation], probes: Sequence[Evaluation]) -> bool:
+        """Say whether the rules, written for these probes, give each point gradients that fit."""
+        before, self.trace.probes = self.trace.probes, probes
+        try:
+            gradients = self.differentiation.raw(RULES)
+            return all(
+                g is None or x is None or np.shape(g) == x.shape
+                for point, values in points.items()
+                for g, x in zip(values(gradients), point.inputs, strict=True)
+            )
+        except (ValueError, IndexError, TypeError, Untraceable):
+            return False
+        finally:
+            self.trace.probes = before
 
     def refusal_at(self, point: Point) -> Untraceable:
         """Explain why the trace does not hold at a point."""
@@ -147,20 +163,14 @@ class Path:
             if (may_vary and len(values) == 1) or any(x in sources for x in self.call.inputs):
                 raise Untraceable(_LOOP if node.operation.name == "len" else _TAKEN_APART, site)
 
+        if not self._serves(self.probes, list(self.probes.values())):
+            served = {p: v for p, v in self.probes.items() if p is self.point or not p.description}
+            for point, values in self.probes.items():
+                more = served | {point: values}
+                served = more if self._serves(more, list(more.values())) else served
+            self.unserved = [point for point in self.probes if point not in served]
+            self.probes = served
         self.trace.probes = list(self.probes.values())
-        gradients = self.differentiation.raw(RULES)
-        for point, probe in list(self.probes.items()):
-            if point.description and point is not self.point and not _runs(probe, gradients, point):
-                self.unserved.append(point)
-                del self.probes[point]
-        self.trace.probes = list(self.probes.values())
-
-
-def _runs(probe: Evaluation, gradients: Sequence[Node | None], point: Point) -> bool:
-    with suppress(ValueError, IndexError, TypeError):
-        pairs = zip(probe(gradients), point.inputs, strict=True)
-        return all(g is None or x is None or np.shape(g) == x.shape for g, x in pairs)
-    return False
 
 
 def explore(examples: Sequence[Point]) -> list[Path]:

@@ -85,7 +85,8 @@ class FactorSteps:
             if numpy.result_type(node.value).kind not in "fc":
                 return None
             return first.times(self._of(node.args[1], old.args[1]), 1 if name == "multiply" else -1)
-        return self._out_of_sum(node, first)
+        is_of_several = isinstance(node.args[0].value, tuple | list)  # as the result of svd is
+        return None if is_of_several else self._out_of_sum(node, first)
 
     def _out_of_sum(self, node: Node, summand: _Product) -> _Product | None:
         """Σ (c x) = c Σ x, for the factors c that are constant along the axes of the sum."""

@@ -172,5 +172,6 @@ class Statements:
             fresh = Namespace({*self._taken, *self._variables.values()}).new(label)
             name = self._wanted.get(node) or fresh
             self.lines.append(f"{name} = {copy}")
+        self._taken.add(name)  # a part of the line must not get the name of what it writes to
         self.lines.append(self._narrowed(node, name))
         self._variables[node] = name

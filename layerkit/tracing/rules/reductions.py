@@ -1,10 +1,23 @@
 """Rules for sums, extremes and running totals along axes."""
 
+import math
 from functools import reduce
 from operator import mul
 from typing import Any
 
-from .common import RULES, Rule, along, as_int, conjugate, define, is_traced, np, unbroadcast
+from ..tracer import value_of
+from .common import (
+    RULES,
+    Rule,
+    along,
+    always,
+    as_int,
+    conjugate,
+    define,
+    is_traced,
+    np,
+    unbroadcast,
+)
 
 
 def kept(reduced: Any, axis: Any, keepdims: Any) -> Any:
@@ -74,8 +87,8 @@ def _prod(g: Any, y: Any, a: Any, axis: Any = None, *, keepdims: Any = False) ->
 
 
 def _product_before(a: Any, axis: Any) -> Any:
-    first = np.ones_like(np.take(a, [0], axis))
-    return np.cumprod(np.concatenate([first, np.delete(a, -1, axis)], axis), axis)
+    first = np.ones_like(a.sum(axis=axis, keepdims=True))
+    return np.delete(np.cumprod(np.concatenate([first, a], axis), axis), -1, axis)
 
 
 def _logsumexp(g: Any, y: Any, a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
@@ -99,7 +112,7 @@ def _norm(g: Any, y: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: A
     norm = np.where(norm == 0, 1, norm)
     if ord is None or is_of_matrices or (not is_traced(ord) and ord == 2):
         return g * conjugate(x) / norm
-    if not is_traced(ord) and abs(ord) == np.inf:
+    if math.isinf(value_of(ord)):
         return np.sign(x) * _extreme(g, kept(y, axis, keepdims), abs(x), axis, keepdims=True)
     return g * np.sign(x) * (abs(x) / norm) ** (ord - 1)
 
@@ -110,7 +123,7 @@ def _along_first_axis(rule: Rule) -> Rule:
 
 
 def _weights(a: Any, axis: Any, weights: Any) -> Any:
-    if weights.ndim != a.ndim:
+    if not always(weights.ndim == a.ndim):
         raise NotImplementedError("with weights of fewer axes")
     return weights
 
@@ -208,7 +221,7 @@ def _diff_with_ends(position: int) -> Rule:
         joined = _diff(g, y, a, n, axis)
         if prepend is None and append is None:
             return joined
-        start = 0 if prepend is None else prepend.shape[axis] if np.ndim(prepend) else 1
+        start = 0 if prepend is None else prepend.shape[axis] if always(np.ndim(prepend) > 0) else 1
         parts = np.split(joined, [start, start + a.shape[axis]], axis)
         return unbroadcast(parts[position], (prepend, a, append)[position])
 

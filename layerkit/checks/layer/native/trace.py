@@ -17,6 +17,8 @@ from ....differentiation import grad
 from ..outputs import Output, outputs_in
 from ..protocol import BackwardError, Gradient, Misshapen, Rule
 
+REMEDY = "To derive a backward from forward:"
+
 #: Runs one recorded call's backward.
 Run = Callable[[Node, Sequence[Array | None]], Sequence[Any]]
 
@@ -27,7 +29,7 @@ def rule_of(function: Function) -> Rule | None:
         return None
     takes_any_axes = "..." in (function.signature or "")
     name, forwards = type(function).__name__, (function.forward,)
-    remedy = f"To derive a backward from forward: {derive_command(type(function))}"
+    remedy = f"{REMEDY} {derive_command(type(function))}"
     return Rule(name, function.backward, takes_any_axes, forwards, remedy=remedy)
 
 
