@@ -1,4 +1,4 @@
-"""The bridge to JAX: check any function of JAX arrays, ``jax.custom_vjp`` included.
+"""The bridge to JAX: check any function of JAX arrays, and run layerkit's layers inside it.
 
 Importing this package does not import JAX.
 """
@@ -12,7 +12,9 @@ import layerkit as lk
 if TYPE_CHECKING:
     from layerkit.backends import Backend, Recorder
 
-__all__: list[str] = []
+    from ._export import to_jax
+
+__all__ = ["to_jax"]
 
 
 @lk.hookimpl
@@ -46,3 +48,17 @@ def layerkit_record(recorder: "Recorder") -> AbstractContextManager[None]:
         return recording(recorder)
 
     return on_import("jax", recording)
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> Any:
+        if name != "to_jax":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        try:
+            from ._export import to_jax
+        except ModuleNotFoundError as error:
+            if error.name != "jax":
+                raise
+            raise ModuleNotFoundError("to_jax needs JAX: pip install jax", name="jax") from None
+        return to_jax

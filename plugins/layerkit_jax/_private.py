@@ -150,3 +150,10 @@ def around_export(block: Callable[[], AbstractContextManager[Any]]) -> Iterator[
 def is_pallas(frame: FrameType) -> bool:
     """Say whether a frame runs Pallas's own code, as one does while a kernel is traced."""
     return str(frame.f_globals.get("__name__")).startswith("jax._src.pallas")
+
+
+def known_value(array: Any) -> Any:
+    """Return an array, or the one that a tracer stands for. Under ``jit`` or ``vmap``, None."""
+    if not isinstance(array, jax.core.Tracer):
+        return array
+    return array.to_concrete_value()  # type: ignore[no-untyped-call]
