@@ -132,6 +132,16 @@ class Negative(Function):
         return -grad_outputs[0]
 
 
+class Absolute(Function):
+    """``abs(x)``."""
+
+    def forward(self, inputs: Arrays) -> Any:
+        return abs(inputs[0])
+
+    def backward(self, inputs: Arrays, grad_outputs: Arrays) -> Any:
+        return grad_outputs[0] * self.xp.sign(inputs[0])
+
+
 class Reshape(Function):
     """``x.reshape(shape)``."""
 
@@ -190,6 +200,25 @@ class Mean(Sum):
         (x,), (gy,) = inputs, grad_outputs
         share = gy.size / x.size if x.size else 0.0
         return super().backward(inputs, Arrays([gy * share]))
+
+
+class Max(Function):
+    """``x.max(axis)``. Tied elements share the gradient."""
+
+    def __init__(self, axis: Axes, keepdims: bool) -> None:
+        if hasattr(axis, "shape") and not isinstance(axis, np.integer):
+            raise TypeError("max reduces one array. For the larger of two, use F.maximum(a, b).")
+        self.axis, self.keepdims = axis, keepdims
+
+    def forward(self, inputs: Arrays) -> Any:
+        self.peak = inputs[0].max(axis=self.axis, keepdims=True)
+        return self.peak if self.keepdims else self.peak.squeeze(self.axis)
+
+    def backward(self, inputs: Arrays, grad_outputs: Arrays) -> Any:
+        (x,), (gy,) = inputs, grad_outputs
+        chosen = (x == self.peak) | self.xp.isnan(x)  # a NaN is the maximum, yet equals nothing
+        ties = chosen.sum(axis=self.axis, keepdims=True)
+        return self.xp.where(chosen, (gy.reshape(ties.shape) / ties).astype(gy.dtype), 0)
 
 
 class AsType(Function):
@@ -261,10 +290,12 @@ OPERATORS.update(
     power=_binary(Power()),
     matmul=_binary(MatMul()),
     negative=Negative(),
+    absolute=Absolute(),
     reshape=_method(Reshape),
     transpose=_method(Transpose),
     sum=_method(Sum),
     mean=_method(Mean),
+    max=_method(Max),
     astype=_method(AsType),
     getitem=_method(GetItem),
 )

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, NoReturn, cast
+from typing import TYPE_CHECKING, Any, Self, cast
 
 import numpy as np
+from numpy.lib.array_utils import normalize_axis_index
 
 from ..errors import DeviceError, GraphError, InputError
-from .arrays import Array
+from . import gradient_free
+from .arrays import Array, read_only
 from .devices import array_module, device_of, on_gpu, to_device
 from .grad_mode import mode
 from .graph import Node, propagate
@@ -20,8 +22,6 @@ if TYPE_CHECKING:
 #: Operators are Functions, which make Variables. They add themselves here, so that imports
 #: run one way.
 OPERATORS: dict[str, Callable[..., Variable]] = {}
-
-_COMPARISONS = {"less", "less_equal", "greater", "greater_equal", "equal", "not_equal"}
 
 Axes = int | tuple[int, ...] | None
 
@@ -102,6 +102,16 @@ class Variable:
         if not value:
             self._node = None
 
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Set ``requires_grad``, and return this Variable."""
+        if requires_grad and self.dtype.kind != "f":
+            raise InputError(
+                f"A Variable of dtype {self.dtype} cannot have a gradient. "
+                "Convert it first, with .astype(np.float32)."
+            )
+        self.requires_grad = requires_grad
+        return self
+
     @property
     def shape(self) -> tuple[int, ...]:
         """The length of each axis."""
@@ -180,13 +190,37 @@ class Variable:
         """This Variable with its axes reversed."""
         return self.transpose()
 
+    @property
+    def mT(self) -> Variable:  # noqa: N802
+        """This Variable with its last two axes exchanged: each matrix of a stack, transposed."""
+        if self.ndim < 2:
+            raise InputError(f"mT needs two axes or more, but the shape is {self.shape}.")
+        return self.swapaxes(-2, -1)
+
     def reshape(self, *shape: int | Sequence[int]) -> Variable:
         """Return the same elements in another shape."""
         return OPERATORS["reshape"](self, _one_tuple(shape))
 
     def transpose(self, *axes: int | Sequence[int] | None) -> Variable:
-        """Put the axes in the given order, or reverse them."""
-        return OPERATORS["transpose"](self, None if axes in ((), (None,)) else _one_tuple(axes))
+        """Put all the axes in the given order, or reverse them. See also :meth:`swapaxes`."""
+        order = None if axes in ((), (None,)) else _one_tuple(axes)
+        if order is not None and len(order) == 2 < self.ndim:
+            raise InputError(
+                f"transpose takes the order of all {self.ndim} axes. To exchange two, as PyTorch's "
+                f"does, use swapaxes{order}."
+            )
+        return OPERATORS["transpose"](self, order)
+
+    def swapaxes(self, axis1: int, axis2: int) -> Variable:
+        """Exchange two axes."""
+        order = list(range(self.ndim))
+        i, j = (normalize_axis_index(axis, self.ndim) for axis in (axis1, axis2))
+        order[i], order[j] = j, i
+        return self.transpose(order)
+
+    def squeeze(self, axis: Axes = None) -> Variable:
+        """Remove ``axis``, which has length 1, or else every axis of that length."""
+        return self.reshape(self.data.squeeze(axis).shape)
 
     def sum(self, axis: Axes = None, *, keepdims: bool = False) -> Variable:
         """Sum over ``axis``, or over everything."""
@@ -195,6 +229,16 @@ class Variable:
     def mean(self, axis: Axes = None, *, keepdims: bool = False) -> Variable:
         """Average over ``axis``, or over everything."""
         return OPERATORS["mean"](self, axis, keepdims)
+
+    def max(self, axis: Axes = None, *, keepdims: bool = False) -> Variable:
+        """Return the largest values along ``axis``, or of all. Tied ones share the gradient."""
+        return OPERATORS["max"](self, axis, keepdims)
+
+    def abs(self) -> Variable:
+        """Return the absolute values, as the builtin ``abs`` does. The gradient at zero is zero."""
+        return OPERATORS["absolute"](self)
+
+    __abs__ = abs
 
     def astype(self, dtype: DTypeLike) -> Variable:
         """Convert to ``dtype``; the gradient is converted back."""
@@ -294,18 +338,20 @@ class Variable:
 
     def __array_ufunc__(self, ufunc: Any, method: str, *inputs: Any, **kwargs: Any) -> Any:
         # `array + variable` arrives here, as np.add(array, variable).
-        if method == "__call__" and not kwargs:
-            if ufunc.__name__ in OPERATORS:
-                return OPERATORS[ufunc.__name__](*inputs)
-            if ufunc.__name__ in _COMPARISONS:
-                return ufunc(*map(values_of, inputs))
-        return self.__array_function__(ufunc)
+        if method == "__call__" and not kwargs and ufunc.__name__ in OPERATORS:
+            return OPERATORS[ufunc.__name__](*inputs)
+        if method == "at" or ufunc not in gradient_free.UFUNCS:
+            raise _would_drop_the_gradient(ufunc)
+        if any(isinstance(out, Variable) for out in kwargs.get("out", ())):
+            raise TypeError(f"np.{ufunc.__name__} cannot write into a Variable. Leave out= out.")
+        return _on_values(getattr(ufunc, method), inputs, kwargs)
 
-    def __array_function__(self, function: Any, *ignored: Any) -> NoReturn:
-        raise TypeError(
-            f"np.{function.__name__} would drop the gradient of a Variable. Use its operators and "
-            "methods or layerkit.functions, or pass .data if you want no gradient."
-        )
+    def __array_function__(self, function: Any, types: Any, args: Any, kwargs: Any) -> Any:
+        if function not in gradient_free.FUNCTIONS or holds_variable(
+            gradient_free.copied_arguments(function, args, kwargs)
+        ):
+            raise _would_drop_the_gradient(function)
+        return _on_values(function, args, kwargs)
 
     def __getstate__(self) -> Any:
         """Leave the graph behind: the copy of a computed Variable is a constant."""
@@ -318,6 +364,24 @@ class Variable:
 def values_of(value: Any) -> Any:
     """Return a Variable's array, and anything else as it is."""
     return value.data if isinstance(value, Variable) else value
+
+
+def _on_values(function: Any, args: Sequence[Any], kwargs: dict[str, Any]) -> Any:
+    """Call a function of NumPy's with each Variable's array in its place, in sequences too."""
+
+    def plain(value: Any) -> Any:
+        if isinstance(value, list | tuple):
+            return (list if isinstance(value, list) else tuple)(map(plain, value))
+        return read_only(value.data) if isinstance(value, Variable) else value
+
+    return function(*map(plain, args), **{name: plain(value) for name, value in kwargs.items()})
+
+
+def _would_drop_the_gradient(function: Any) -> TypeError:
+    return TypeError(
+        f"np.{function.__name__} would drop the gradient of a Variable. Use its operators and "
+        "methods or layerkit.functions, or pass .data if you want no gradient."
+    )
 
 
 def _one_tuple(args: tuple[Any, ...]) -> tuple[int, ...]:

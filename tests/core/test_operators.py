@@ -23,6 +23,13 @@ UNARY = {
     "mean": lambda x: x.mean(-2),
     "mean, keepdims": lambda x: x.mean((0, 1), keepdims=True),
     "index": lambda x: x[1, ::-1, None],
+    "swapaxes": lambda x: x.swapaxes(0, -2),
+    "mT": lambda x: x.mT,
+    "squeeze": lambda x: x[:1, :, :1].squeeze(),
+    "squeeze one": lambda x: x[:1, :, :1].squeeze(-1),
+    "max": lambda x: x.max(),
+    "max, keepdims": lambda x: x.max((0, -1), keepdims=True),
+    "max over one": lambda x: x.max(1),
 }
 
 
@@ -116,3 +123,38 @@ def test_a_float64_input_into_a_float32_link():
     link(x).astype(np.float32).backward()
     assert_array_equal(link.weight.grad, np.float32([[1, 2]]), strict=True)
     assert_array_equal(x.grad, np.float64([[3, 3]]), strict=True)
+
+
+@pytest.mark.parametrize("absolute", [abs, np.abs, lk.Variable.abs])
+def test_abs(absolute):
+    x = leaf([-2, 0, 3], np.float32)
+    y = absolute(x)
+    y.backward([1, 10, 100])
+    assert_array_equal(y.data, np.float32([2, 0, 3]), strict=True)
+    assert_array_equal(x.grad, np.float32([-1, 0, 100]), strict=True)
+
+
+def test_tied_maxima_share_the_gradient():
+    x = leaf([[1, 3, 3], [2, 0, 1]], np.float32)
+    x.max(1).sum().backward()
+    assert_array_equal(x.grad, np.float32([[0, 0.5, 0.5], [1, 0, 0]]), strict=True)
+
+
+def test_max_and_abs_keep_the_contract_to_the_second_order():
+    x = np.random.default_rng(0).standard_normal((3, 4), dtype=np.float32)
+    lk.check_layer(lambda x: abs(x).max(1) ** 2, x, order=2, strict=True)
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda x: x.transpose(1, 2), r"use swapaxes\(1, 2\)"),
+        (lambda x: x.swapaxes(0, 3), "out of bounds"),
+        (lambda x: x.squeeze(0), "size not equal to one"),
+        (lambda x: x[0, 0].mT, "two axes or more"),
+        (lambda x: x.max(x), "F.maximum"),
+    ],
+)
+def test_a_wrong_axis(use, message):
+    with pytest.raises((ValueError, TypeError), match=message):
+        use(leaf(np.ones((2, 3, 4))))

@@ -72,3 +72,12 @@ def test_a_tensor_with_a_gradient_points_to_the_bridge():
     torch = pytest.importorskip("torch")
     with pytest.raises(lk.InputError, match=r"input 0 \(x\).*to_torch"):
         lk.links.Linear(3, 2)(torch.ones(3, requires_grad=True))
+
+
+def test_requires_grad_returns_the_variable():
+    x = lk.Variable([1.0], requires_grad=False)
+    assert x.requires_grad_() is x
+    assert x.requires_grad
+    assert not x.requires_grad_(False).requires_grad
+    with pytest.raises(lk.InputError, match="astype"):
+        lk.Variable([1]).requires_grad_()
