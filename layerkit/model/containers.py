@@ -10,6 +10,7 @@ from . import assignment
 from .link import Link
 from .members import is_parameter
 from .parameter import Parameter
+from .yielding import is_taken
 
 _Item = TypeVar("_Item")
 
@@ -164,7 +165,7 @@ class Sequential(Link):
                 f"A step of a Sequential is a link or a function, not {step!r}. "
                 "Construct a class first, and unpack a list with *."
             )
-        if hasattr(type(self), name):
+        if is_taken(type(self), name):
             raise TypeError(f"{name!r} is an attribute of every Sequential. Choose another name.")
         assignment.check_members(self, name, step)
         if name not in vars(self) or name not in self._names:

@@ -20,6 +20,7 @@ from .hooks import Hookable
 from .keys import LoadResult
 from .members import Holder, is_link, is_parameter, members, naming_cycles, walk
 from .parameter import Parameter, converted
+from .yielding import is_taken, yielding
 
 if TYPE_CHECKING:
     from numpy.typing import DTypeLike
@@ -74,7 +75,7 @@ class Link(Holder, Hookable):
         elif kind and assignment.kind_of(value) != kind:
             raise assignment.wrong_kind(self, name, kind, value)
         elif value is not current:  # or each `self.layers += [link]` would check them all again
-            if name != "forward" and hasattr(Link, name):
+            if name != "forward" and is_taken(Link, name):
                 assignment.check_not_hiding(name, value, getattr(Link, name))
             assignment.check_members(self, name, value)
         super().__setattr__(name, value)
@@ -118,7 +119,7 @@ class Link(Holder, Hookable):
         if not isinstance(name, str) or not name or "." in name:
             raise ValueError(f"A {kind}'s name is a string without dots, not {name!r}.")
         current = assignment.kind_of(vars(self).get(name)) or self._vacant.get(name)
-        taken = hasattr(type(self), name) or vars(self).get(name) is not None or current
+        taken = is_taken(type(self), name) or vars(self).get(name) is not None or current
         if taken and ("buffer" if name in self._buffers else current) != kind:
             raise TypeError(
                 f"{type(self).__name__}.{name} exists already and is no {kind}. "
@@ -198,6 +199,24 @@ class Link(Holder, Hookable):
             for child in self.children():
                 child.reset_parameters()
 
+    @yielding
+    def apply(self, fn: Callable[[Link], object]) -> Self:
+        """Call ``fn`` once on each link below this one, and on this one: children come first."""
+        if not callable(fn) or is_link(fn):
+            raise TypeError(
+                f"apply takes a function to call on each link, not a {type(fn).__name__}. "
+                "To run a link, call it: link(x)."
+            )
+        _visit_children_first(self, fn, {})
+        return self
+
+    @yielding
+    def requires_grad_(self, requires_grad: bool = True) -> Self:
+        """Unfreeze, or with False freeze, every float parameter here and below."""
+        for parameter in self.parameters():
+            parameter.requires_grad = requires_grad
+        return self
+
     def zero_grad(self) -> None:
         """Set the ``grad`` of every parameter to None."""
         for parameter in self.parameters():
@@ -270,6 +289,15 @@ class Link(Holder, Hookable):
         for name, value in vars(twin).items():
             _store(twin, name, _deepcopy_attribute(value, memo))
         return twin
+
+
+def _visit_children_first(link: Link, fn: Callable[[Link], object], seen: dict[int, Link]) -> None:
+    """Do not go through ``child.apply``, which may be the child's own and mean something else."""
+    seen[id(link)] = link  # kept alive, so that no link that `fn` makes can get its id
+    for child in link.children():
+        if id(child) not in seen:
+            _visit_children_first(child, fn, seen)
+    fn(link)
 
 
 def _deepcopy_attribute(value: Any, memo: dict[int, Any]) -> Any:

@@ -243,3 +243,21 @@ def test_a_parameter_that_cannot_be_reset_is_named():
     link.gain = lk.Parameter(1.0)
     with pytest.raises(LinkError, match=r"^Link\.gain: .*made from an array"):
         lk.Sequential(link).reset_parameters()
+
+
+def test_apply_visits_each_link_once_and_children_first():
+    first, shared = L.Linear(2, 2), L.ReLU()
+    inner = lk.Sequential(first, shared)
+    model, seen = lk.Sequential(inner, shared), []
+    assert model.apply(seen.append) is model
+    assert seen == [first, shared, inner, model]
+    with pytest.raises(TypeError, match="To run a link"):
+        model.apply(np.ones(2))
+
+
+def test_requires_grad_freezes_and_unfreezes_all_below():
+    model = lk.Sequential(L.Linear(None, 2))
+    model.count = lk.Parameter(np.arange(2), requires_grad=False)
+    assert model.requires_grad_(False) is model
+    assert not model(np.ones((1, 3), np.float32)).requires_grad
+    assert [p.requires_grad for p in model.requires_grad_().parameters()] == [False, True, True]
