@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from .checks import Check, Finding, Report, SkipCheck, capture, check_gradients, check_layer
     from .deriving import derive
     from .model.checkpoint import load, save
+    from .optimizers import clip_grad_norm
 
 __version__ = "0.1.0"
 
@@ -59,6 +60,7 @@ __all__ = [
     "capture",
     "check_gradients",
     "check_layer",
+    "clip_grad_norm",
     "derive",
     "enable_grad",
     "errors",
@@ -88,7 +90,12 @@ if not TYPE_CHECKING:
             raise AttributeError(f"module 'layerkit' has no attribute {name!r}")
         if name == "optimizers":
             return importlib.import_module(".optimizers", __name__)
-        homes = {"load": ".model.checkpoint", "save": ".model.checkpoint", "derive": ".deriving"}
+        homes = {
+            "clip_grad_norm": ".optimizers",
+            "load": ".model.checkpoint",
+            "save": ".model.checkpoint",
+            "derive": ".deriving",
+        }
         home = homes.get(name, ".checks")
         value = globals()[name] = getattr(importlib.import_module(home, __name__), name)
         return value
