@@ -4,6 +4,7 @@ import click
 
 from ..registry import default_registry
 from ..registry.description import describe, source_of
+from ..registry.plain_text import plain_text
 from . import output
 
 
@@ -23,7 +24,7 @@ def info(name: str, as_json: bool) -> None:
         return
     output.echo(output.Styled(layer.usage, bold=True))
     if layer.doc:
-        output.echo("\n" + layer.doc.replace("``", ""))
+        output.echo("\n" + plain_text(layer.doc))
     output.echo()
     facts = {
         "Signature": layer.signature,

@@ -3,9 +3,9 @@
 import inspect
 from typing import Any, NamedTuple
 
-from ..core.function import Function
-from ..core.signature import parse
+from .calling import call_signature, is_function_class, own_docstring
 from .entries import Entry
+from .plain_text import plain_text
 
 
 class Description(NamedTuple):
@@ -16,8 +16,9 @@ class Description(NamedTuple):
     plugin: str
     #: How it is called, as in ``F.linear(x, weight, bias=None)``.
     usage: str
+    #: The first paragraph of the docstring, as plain text.
     summary: str
-    #: The whole docstring, in reStructuredText. Its first paragraph is the summary.
+    #: The whole docstring, in reStructuredText.
     doc: str
     #: A Function's ``signature``.
     signature: str | None
@@ -28,45 +29,29 @@ class Description(NamedTuple):
 def describe(entry: Entry) -> Description:
     """Describe a layer without constructing it."""
     layer = entry.layer
-    doc = _own_docstring(layer)
-    signature = getattr(layer, "signature", None) if _is_function_class(layer) else None
+    doc = own_docstring(layer)
+    signature = getattr(layer, "signature", None) if is_function_class(layer) else None
     signature = signature if isinstance(signature, str) else None
-    arguments = _arguments(layer, signature)
+    arguments = _arguments(layer)
     return Description(
         name=entry.name,
         kind=entry.kind,
         plugin=entry.plugin,
         usage=f"{'L' if entry.kind == 'link' else 'F'}.{entry.name}({', '.join(arguments)})",
-        summary=" ".join(doc.partition("\n\n")[0].replace("``", "").split()),
+        summary=" ".join(plain_text(doc).partition("\n\n")[0].split()),
         doc=doc,
         signature=signature,
         arguments=[argument for argument in arguments if argument != "*"],
     )
 
 
-def _is_function_class(layer: Any) -> bool:
-    return isinstance(layer, type) and issubclass(layer, Function)
-
-
-def _own_docstring(layer: Any) -> str:
-    """Return the docstring, but neither a base class's nor the one that ``dataclass`` makes up."""
-    doc = inspect.cleandoc(layer.__doc__) if isinstance(layer.__doc__, str) else ""
-    made_up = hasattr(layer, "__dataclass_fields__") and doc.startswith(f"{layer.__name__}(")
-    return "" if made_up else doc
-
-
-def _arguments(layer: Any, signature: str | None) -> list[str]:
+def _arguments(layer: Any) -> list[str]:
     try:
-        parameters = list(inspect.signature(layer).parameters.values())
+        parameters = call_signature(layer).parameters.values()
     except (TypeError, ValueError):  # a function written in C may not tell
         return ["..."]
     arguments: list[str] = []
-    if signature is not None:
-        for spec in parse(signature).inputs:
-            arguments.append(f"{spec.name}=None" if spec.optional else spec.name)
-    elif _is_function_class(layer):
-        arguments += ["*inputs"]
-    starred = "*inputs" in arguments
+    starred = False
     for parameter in parameters:
         if parameter.kind is parameter.KEYWORD_ONLY and not starred:
             arguments.append("*")

@@ -15,6 +15,7 @@ from .discovery import normalized
 from .entries import Entry, Examples, make_entry
 from .hookspecs import new_manager
 from .plugin import Plugin
+from .reserved import RESERVED
 from .suggestions import did_you_mean
 
 if TYPE_CHECKING:
@@ -29,8 +30,8 @@ LOCAL = "local"
 class Registry:
     """A set of plugins and their layers. ``F``, ``L`` and ``lk.get`` share one of these.
 
-    A bare name means the bundled layer if there is one, else the one given to :meth:`register`,
-    else that of the only other plugin that offers it.
+    A bare name means the layer that release 0.1.0 bundled, if there is one; else the one given to
+    :meth:`register`; else that of the only other plugin that offers it; else a newer bundled one.
 
     Args:
         plugins: More plugins by name, each a module, an object with hooks, or a module's name.
@@ -121,11 +122,34 @@ class Registry:
 
     def _bundled_entry(self, name: str) -> Entry | None:
         plugins = self._installed(bundled=True)
+        for plugin in plugins:
+            if name in plugin.entries:
+                return plugin.entries[name]
         for plugin in sorted(plugins, key=lambda plugin: plugin.name != name.lower()):
             plugin.load()
             if name in plugin.entries:
                 return plugin.entries[name]
         return None
+
+    def _reserved_entry(self, name: str) -> Entry | None:
+        return self._bundled_entry(name) if name in RESERVED else None
+
+    def _offers(self, name: str, kind: str | None) -> list[Entry]:
+        """Return the layers that a bare name may mean."""
+        if reserved := self._reserved_entry(name):
+            return [reserved]
+        if name in self._local:
+            offers = [self._local[name]]
+        else:
+            others = self._others()
+            for plugin in others * 2:  # as in `plugins`
+                self._load(plugin)
+            tables = [*(plugin.entries for plugin in others), self._local]
+            offers = [table[name] for table in tables if name in table]
+        if any(kind in (None, entry.kind) for entry in offers):
+            return offers
+        bundled = self._bundled_entry(name)
+        return [*offers, bundled] if bundled else offers
 
     def entry(self, name: str, kind: str | None = None) -> Entry:
         """Return the entry for ``Name`` or ``plugin:Name``, optionally of one ``kind`` only."""
@@ -139,10 +163,8 @@ class Registry:
             plugin = None if plugin_name == LOCAL else self.plugin(plugin_name)
             table = self._local if plugin_name == LOCAL else plugin.entries if plugin else {}
             offers = [table[bare]] if bare in table else []
-        elif found := self._bundled_entry(name) or self._local.get(name):
-            offers = [found]
         else:
-            offers = [entry for entry in self.entries() if entry.name == name]
+            offers = self._offers(name, kind)
         fitting = [entry for entry in offers if kind in (None, entry.kind)]
         if len(fitting) > 1:
             choices = " and ".join(entry.qualified_name for entry in fitting)
@@ -167,12 +189,21 @@ class Registry:
         names = [entry.qualified_name if ":" in name else entry.name for entry in entries]
         if kind is None:
             names += [plugin.name for plugin in self.plugins() if plugin.entries]
-        advice = did_you_mean(name, names) or "`layerkit list` shows them all."
+        advice = self._advice(name, names) or "`layerkit list` shows them all."
         lines = [f"No {kind or 'layer'} is registered as {name!r}. {advice}"]
         lines += [plugin.problem for plugin in self.plugins() if plugin.cause]
         if not self.plugins():
             lines.append("No plugin was found; layerkit's own are found once it is pip-installed.")
         return UnknownLayerError("\n".join([*lines, *self._reinstall_advice()]))
+
+    def _advice(self, name: str, names: list[str]) -> str | None:
+        """Offer the same name in another case, else what does its job, else the nearest ones."""
+        from .equivalents import equivalent
+
+        if name.lower() in map(str.lower, names) or not self._discovers:
+            return did_you_mean(name, names)
+        functions = [entry.name for entry in self.entries() if entry.kind == "function"]
+        return equivalent(name, functions) or did_you_mean(name, names)
 
     def _reinstall_advice(self) -> list[str]:
         """Return a line for each editable install whose entry points are out of date."""
@@ -189,7 +220,7 @@ class Registry:
     ) -> _Layer:
         """Register a layer that belongs to no plugin. Doing so again replaces it."""
         entry = make_entry(layer, name, LOCAL, examples)
-        if taken := self._bundled_entry(entry.name):
+        if taken := self._reserved_entry(entry.name):
             raise RegistryError(
                 f"{entry.name!r} is the bundled layer {taken.qualified_name}. Pass another name=."
             )

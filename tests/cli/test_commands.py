@@ -104,3 +104,12 @@ def test_a_narrow_encoding_gets_the_maths_spelled_out(site, encoding):
     text = site.layerkit("info", "linear", PYTHONIOENCODING=encoding).stdout
     assert "x W^T + b" in text
     assert "\x1b" not in text
+
+
+def test_list_and_info_show_no_markup(tmp_path):
+    site = Site(tmp_path / "site")
+    doc = "Like :class:`~a.Linear`, with ``b``.\n\n.. math:: y = \\alpha x"
+    hook = "@lk.hookimpl\ndef layerkit_register(registry): registry.add(Marked)"
+    site.install("marked", f"class Marked(lk.Link):\n    {doc!r}\n{hook}")
+    assert site.layerkit("list", "marked").stdout.endswith("Like Linear, with b.\n")
+    assert "Like Linear, with b.\n\n    y = α x\n" in site.layerkit("info", "Marked").stdout
