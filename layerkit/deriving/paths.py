@@ -208,6 +208,7 @@ def explore(examples: Sequence[Point]) -> list[Path]:
     for path in paths:
         path.settle()
     _require_all_branches(paths)
+    _require_other_ranks(paths)
     return paths
 
 
@@ -233,6 +234,21 @@ def _require_all_branches(paths: Sequence[Path]) -> None:
             if other not in seen and _may_differ(path, condition) and not _raises(path, number):
                 raise Untraceable(_unexplored(path, condition), condition.site)
             seen.add(other)
+
+
+def _require_other_ranks(paths: Sequence[Path]) -> None:
+    """Refuse a forward that is written for any rank, if it has run at only one."""
+    points = [point for path in paths for point in path.probes]
+    ranks = {getattr(point.inputs[0], "ndim", None) for point in points}
+    for path in paths if len(ranks) == 1 else ():
+        for node in ancestors(path.outputs):
+            is_a_rank = node.operation.name == "ndim" and node.args[0] is path.call.inputs[0]
+            if is_a_rank and not path.variations.knows_ranks:
+                raise Untraceable(
+                    "Forward takes any number of axes, and backward could be checked for only one. "
+                    "Add an example with one more axis, or give the class a signature.",
+                    node.site,
+                )
 
 
 def _identity(condition: Condition) -> object:

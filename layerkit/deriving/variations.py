@@ -131,15 +131,21 @@ class Variations:
                 if point is None or not self.knows_ranks:
                     break
         if not self.knows_ranks:
-            first = self._arrays[0].shape
-            for is_alone in (True, False):
-                arrays = list(self._arrays)
-                for leaf, x in enumerate(arrays[: 1 if is_alone else None]):
-                    if x.shape == first:
-                        arrays[leaf] = resized(
-                            x[..., None], (*first, 2), x.dtype.kind == "f", self._rng
-                        )
-                yield self._at(arrays, "one more axis at the end")
+            yield from self._other_last_axes()
+
+    def _other_last_axes(self) -> Iterator[Point | None]:
+        """Add an axis at the end of the first input, and of those that end as it does."""
+        first = self._arrays[0].shape
+        same = [i for i, x in enumerate(self._arrays) if x.shape == first]
+        spatial = [
+            i for i, x in enumerate(self._arrays) if x.ndim > 1 and x.shape[-1:] == first[-1:]
+        ]
+        for chosen in dict.fromkeys([(0,), tuple(same), tuple(spatial or same)]):
+            arrays = list(self._arrays)
+            for leaf in chosen:
+                x = arrays[leaf]
+                arrays[leaf] = resized(x[..., None], (*x.shape, 2), x.dtype.kind == "f", self._rng)
+            yield self._at(arrays, "one more axis at the end")
 
     def _places_of_leading_axes(self) -> Iterator[dict[int, int]]:
         """Yield sets of inputs that may share them, with the place at which they start in each."""

@@ -22,6 +22,7 @@ from ..model.atomic import replacing
 from .source import names_read
 
 _MODULES = {"math": math, "np": numpy, "lk": sys.modules["layerkit"]}
+_ANNOTATED = "def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:"
 _PASTE = "Leave out --write, and paste the backward in."
 
 
@@ -50,6 +51,8 @@ class ClassFile:
 
     def write(self, source: str) -> int:
         """Put the backward and its imports in, and return the number of its first line."""
+        if any(isinstance(s, ast.FunctionDef) and s.returns for s in self._class.body):
+            source = _ANNOTATED + source[source.index("\n") :]  # or its type checker would object
         lines = list(self._lines)
         start, stop = self._place_of_backward()
         gap = [""] * (start == stop)

@@ -64,7 +64,10 @@ class TracedCall:
         except MemoryError:
             raise
         except Exception as error:
-            problem = f"Tracing it raised {type(error).__name__}: {error}"
+            problem = (
+                f"Tracing it raised {type(error).__name__}: {error}\n"
+                "Write this step with NumPy's own functions, and a choice between them with `if`."
+            )
             raise Untraceable(problem, _innermost_site(error)) from error
         finally:
             trace.finish()

@@ -11,6 +11,7 @@ import numpy as np
 
 from ..nodes import Node, ancestors, found_in
 from ..operations import PART, method
+from ..sequences import ITEM
 from .expressions import Expressions
 from .gradients import Backward
 from .names import Namespace, plain_name
@@ -54,7 +55,14 @@ class Statements:
         nodes = ancestors(backward.gradients)
         parents = [parent for node in nodes for parent in node.parents()]
         self._uses = Counter([*parents, *found_in(backward.gradients, Node)])
-        self._parts = [node for node in nodes if node.operation is PART]
+        # What forward unpacks, as in `n, c = x.shape[:2]`, is unpacked again.
+        items = Counter(node.args[0] for node in nodes if node.operation is ITEM and node.label)
+        unpacked = {whole for whole, count in items.items() if 1 < count == self._uses[whole]}
+        self._parts = [
+            node
+            for node in nodes
+            if node.operation is PART or (node.operation is ITEM and node.args[0] in unpacked)
+        ]
         self.lines: list[str] = []
 
         gradients = dict(zip(results, [*backward.gradients, *[None] * len(results)], strict=False))
@@ -119,6 +127,8 @@ class Statements:
     def _is_free(self, node: Node) -> bool:
         if node.operation.form == "name" or node in self._variables:
             return bool(node.operation.spelling) or not isinstance(node.value, np.ndarray)
+        if node.operation.name == "negative":
+            return self._is_setting(node.args[0])
         is_length = node.operation.form == "index" and type(node.value) is int
         is_cheap = is_length or node.operation.name in _FREE or node.operation.form == "attribute"
         return is_cheap and all(p in self._variables or self._is_free(p) for p in node.parents())
