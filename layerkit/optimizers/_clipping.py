@@ -3,6 +3,7 @@
 import math
 import warnings
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -57,7 +58,8 @@ def clip_grad_norm(
 
 
 def _listed(parameters: Variable | Iterable[Variable]) -> list[Variable]:
-    listed = list(parameters) if _is_collection(parameters) else [parameters]
+    is_collection = isinstance(parameters, Iterable) and not isinstance(parameters, Variable)
+    listed: list[Any] = list(parameters) if is_collection else [parameters]
     for item in listed:
         if not isinstance(item, Variable):
             raise TypeError(
@@ -71,10 +73,6 @@ def _listed(parameters: Variable | Iterable[Variable]) -> list[Variable]:
             stacklevel=3,
         )
     return listed
-
-
-def _is_collection(value: object) -> bool:
-    return isinstance(value, Iterable) and not isinstance(value, Variable)
 
 
 def _norm(array: Array, p: float) -> float:

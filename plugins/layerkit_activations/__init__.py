@@ -10,11 +10,14 @@ from .elementwise import (
     ReLUFunction,
     Sigmoid,
     SigmoidFunction,
+    SiLU,
+    SiLUFunction,
     Tanh,
     TanhFunction,
 )
 from .gelu import GELU, GELUFunction
 from .softmax import LogSoftmax, LogSoftmaxFunction, Softmax, SoftmaxFunction
+from .softplus import Softplus, SoftplusFunction
 
 __all__ = [
     "GELU",
@@ -27,10 +30,14 @@ __all__ = [
     "LogSoftmaxFunction",
     "ReLU",
     "ReLUFunction",
+    "SiLU",
+    "SiLUFunction",
     "Sigmoid",
     "SigmoidFunction",
     "Softmax",
     "SoftmaxFunction",
+    "Softplus",
+    "SoftplusFunction",
     "Tanh",
     "TanhFunction",
 ]
@@ -44,8 +51,10 @@ def layerkit_register(registry: lk.Registrar) -> None:
     registry.add(SigmoidFunction, name="sigmoid")
     registry.add(TanhFunction, name="tanh")
     registry.add(GELUFunction, name="gelu")
+    registry.add(SiLUFunction, name="silu")
+    registry.add(SoftplusFunction, name="softplus")
     registry.add(SoftmaxFunction, name="softmax")
     registry.add(LogSoftmaxFunction, name="log_softmax")
     registry.add(DropoutFunction, name="dropout")
-    for link in (Identity, ReLU, Sigmoid, Tanh, GELU, Softmax, LogSoftmax, Dropout):
+    for link in (Identity, ReLU, Sigmoid, Tanh, GELU, SiLU, Softplus, Softmax, LogSoftmax, Dropout):
         registry.add(link)

@@ -64,14 +64,31 @@ class SigmoidFunction(_Examples, lk.Function):
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         (x,) = inputs
-        xp = self.xp
-        # No exponent is positive, so nothing overflows.
-        self.y = xp.exp(xp.minimum(x, 0)) / (1 + xp.exp(-abs(x)))
+        self.y = logistic(x)
         return self.y
 
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
         (gy,) = grad_outputs
         return gy * self.y * (1 - self.y)
+
+
+class SiLUFunction(_Examples, lk.Function):
+    """The sigmoid linear unit, or swish: ``y = x σ(x)``, for each element of any shape.
+
+    Gradient: ``gx = gy σ(x) (1 + x (1 − σ(x)))``.
+    """
+
+    signature = "x: float ..."
+
+    def forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        (x,) = inputs
+        self.gate = logistic(x)
+        return x * self.gate
+
+    def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
+        (x,) = inputs
+        (gy,) = grad_outputs
+        return gy * self.gate * (1 + x * (1 - self.gate))
 
 
 class TanhFunction(_Examples, lk.Function):
@@ -113,11 +130,24 @@ class Sigmoid(_Examples, lk.Link):
         return SigmoidFunction()(x)
 
 
+class SiLU(_Examples, lk.Link):
+    """The sigmoid linear unit, or swish: ``y = x σ(x)``, for each element of any shape."""
+
+    def forward(self, x: Any) -> lk.Variable:
+        return SiLUFunction()(x)
+
+
 class Tanh(_Examples, lk.Link):
     """The hyperbolic tangent: ``y = tanh(x)``, for each element of any shape."""
 
     def forward(self, x: Any) -> lk.Variable:
         return TanhFunction()(x)
+
+
+def logistic(x: lk.Array) -> Any:
+    """Return ``σ(x) = 1 / (1 + exp(−x))``. No exponent is positive, so nothing overflows."""
+    xp = lk.array_module(x)
+    return xp.exp(xp.minimum(x, 0)) / (1 + xp.exp(-abs(x)))
 
 
 def _where_or_zero(mask: lk.Array, array: lk.Array) -> Any:

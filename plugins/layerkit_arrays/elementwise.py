@@ -53,6 +53,24 @@ class LogFunction(_Elementwise):
         return gy / x
 
 
+class Log1pFunction(_Elementwise):
+    """``y = log(1 + x)``, accurate for small ``x`` too, for each element of any shape.
+
+    Gradient: ``gx = gy / (1 + x)``.
+    """
+
+    _range = (-0.8, 2.0)
+
+    def forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        (x,) = inputs
+        return self.xp.log1p(x)
+
+    def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
+        (x,) = inputs
+        (gy,) = grad_outputs
+        return gy / (1 + x)
+
+
 class SqrtFunction(_Elementwise):
     """The square root: ``y = sqrt(x)``, for each element of any shape.
 
@@ -85,3 +103,35 @@ class AbsFunction(_Elementwise):
         (x,) = inputs
         (gy,) = grad_outputs
         return gy * self.xp.sign(x)
+
+
+class SinFunction(_Elementwise):
+    """The sine: ``y = sin(x)``, in radians, for each element of any shape.
+
+    Gradient: ``gx = gy cos(x)``.
+    """
+
+    def forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        (x,) = inputs
+        return self.xp.sin(x)
+
+    def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
+        (x,) = inputs
+        (gy,) = grad_outputs
+        return gy * self.xp.cos(x)
+
+
+class CosFunction(_Elementwise):
+    """The cosine: ``y = cos(x)``, in radians, for each element of any shape.
+
+    Gradient: ``gx = −gy sin(x)``.
+    """
+
+    def forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        (x,) = inputs
+        return self.xp.cos(x)
+
+    def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
+        (x,) = inputs
+        (gy,) = grad_outputs
+        return -gy * self.xp.sin(x)

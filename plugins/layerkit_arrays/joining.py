@@ -10,6 +10,8 @@ import numpy as np
 
 import layerkit as lk
 
+from .axes import position
+
 
 class _Join(lk.Function):
     def __init__(self, axis: int = 0) -> None:
@@ -24,7 +26,7 @@ class ConcatenateFunction(_Join):
     """The Function behind :func:`concatenate`, with one input per array."""
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
-        axis = _position(self.axis, inputs[0].ndim)
+        axis = position(self.axis, inputs[0].ndim)
         if len({(x.ndim, x.shape[:axis], x.shape[axis + 1 :]) for x in inputs}) > 1:
             raise lk.InputError(
                 f"concatenate: only axis {axis} may differ among the shapes {_shapes(inputs)}."
@@ -48,7 +50,7 @@ class StackFunction(_Join):
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         if len({x.shape for x in inputs}) > 1:
             raise lk.InputError(f"stack: the shapes must be equal, but are {_shapes(inputs)}.")
-        return self.xp.stack(list(inputs), _position(self.axis, inputs[0].ndim + 1))
+        return self.xp.stack(list(inputs), position(self.axis, inputs[0].ndim + 1))
 
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
         (gy,) = grad_outputs
@@ -69,7 +71,7 @@ class SplitFunction(lk.Function):
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         (x,) = inputs
-        length = x.shape[_position(self.axis, x.ndim)]
+        length = x.shape[position(self.axis, x.ndim)]
         sizes: Any = self.sizes
         if isinstance(sizes, int | np.integer) and sizes > 0:
             sizes = [min(sizes, length - start) for start in range(0, length or 1, sizes)]
@@ -126,12 +128,6 @@ def _sequence(owner: str, arrays: Any) -> tuple[Any, ...]:
     if any(array is None for array in found):
         raise lk.InputError(f"{owner}: one of the arrays is None.")
     return found
-
-
-def _position(axis: int, ndim: int) -> int:
-    if not isinstance(axis, int | np.integer) or not -ndim <= axis < ndim:
-        raise lk.InputError(f"There is no axis {axis!r} among {ndim} axes.")
-    return axis % ndim
 
 
 def _pieces(array: lk.Array, sizes: Sequence[int], axis: int) -> list[lk.Array]:

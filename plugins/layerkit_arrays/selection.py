@@ -66,13 +66,31 @@ class ClipFunction(_Broadcasting):
         yield lk.Example(cls(), x, -low, name="one-bound")
 
 
-class MaximumFunction(_Broadcasting):
+class _OneOfTwo(_Broadcasting):
+    """The larger or the smaller of two arrays."""
+
+    signature = "a, b"
+
+    def _share(self, inputs: lk.Arrays, gy: lk.Array, a_loses: Any, b_loses: Any) -> lk.Gradients:
+        a, b = inputs
+        need_a, need_b = self.needs_grad
+        share = self.xp.where(a == b, gy / 2, gy)
+        return (
+            self._route(share, ~a_loses, a) if need_a else None,
+            self._route(share, ~b_loses, b) if need_b else None,
+        )
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        a = rng.standard_normal((4, 5), dtype=np.float32)
+        yield lk.Example(cls(), a, rng.standard_normal((4, 1), dtype=np.float32))
+
+
+class MaximumFunction(_OneOfTwo):
     """The larger of two arrays that broadcast together: ``y = max(a, b)``, element by element.
 
     The gradient goes to the larger, and half to each where they are equal.
     """
-
-    signature = "a, b"
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         a, b = inputs
@@ -81,17 +99,23 @@ class MaximumFunction(_Broadcasting):
     def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
         a, b = inputs
         (gy,) = grad_outputs
-        need_a, need_b = self.needs_grad
-        share = self.xp.where(a == b, gy / 2, gy)
-        return (
-            self._route(share, ~(a < b), a) if need_a else None,
-            self._route(share, ~(b < a), b) if need_b else None,
-        )
+        return self._share(inputs, gy, a_loses=a < b, b_loses=b < a)
 
-    @classmethod
-    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
-        a = rng.standard_normal((4, 5), dtype=np.float32)
-        yield lk.Example(cls(), a, rng.standard_normal((4, 1), dtype=np.float32))
+
+class MinimumFunction(_OneOfTwo):
+    """The smaller of two arrays that broadcast together: ``y = min(a, b)``, element by element.
+
+    The gradient goes to the smaller, and half to each where they are equal.
+    """
+
+    def forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        a, b = inputs
+        return self.xp.minimum(a, b)
+
+    def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:
+        a, b = inputs
+        (gy,) = grad_outputs
+        return self._share(inputs, gy, a_loses=a > b, b_loses=b > a)
 
 
 class WhereFunction(_Broadcasting):

@@ -36,6 +36,23 @@ def pair(name: str, value: Any, minimum: int = 1) -> Pair:
     return int(values[0]), int(values[1])
 
 
+def single(name: str, value: Any, minimum: int = 1) -> tuple[int]:
+    """Return a setting as ``(length,)``, or say what is wrong with it."""
+    values = tuple(value) if isinstance(value, tuple | list) else (value,)
+    if len(values) != 1 or not is_count(values[0], minimum):
+        raise lk.InputError(f"{name} is one integer of {minimum} or more, not {value!r}.")
+    return (int(values[0]),)
+
+
+def check_sequence(layer: str, shape: tuple[int, ...]) -> None:
+    """Refuse what is neither a sequence with channels nor a batch of them."""
+    if len(shape) not in (2, 3) or not shape[-1]:
+        raise lk.InputError(
+            f"{layer} takes (batch, channels, length) or (channels, length), with a length of 1 "
+            f"or more, but x has shape {shape}."
+        )
+
+
 def check_image(layer: str, shape: tuple[int, ...]) -> None:
     """Refuse what is neither an image nor a batch of them."""
     if len(shape) not in (3, 4) or 0 in shape[-2:]:

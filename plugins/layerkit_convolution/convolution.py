@@ -60,18 +60,7 @@ class Conv2dFunction(lk.Function):
     def check_type_forward(self, inputs: lk.Arrays) -> None:
         x, weight, _ = inputs
         check_image("conv2d", x.shape)
-        if weight.size == 0 or len(weight) % self.groups:
-            raise lk.InputError(
-                f"conv2d: weight of shape {weight.shape} needs no empty axis, and a first axis "
-                f"that groups={self.groups} divides."
-            )
-        channels = weight.shape[1] * self.groups
-        if x.shape[-3] != channels:
-            hint = " Move the channels before the height." if x.shape[-1] == channels else ""
-            raise lk.InputError(
-                f"conv2d: x of shape {x.shape} has {x.shape[-3]} channels, but weight of shape "
-                f"{weight.shape} with groups={self.groups} takes {channels}.{hint}"
-            )
+        check_channels(x.shape, weight.shape, self.groups)
 
     def forward(self, inputs: lk.Arrays) -> lk.Outputs:
         x, weight, bias = inputs
@@ -226,7 +215,27 @@ class Conv2dFunction(lk.Function):
         return lk.Example(self, x, *others, name=name, reference=reference, independent=batch)
 
 
-def margins(padding: Pair | str, kernel: tuple[int, ...], dilation: Pair) -> list[Pair]:
+def check_channels(x: tuple[int, ...], weight: tuple[int, ...], groups: int) -> None:
+    """Refuse shapes of an input and a weight that do not go together."""
+    axes = len(weight) - 2
+    if 0 in weight or weight[0] % groups:
+        raise lk.InputError(
+            f"conv{axes}d: weight of shape {weight} needs no empty axis, and a first axis "
+            f"that groups={groups} divides."
+        )
+    channels, given = weight[1] * groups, x[-1 - axes]
+    if given != channels:
+        following = "length" if axes == 1 else "height"
+        hint = f" Move the channels before the {following}." if x[-1] == channels else ""
+        raise lk.InputError(
+            f"conv{axes}d: x of shape {x} has {given} channels, but weight of shape "
+            f"{weight} with groups={groups} takes {channels}.{hint}"
+        )
+
+
+def margins(
+    padding: tuple[int, ...] | str, kernel: tuple[int, ...], dilation: tuple[int, ...]
+) -> list[Pair]:
     """Return the padding ``(before, after)`` of each axis. An odd pixel goes after."""
     if not isinstance(padding, str):
         return [(n, n) for n in padding]

@@ -4,7 +4,8 @@ import numpy as np
 
 import layerkit as lk
 
-Pair = tuple[int, int]
+#: A length for each axis.
+Sizes = tuple[int, ...]
 
 
 def conv2d(
@@ -12,9 +13,9 @@ def conv2d(
     weight: lk.Array,
     bias: lk.Array | None = None,
     *,
-    stride: Pair = (1, 1),
-    padding: Pair | str = (0, 0),
-    dilation: Pair = (1, 1),
+    stride: Sizes = (1, 1),
+    padding: Sizes | str = (0, 0),
+    dilation: Sizes = (1, 1),
     groups: int = 1,
     mode: str = "constant",
 ) -> lk.Array:
@@ -38,3 +39,26 @@ def conv2d(
     pairs = zip(np.split(windows, groups, axis=-5), np.split(weight, groups), strict=True)
     y = np.concatenate([np.einsum("...cijuv,ocuv->...oij", *pair) for pair in pairs], axis=-3)
     return y if bias is None else y + bias[:, None, None]
+
+
+def conv1d(
+    x: lk.Array,
+    weight: lk.Array,
+    bias: lk.Array | None = None,
+    *,
+    stride: int = 1,
+    padding: int = 0,
+    dilation: int = 1,
+    groups: int = 1,
+) -> lk.Array:
+    """Return ``y[o, i] = b[o] + Σ W[o, c, u] x[c, si + du]``: that of an image with one row."""
+    y = conv2d(
+        x[..., None, :],
+        weight[..., None, :],
+        bias,
+        stride=(1, stride),
+        padding=(0, padding),
+        dilation=(1, dilation),
+        groups=groups,
+    )
+    return y[..., 0, :]

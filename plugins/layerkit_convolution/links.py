@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -12,8 +12,9 @@ import numpy as np
 import layerkit as lk
 
 from . import definitions
-from ._windows import Size, check_image, is_count, pair
+from ._windows import Size, check_image, check_sequence, is_count, pair, single
 from .convolution import Conv2dFunction, margins
+from .convolution1d import Conv1dFunction
 from .flatten import FlattenFunction
 from .pooling import AdaptiveAvgPool2dFunction, AvgPool2dFunction, MaxPool2dFunction
 
@@ -26,30 +27,13 @@ _PADDING_MODES = {
 }
 
 
-class Conv2d(lk.Link):
-    """A convolution: ``y[o, i, j] = b[o] + Σ W[o, c, u, v] x[c, si + du, sj + dv]``.
+class _Convolution(lk.Link):
+    """The parameters of a convolution. A subclass says, in these four, how many axes it has."""
 
-    It maps ``(batch, in_channels, H, W)`` to ``(batch, out_channels, H', W')``, where
-    ``H' = ⌊(H + 2 padding − d (kH − 1) − 1) / s⌋ + 1``; the batch axis may be left out. Weight and
-    bias start uniform within ``±1 / sqrt(fan_in)``, as PyTorch's do.
-
-    Args:
-        in_channels: The input's channels; None takes them from the first input.
-        out_channels: The number of filters.
-        kernel_size: The size of a filter. Each size is one number or ``(height, width)``.
-        stride: The step ``s`` between windows.
-        padding: The margin on each side. ``"valid"`` is none, and ``"same"`` keeps the size.
-        dilation: The step ``d`` between the pixels of a window.
-        groups: Split the channels into this many groups, each with its own filters.
-        bias: Whether there is a bias.
-        padding_mode: What fills the margin: ``"zeros"``, ``"reflect"``, ``"replicate"`` or
-            ``"circular"``.
-        dtype: The parameters' dtype.
-
-    Attributes:
-        weight: Of shape ``(out_channels, in_channels / groups, kH, kW)``.
-        bias: Of shape ``(out_channels,)``, or None.
-    """
+    _name: str
+    _function: type[Conv1dFunction | Conv2dFunction]
+    _size: Callable[[str, Any], tuple[int, ...]]
+    _check_input: Callable[[str, tuple[int, ...]], None]
 
     def __init__(
         self,
@@ -71,9 +55,9 @@ class Conv2d(lk.Link):
         if padding_mode not in _PADDING_MODES:
             modes = ", ".join(_PADDING_MODES)
             raise lk.InputError(f"padding_mode is one of {modes}, not {padding_mode!r}.")
-        checked = Conv2dFunction(stride, padding, dilation, groups)
+        checked = self._function(stride, padding, dilation, groups)
         self.stride, self.padding, self.dilation = checked.stride, checked.padding, checked.dilation
-        self.kernel_size = pair("kernel_size", kernel_size)
+        self.kernel_size = self._size("kernel_size", kernel_size)
         self.groups, self.padding_mode = groups, padding_mode
 
         self._per_group("out_channels", out_channels)
@@ -98,9 +82,10 @@ class Conv2d(lk.Link):
     def forward(self, x: Any) -> lk.Variable:
         """Convolve ``x``, an array or a Variable."""
         x = x if hasattr(x, "shape") else np.asarray(x, self.weight.dtype)
-        check_image("Conv2d", x.shape)
+        self._check_input(self._name, x.shape)
         if not self.weight.initialized:
-            depth = self._per_group("the number of channels in x", x.shape[-3])
+            channels = x.shape[-1 - len(self.kernel_size)]
+            depth = self._per_group("the number of channels in x", channels)
             self.weight.materialize((self.out_channels, depth, *self.kernel_size))
         if self.bias is not None and not self.bias.initialized:
             self.bias.materialize((self.out_channels,))
@@ -108,13 +93,14 @@ class Conv2d(lk.Link):
         if self.padding_mode != "zeros":
             x = self._padded(x)
             padding = 0
-        convolve = Conv2dFunction(self.stride, padding, self.dilation, self.groups)
-        return convolve(x, self.weight, self.bias)
+        convolve = self._function(self.stride, padding, self.dilation, self.groups)
+        y: lk.Variable = convolve(x, self.weight, self.bias)
+        return y
 
     def _per_group(self, name: str, channels: int) -> int:
         if not is_count(channels, 1) or channels % self.groups:
             raise lk.InputError(
-                f"Conv2d: {name} is {channels!r}, but must be a positive integer that "
+                f"{self._name}: {name} is {channels!r}, but must be a positive integer that "
                 f"groups={self.groups} divides."
             )
         return channels // self.groups
@@ -124,24 +110,88 @@ class Conv2d(lk.Link):
         xp = lk.array_module(x.data if isinstance(x, lk.Variable) else x)
         sides = margins(self.padding, self.kernel_size, self.dilation)
         sources = []
-        for length, margin in zip(x.shape[-2:], sides, strict=True):
+        for length, margin in zip(x.shape[-len(sides) :], sides, strict=True):
             limit = {"reflect": length - 1, "circular": length}.get(self.padding_mode, math.inf)
             if max(margin) > limit:
                 raise lk.InputError(
-                    f'Conv2d: padding_mode="{self.padding_mode}" can pad an axis of {length} '
+                    f'{self._name}: padding_mode="{self.padding_mode}" can pad an axis of {length} '
                     f"pixels by at most {limit}, not by {max(margin)}."
                 )
             mode: Any = _PADDING_MODES[self.padding_mode]
-            sources.append(xp.asarray(np.pad(np.arange(length), margin, mode)))
-        rows, columns = sources
-        return x[..., rows[:, None], columns]
+            sources.append(np.pad(np.arange(length), margin, mode))
+        return x[..., *map(xp.asarray, np.ix_(*sources))]
 
     def extra_repr(self) -> str:
         """Return the settings, leaving out those at their defaults."""
-        defaults = {"stride": (1, 1), "padding": (0, 0), "dilation": (1, 1), "groups": 1}
+        ones, zeros = (1,) * len(self.kernel_size), (0,) * len(self.kernel_size)
+        defaults = {"stride": ones, "padding": zeros, "dilation": ones, "groups": 1}
         settings = _changed(self, **defaults, padding_mode="zeros")
         sizes = f"{self.in_channels}, {self.out_channels}, kernel_size={self.kernel_size}"
         return ", ".join([sizes, *settings, *(["bias=False"] if self.bias is None else [])])
+
+
+class Conv1d(_Convolution):
+    """A convolution along sequences: ``y[o, i] = b[o] + Σ W[o, c, u] x[c, si + du]``.
+
+    It maps ``(batch, in_channels, L)`` to ``(batch, out_channels, L')``, where
+    ``L' = ⌊(L + 2 padding − d (k − 1) − 1) / s⌋ + 1``; the batch axis may be left out. Weight and
+    bias start uniform within ``±1 / sqrt(fan_in)``, as PyTorch's do.
+
+    Args:
+        in_channels: The input's channels; None takes them from the first input.
+        out_channels: The number of filters.
+        kernel_size: The length ``k`` of a filter.
+        stride: The step ``s`` between windows.
+        padding: The margin at each end. ``"valid"`` is none, and ``"same"`` keeps the length.
+        dilation: The step ``d`` between the elements of a window.
+        groups: Split the channels into this many groups, each with its own filters.
+        bias: Whether there is a bias.
+        padding_mode: What fills the margin: ``"zeros"``, ``"reflect"``, ``"replicate"`` or
+            ``"circular"``.
+        dtype: The parameters' dtype.
+
+    Attributes:
+        weight: Of shape ``(out_channels, in_channels / groups, k)``.
+        bias: Of shape ``(out_channels,)``, or None.
+    """
+
+    _name, _function = "Conv1d", Conv1dFunction
+    _size, _check_input = staticmethod(single), staticmethod(check_sequence)
+
+    @classmethod
+    def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
+        """Yield what ``layerkit check`` tries."""
+        layer = cls(None, 3, 2, padding="same", padding_mode="replicate")
+        yield lk.Example(layer, rng.standard_normal((4, 2, 5), dtype=np.float32), independent=0)
+
+
+class Conv2d(_Convolution):
+    """A convolution: ``y[o, i, j] = b[o] + Σ W[o, c, u, v] x[c, si + du, sj + dv]``.
+
+    It maps ``(batch, in_channels, H, W)`` to ``(batch, out_channels, H', W')``, where
+    ``H' = ⌊(H + 2 padding − d (kH − 1) − 1) / s⌋ + 1``; the batch axis may be left out. Weight and
+    bias start uniform within ``±1 / sqrt(fan_in)``, as PyTorch's do.
+
+    Args:
+        in_channels: The input's channels; None takes them from the first input.
+        out_channels: The number of filters.
+        kernel_size: The size of a filter. Each size is one number or ``(height, width)``.
+        stride: The step ``s`` between windows.
+        padding: The margin on each side. ``"valid"`` is none, and ``"same"`` keeps the size.
+        dilation: The step ``d`` between the pixels of a window.
+        groups: Split the channels into this many groups, each with its own filters.
+        bias: Whether there is a bias.
+        padding_mode: What fills the margin: ``"zeros"``, ``"reflect"``, ``"replicate"`` or
+            ``"circular"``.
+        dtype: The parameters' dtype.
+
+    Attributes:
+        weight: Of shape ``(out_channels, in_channels / groups, kH, kW)``.
+        bias: Of shape ``(out_channels,)``, or None.
+    """
+
+    _name, _function = "Conv2d", Conv2dFunction
+    _size, _check_input = staticmethod(pair), staticmethod(check_image)
 
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:

@@ -90,7 +90,10 @@ class ScaledDotProductAttentionFunction(lk.Function):
         if need_value:
             g_value = lk.unbroadcast(self.used.swapaxes(-1, -2) @ gy, value.shape)
         if need_query or need_key or need_mask:
-            weighted = self.used * (gy @ value.swapaxes(-1, -2))  # gP P, dropout included
+            g_used = gy @ value.swapaxes(-1, -2)
+            if len(grad_outputs) > 1:  # P is an output too
+                g_used = g_used + grad_outputs[1]
+            weighted = self.used * g_used  # gP P, dropout included
             g_scores = weighted - self.weights * weighted.sum(axis=-1, keepdims=True)
             if need_query:
                 g_query = lk.unbroadcast(g_scores @ key, query.shape) * self.s
@@ -121,6 +124,14 @@ class ScaledDotProductAttentionFunction(lk.Function):
         yield example("causal", [array[:, :3] for array in qkv], is_causal=True)
         yield example("boolean-mask", [*qkv, allowed])
         yield example("float-mask-dropout", [*qkv, bias], dropout_p=0.25, scale=0.7)
+
+
+class AttentionWithWeightsFunction(ScaledDotProductAttentionFunction):
+    """Returns ``y`` and the weights ``P``, after dropout. The leading axes must be equal."""
+
+    def forward(self, inputs: lk.Arrays) -> lk.Outputs:
+        y: Any = super().forward(inputs)
+        return y, self.used.astype(y.dtype, copy=False)
 
 
 def _softmax(scores: lk.Array) -> lk.Array:

@@ -99,6 +99,10 @@ def gelu(d):
     return Call(*elementwise(d).args, approximate=d.pick("none", "tanh"))
 
 
+def softplus(d):
+    return Call(*elementwise(d).args, *d.pick((), (2.5,), (-1.0,), (0.7, 1.0)))
+
+
 def softmax(d):
     x = d.floats(*d.shape(1, shortest=0), scale=d.pick(1, 100))
     return Call(x, d.axis(x.ndim))
@@ -121,7 +125,16 @@ def classified(d):
 def cross_entropy(d):
     call, classes = classified(d)
     weight = d.pick(None, Constant(d.positive(classes)))
-    return Call(*call.args, weight, **call.kwargs, reduction=d.pick("mean", "sum", "none"))
+    settings = {"reduction": d.pick("mean", "sum", "none"), "label_smoothing": d.pick(0, 0.1, 1)}
+    return Call(*call.args, weight, **call.kwargs, **settings)
+
+
+def binary_cross_entropy(d):
+    shape = d.shape()
+    logits, target = d.tied(*shape) * d.pick(1, 200), d.rng.random(shape)
+    weight, pos_weight = (d.pick(None, Constant(d.positive(*d.broadcast(shape)))) for _ in "wp")
+    inputs = np.asarray(logits), np.asarray(d.pick(target, np.round(target))), weight
+    return Call(*inputs, pos_weight=pos_weight, reduction=d.pick("mean", "sum", "none"))
 
 
 def torch_accuracy(torch, logits, labels, ignore_index):
@@ -156,6 +169,53 @@ def where(d):
 def largest(d):
     x = d.tied(*d.shape(2))
     return d.pick(Call(x), Call(x, d.axis(x.ndim), d.flag()), Call(x, axis=(0, -1), keepdims=True))
+
+
+def logsumexp(d):
+    x = d.floats(*d.shape(2), scale=d.pick(1, 100))
+    return Call(x, d.pick(d.axis(x.ndim), (0, -1)), d.flag())
+
+
+def cumsum(d):
+    x = d.floats(*d.shape(1, shortest=0))
+    return Call(x, d.axis(x.ndim))
+
+
+def variance(d):
+    x = d.floats(*d.shape(2, shortest=2)) + d.pick(0, 30)
+    settings = {"correction": d.pick(0, 1, 1.5), "keepdims": d.flag()}
+    return d.pick(Call(x), Call(x, d.axis(x.ndim)), Call(x, d.pick(None, -1, (0, -1)), **settings))
+
+
+def pad(d):
+    mode, lengths = d.pick("constant", "reflect", "replicate", "circular"), d.shape(1, shortest=3)
+    x = d.floats(*d.shape(1, 2), *lengths)
+    margins = [n for _ in lengths for n in (d.int(-1, 2), d.int(-1, 2))]
+    if mode == "constant":
+        return Call(x, margins, *d.pick((), (mode, -1.5)))
+    return Call(x, margins, mode)
+
+
+def einsum(d):
+    equations = "ij,jk->ik ij,jk ...ij,...jk->...ik ...i,i...->i ii iji->j iij,j->ji i,j,i-> Ba,c"
+    equation = d.pick(*equations.split(), "a...b,b->b...", ",i->i", "ij->", "bqhd, bkhd -> bhqk")
+    lengths = {label: d.int(0, 3) for label in sorted(set(equation)) if label.isalpha()}
+    batch, operands = d.shape(0, 2), []
+    for term in equation.partition("->")[0].replace("...", ".").replace(" ", "").split(","):
+        own = {label: (d.pick(n, n, 1),) for label, n in lengths.items() if label in term}
+        own["."] = d.broadcast(batch)
+        operands.append(d.floats(*(n for label in term for n in own[label])))
+    return d.pick(Call(equation, *operands), Call(equation, operands))
+
+
+def take_along_axis(d):
+    shape = d.shape(1)
+    axis = d.axis(len(shape))
+    x, picked = d.floats(*(d.pick(n, n, 1) for n in shape)), [d.pick(n, n, 1) for n in shape]
+    picked[axis] = d.int(0, 5)
+    if d.flag():
+        return Call(x, d.rng.integers(x.shape[axis], size=picked), axis)
+    return Call(x, d.rng.integers(x.size, size=picked))
 
 
 def concatenate(d):
@@ -202,6 +262,20 @@ def conv2d(d):
 def conv2d_link(d):
     x, weight, bias, *settings = conv2d(d).args
     return Call(x.shape[-3], len(weight), weight.shape[2:], *settings, bias is not None), Call(x)
+
+
+def conv1d(d):
+    x, weight, bias, *sizes, groups = conv2d(d).args
+    sizes = [size[1] if isinstance(size, tuple) else size for size in sizes]
+    return Call(x[..., 0, :], weight[..., 0, :], bias, *sizes, groups)
+
+
+def conv1d_link(d):
+    x, weight, bias, *settings = conv1d(d).args
+    mode = d.pick("zeros", "reflect", "replicate", "circular") if x.shape[-1] > 2 else "zeros"
+    return Call(x.shape[-2], len(weight), weight.shape[2], *settings, bias is not None, mode), Call(
+        x
+    )
 
 
 def pool(d, dilation):
@@ -302,6 +376,22 @@ def attention(d):
     return Call(query, key, value, mask, 0.0, causal, scale=d.pick(None, 0.3))
 
 
+def multihead_attention(d):
+    heads, batch, (queries, keys), batch_first = d.int(1, 3), d.shape(0, 1), d.pair(1, 4), d.flag()
+    size = heads * d.int(1, 2)
+    kdim, vdim = d.pick((None, None), d.pair(1, 4))
+    constructor = Call(size, heads, 0.0, d.flag(), d.flag(), d.flag(), kdim, vdim, batch_first)
+    inputs = [
+        d.floats(*batch, n, width or size) if batch_first else d.floats(n, *batch, width or size)
+        for n, width in [(queries, size), (keys, kdim), (keys, vdim)]
+    ]
+    padding = d.floats(*batch, keys)
+    mask = d.floats(*d.pick((), (heads * sum(batch or [1]),)), queries, keys)
+    if d.flag():  # the first key stays open, or PyTorch would give NaN
+        padding, mask = ((array > 0.3) & (np.arange(keys) > 0) for array in (padding, mask))
+    return constructor, Call(*inputs, d.pick(None, padding), d.flag(), d.pick(None, mask), d.flag())
+
+
 def link_of(function, d):
     """Draw for a link whose arguments are the settings of this function of one input."""
     call = function(d)
@@ -319,6 +409,10 @@ CASES = {
     "Tanh": Case(partial(link_of, elementwise)),
     "gelu": Case(gelu),
     "GELU": Case(partial(link_of, gelu)),
+    "silu": Case(elementwise),
+    "SiLU": Case(partial(link_of, elementwise)),
+    "softplus": Case(softplus),
+    "Softplus": Case(partial(link_of, softplus)),
     "softmax": Case(softmax),
     "Softmax": Case(partial(link_of, softmax)),
     "log_softmax": Case(softmax),
@@ -326,21 +420,34 @@ CASES = {
     "dropout": Case(dropout),
     "Dropout": Case(lambda d: (Call(d.pick(0.0, 1.0)), elementwise(d))),
     "cross_entropy": Case(cross_entropy),
+    "binary_cross_entropy_with_logits": Case(binary_cross_entropy),
     "mse_loss": Case(mse_loss),
     "accuracy": Case(lambda d: classified(d)[0], torch_accuracy),
     "exp": Case(elementwise),
     "log": Case(positive),
+    "log1p": Case(lambda d: Call(np.asarray((positive(d).args[0] - 1) * d.pick(1, 1e-9)))),
+    "sin": Case(elementwise),
+    "cos": Case(elementwise),
     "sqrt": Case(positive),
     "abs": Case(elementwise),
     "clip": Case(clip),
     "maximum": Case(maximum),
+    "minimum": Case(maximum),
     "where": Case(where),
     "max": Case(largest, lambda torch, *args, **kwargs: torch.amax(*args, **kwargs)),
+    "logsumexp": Case(logsumexp),
+    "cumsum": Case(cumsum),
+    "var": Case(variance),
+    "pad": Case(pad),
+    "einsum": Case(einsum),
+    "take_along_axis": Case(take_along_axis, lambda torch, *args: torch.take_along_dim(*args)),
     "concatenate": Case(concatenate),
     "stack": Case(stack),
     "split": Case(split),
     "linear": Case(linear),
     "Linear": Case(linear_link),
+    "conv1d": Case(conv1d),
+    "Conv1d": Case(conv1d_link),
     "conv2d": Case(conv2d),
     "Conv2d": Case(conv2d_link),
     "max_pool2d": Case(max_pool2d),
@@ -363,4 +470,5 @@ CASES = {
     "lstm_cell": Case(lstm_cell, lambda torch, x, h, c, *rest: torch.lstm_cell(x, (h, c), *rest)),
     "LSTMCell": Case(lstm_cell_link),
     "scaled_dot_product_attention": Case(attention),
+    "MultiheadAttention": Case(multihead_attention),
 }

@@ -72,8 +72,9 @@ def run(side, layer, call, step=0):
             made = side.wrap(value) if isinstance(value, np.ndarray) else value
         return made
 
-    result = layer(*convert(call.args), **side.keywords(call.kwargs))
-    outputs = result if isinstance(result, tuple) else (result,)
+    args, kwargs = convert(call.args), {key: convert(value) for key, value in call.kwargs.items()}
+    result = layer(*args, **side.keywords(kwargs))
+    outputs = [y for y in (result if isinstance(result, tuple) else (result,)) if y is not None]
     rng = np.random.default_rng(step)
     terms = [
         (y * side.wrap(np.array(rng.standard_normal(tuple(y.shape)), side.dtype))).sum()
@@ -147,7 +148,10 @@ def test_matches_pytorch(name, data):
         ("RMSNorm", (3,)),
         ("Embedding", (200, 100, 7)),
         ("LSTMCell", (20, 500)),
+        ("Conv1d", (8, 2000, 3)),
         ("Conv2d", (8, 2000, 3)),
+        ("MultiheadAttention", (64, 4)),
+        ("MultiheadAttention", (1500, 4, 0.0, True, True, False, 8, 9)),
     ],
 )
 def test_starts_and_resets_as_pytorch_does(name, args):
