@@ -11,6 +11,7 @@ import math
 import os
 import sys
 import tokenize
+from codecs import BOM_UTF8
 from pathlib import Path
 from types import ModuleType
 
@@ -21,7 +22,7 @@ from ..errors import DeriveError
 from ..model.atomic import replacing
 from .source import names_read
 
-_MODULES = {"math": math, "np": numpy, "lk": sys.modules["layerkit"]}
+_MODULES = {"math": math, "lk": sys.modules["layerkit"], "np": numpy}
 _ANNOTATED = "def backward(self, inputs: lk.Arrays, grad_outputs: lk.Arrays) -> lk.Gradients:"
 _PASTE = "Leave out --write, and paste the backward in."
 
@@ -43,7 +44,7 @@ class ClassFile:
         if not (self.path.is_file() and os.access(self.path, os.W_OK)):
             raise DeriveError(f"The file of {cls.__name__} cannot be written. {_PASTE}")
         self._content = self.path.read_bytes()
-        self._lines = self._content.splitlines(keepends=True)
+        self._lines = self._content.removeprefix(BOM_UTF8).splitlines(keepends=True)
         self._tree = ast.parse(self._content)
         self._class = _definition(self._tree, cls)
         if self._line(self._class.body[0])[: self._class.body[0].col_offset].strip():
@@ -62,7 +63,8 @@ class ClassFile:
 
         first_line = start + len(gap) + 1
         imports = [self._import_of(module, name) for name, module in self._missing(source)]
-        for place, added in sorted(imports, reverse=True):
+        imports.sort(key=lambda found: found[0])
+        for place, added in reversed(imports):
             lines[place:place] = self._encoded(added)
             first_line += len(added)
 
@@ -70,7 +72,8 @@ class ClassFile:
             raise DeriveError(f"{self.path} has changed meanwhile. Run the command again.")
         try:
             with replacing(self.path) as temporary:
-                temporary.write_bytes(b"".join(lines))
+                mark = BOM_UTF8 if self._content.startswith(BOM_UTF8) else b""
+                temporary.write_bytes(mark + b"".join(lines))
         except OSError as error:
             raise DeriveError(f"{self.path} cannot be written: {error.strerror}.") from None
         return first_line
@@ -143,7 +146,7 @@ class ClassFile:
     # Bytes
 
     def _line(self, statement: ast.stmt) -> bytes:
-        return self._lines[statement.lineno - 1].removeprefix(b"\xef\xbb\xbf")
+        return self._lines[statement.lineno - 1]
 
     def _newline(self) -> bytes:
         line = self._line(self._class)

@@ -52,6 +52,11 @@ ROWS = [
         "scaling.resident_after 10000", "scaling.resident_after 1000", 1.01, "B", once=True),
     Row("dead-units", "Step 1,500 with half the units dead / step 20",
         "scaling.step_with_dead_units 1500", "scaling.step_with_dead_units 20", 1.1),
+    *(
+        Row(f"derived-{name}", f"Derived backward of {name}, 512 × 512 / a hand-written one",
+            f"deriving.backward_of {name} derived", f"deriving.backward_of {name} written", 1.5)
+        for name in ("rms-norm", "masked-linear")
+    ),
     Row("check-calls", "Forward calls to check a million elements / the limit",
         "checking.forward_calls 1000000", 150, 1, "", once=True),
     Row("check-memory", "Peak memory to check a million elements / 100,000",
