@@ -17,6 +17,7 @@ from torch._functorch import pyfunctorch
 from torch._library.custom_ops import OPDEFS, CustomOpDef
 from torch.autograd import forward_ad
 from torch.autograd.function import BackwardCFunction, _SingleLevelFunction
+from torch.fx import _symbolic_trace
 from torch.utils import _pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
@@ -65,6 +66,22 @@ def is_batched_gradient(tensor: torch.Tensor) -> bool:
 def in_make_fx() -> bool:
     """Say whether ``make_fx`` records this thread's operators."""
     return torch._C._get_dispatch_mode(torch._C._TorchDispatchModeKey.PROXY) is not None
+
+
+def in_symbolic_trace() -> bool:
+    """Say whether ``torch.fx`` traces. The function that tells it logs a warning."""
+    return _symbolic_trace._is_fx_tracing_flag
+
+
+def compiles_next_call() -> bool:
+    """Say whether ``torch.compile`` runs this function as it is, but would trace those it calls.
+
+    It does so after it has given up on a caller, as it does on ``vmap``. PyTorch 2.5 does not tell.
+    """
+    return _frame_callback() not in (None, False)
+
+
+_frame_callback = getattr(torch._C._dynamo.eval_frame, "get_eval_frame_callback", lambda: None)
 
 
 def is_exporting() -> bool:

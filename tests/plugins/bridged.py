@@ -65,6 +65,7 @@ class Problem:
         """Weigh the squares of the outputs, so that even a linear layer has second derivatives."""
         rng = np.random.default_rng(0)
         outputs = result if isinstance(result, list | tuple) else [result]
+        outputs = [y for y in outputs if y is not None]
         weights = [np.array(rng.standard_normal(tuple(y.shape)), self.dtype) for y in outputs]
         return sum((y * y * constant(w)).sum() for y, w in zip(outputs, weights, strict=True))
 

@@ -23,3 +23,8 @@ def test_without_them_all_else_works_and_to_torch_says_what_to_install():
     absent = "import sys; sys.modules.update(torch=None, jax=None)"
     result = python(absent + USE_LAYERKIT + "from layerkit_torch import to_torch")
     assert result.stderr.strip().endswith("pip install torch")
+
+
+def test_to_jax_says_what_to_install():
+    result = python("import sys; sys.modules['jax'] = None; from layerkit_jax import to_jax")
+    assert result.stderr.strip().endswith("pip install jax")

@@ -16,7 +16,8 @@ from ._trial import on_trial_inputs
 #: How many kinds of call a layer remembers before it starts afresh.
 _REMEMBERED = 256
 _INPUTS = (jax.Array, np.ndarray)
-_OUTPUTS = (lk.Variable, np.ndarray, np.number)
+#: A Python number may depend on the inputs too, so it cannot stay as the trial run gave it.
+_OUTPUTS = (lk.Variable, np.ndarray, np.number, np.bool_, float, int)
 _ARRAY = object()
 
 
@@ -96,7 +97,7 @@ class Caller:
             args, kwargs = template.filled([x if x.dtype.kind == "f" else x.data for x in leaves])
             outputs, result = _split(self._layer(*args, **kwargs), _OUTPUTS)
             note(result)
-            return [y if isinstance(y, lk.Variable) else lk.Variable(y, False) for y in outputs]
+            return [y if isinstance(y, lk.Variable) else _constant(y) for y in outputs]
 
         return Program(self._name, function, self._leaves)
 
@@ -121,6 +122,10 @@ class Caller:
             self._outcomes.clear()
         if kind is not None:
             self._outcomes[kind] = outcome
+
+
+def _constant(output: Any) -> lk.Variable:
+    return lk.Variable(np.asarray(output), requires_grad=False)
 
 
 def _in_jax_dtypes(arrays: Sequence[Any]) -> list[Any]:

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 from jax.custom_derivatives import SymbolicZero
 
 from . import _host
-from ._program import Program, Spec
+from ._program import Program, Spec, spec
 
 
 def apply(program: Program, specs: Sequence[Spec], key: Any, arrays: Sequence[Any]) -> Any:
@@ -36,7 +36,7 @@ def apply(program: Program, specs: Sequence[Spec], key: Any, arrays: Sequence[An
         if reached and wanted:
             found = apply(
                 program.gradient(len(arrays), list(wanted), reached),
-                [_host.spec(jnp.shape(arrays[i]), jnp.result_type(arrays[i])) for i in wanted],
+                [spec(jnp.shape(arrays[i]), jnp.result_type(arrays[i])) for i in wanted],
                 key,
                 [
                     *arrays,
@@ -48,7 +48,8 @@ def apply(program: Program, specs: Sequence[Spec], key: Any, arrays: Sequence[An
         return None, *(grads.get(i) for i in range(len(arrays)))
 
     function.defvjp(forward, backward, symbolic_zeros=True)
-    return function(key, *arrays)
+    # vmap may hold a NumPy array, on which jit(grad) of a custom_vjp fails. XLA drops the copy.
+    return function(*(jnp.copy(x) if _host.is_traced([x]) else x for x in (key, *arrays)))
 
 
 def _is_float(value: Any) -> bool:

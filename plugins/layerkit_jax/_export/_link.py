@@ -38,6 +38,10 @@ class PureLink:
         self._originals = dict(link.named_parameters())
         self.parameters = {k: p for k, p in self._link.named_parameters() if p.requires_grad}
         self._buffers = dict(self._link.named_buffers())
+        #: All calls share the frozen parameters, which may be most of the link.
+        self._frozen = [p for p in self._link.parameters() if not p.requires_grad]
+        for parameter in self._frozen:
+            parameter.data.setflags(write=False)
 
     def check(self, params: Any, buffers: Any) -> None:
         """Raise unless these have the names and shapes of the link's own. Buffers may be None."""
@@ -61,6 +65,7 @@ class PureLink:
     ) -> Any:
         """Return the link's result and, if ``buffers`` are given, what has become of them."""
         memo: dict[int, Any] = {id(p): params[name] for name, p in self.parameters.items()}
+        memo |= {id(p): copy.copy(p) for p in self._frozen}
         for name, value in (buffers or {}).items():
             memo[id(self._buffers[name])] = np.array(value)
         link = copy.deepcopy(self._link, memo)

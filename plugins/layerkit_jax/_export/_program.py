@@ -14,6 +14,11 @@ Variables = Sequence[lk.Variable]
 Spec = jax.ShapeDtypeStruct
 
 
+def spec(shape: Sequence[int], dtype: Any) -> Spec:
+    """Describe one array."""
+    return Spec(shape, dtype)  # type: ignore[no-untyped-call]
+
+
 @dataclass(frozen=True)
 class Program:
     """A function of Variables that gives the same outputs whenever it has the same seed.
@@ -33,8 +38,16 @@ class Program:
     def __call__(self, arrays: Sequence[Any], seed: Callable[[], int]) -> list[lk.Array]:
         """Return the outputs. ``seed`` is called if the layer draws."""
         needs_grad = [i in self.differentiated for i in range(len(arrays))]
-        with lk.enable_grad(), lk.seeded(seed):
-            outputs = self.function(self.leaves(list(map(_for_numpy, arrays)), needs_grad))
+        try:
+            with lk.enable_grad(), lk.seeded(seed):
+                outputs = self.function(self.leaves(list(map(_for_numpy, arrays)), needs_grad))
+        except ValueError as error:
+            if "destination is read-only" in str(error):
+                error.add_note(
+                    "Under to_jax, inputs and parameters are read-only. Keep what changes, such as "
+                    "running statistics, in a link's buffers."
+                )
+            raise
         return [y.data for y in outputs]
 
     def gradient(self, count: int, wanted: Sequence[int], reached: Sequence[int]) -> "Program":

@@ -10,6 +10,8 @@ from jax.experimental import io_callback
 
 import layerkit as lk
 
+from ._program import spec
+
 #: The words for a layer that draws nothing.
 NO_WORDS = np.zeros(0, np.uint32)
 
@@ -34,8 +36,7 @@ def _draw(*ignored: Any) -> lk.Array:
 def words_at_each_run(arrays: Sequence[Any]) -> Any:
     """Return words that a compiled program draws anew at each run, and ``vmap`` for each sample."""
     mapped = [jax.lax.stop_gradient(x).ravel()[:0].astype(bool) for x in arrays]
-    like = jax.ShapeDtypeStruct((2,), np.uint32)  # type: ignore[no-untyped-call]
-    return io_callback(_draw, like, *mapped)
+    return io_callback(_draw, spec((2,), np.uint32), *mapped)
 
 
 def seed_from(words: Any, name: str) -> Callable[[], int]:

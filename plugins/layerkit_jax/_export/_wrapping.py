@@ -6,6 +6,7 @@ from typing import Any, overload
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import layerkit as lk
 
@@ -74,7 +75,8 @@ def _of_link(link: lk.Link) -> tuple[Callable[..., Any], dict[str, jax.Array]]:
         """Run the link with these parameters. Given ``buffers``, return their new values too."""
         pure.check(params, buffers)
         key = _pop_key(kwargs)
-        return caller((dict(params), buffers and dict(buffers), *args), kwargs, key)
+        arrays = {k: np.asarray(x) if isinstance(x, np.generic) else x for k, x in params.items()}
+        return caller((arrays, buffers and dict(buffers), *args), kwargs, key)
 
     return apply, {name: jnp.array(p.data) for name, p in pure.parameters.items()}
 

@@ -9,21 +9,23 @@ import torch
 import layerkit as lk
 
 from .. import _private
+from ._refusals import uncompiled
 from ._runs import Derivative, Gradients, Graph, Results, Run, Tangents, Tensors
 from ._seeds import draw_seed, seed_under_transforms
-from ._tensors import as_dense_array, as_tensor
-from ._threads import one_blas_thread
+from ._tensors import as_dense_array
+from ._threads import OneBlasThread
 
 _SEEDED = lk.seeded(draw_seed)
 
 
 def apply(run: Run, tensors: Tensors) -> Results:
     """Compute the run's outputs, as a node in the graph of each transform that is active."""
+    in_transform = _private.in_transform()
     if _private.in_forward_mode():  # which no_grad does not stop, and requires_grad does not show
         run.recording, run.needs_grad = True, [x.is_floating_point() for x in tensors]
-    elif _private.in_transform():
+    elif in_transform:
         run.needs_grad = [run.recording and _private.requires_grad_anywhere(x) for x in tensors]
-    if not _private.in_transform():
+    if not in_transform:
         return LayerkitFunction.apply(run, *tensors)  # type: ignore[no-any-return, no-untyped-call]
     run.seed = seed_under_transforms()
     return _Transformable.apply(run, *tensors)
@@ -43,11 +45,11 @@ class LayerkitFunction(torch.autograd.Function):
         is_plain = not (
             torch.is_grad_enabled() or _private.in_transform() or _private.in_forward_mode()
         )
-        return _backward(ctx, grad_outputs, is_plain)
+        return uncompiled(_backward)(ctx, grad_outputs, is_plain)  # type: ignore[no-any-return]
 
     @staticmethod
     def jvp(ctx: Any, _: None, *tangents: torch.Tensor | None) -> Results:
-        results = _derivative(Tangents, ctx.graph, ctx.saved_tensors, tangents)
+        results = uncompiled(_derivative)(Tangents, ctx.graph, ctx.saved_tensors, tangents)
         pairs = zip(results, ctx.graph.is_constant, strict=True)
         return tuple(None if is_constant else tangent for tangent, is_constant in pairs)
 
@@ -70,7 +72,7 @@ class _Transformable(torch.autograd.Function):
 
     @staticmethod
     def backward(ctx: Any, *grad_outputs: torch.Tensor | None) -> Results:
-        return _backward(ctx, grad_outputs, is_plain=False)
+        return uncompiled(_backward)(ctx, grad_outputs, False)  # type: ignore[no-any-return]
 
     jvp = staticmethod(LayerkitFunction.jvp)
 
@@ -125,11 +127,13 @@ def _plain_gradients(graph: Graph, tensors: Tensors, grad_outputs: Results) -> R
         if gy is not None and output is not None:
             reached.append(output)
             upstream.append(as_dense_array(gy))
-    with one_blas_thread(), _SEEDED:
+    with OneBlasThread(), _SEEDED:
         grads = lk.grad(reached, graph.leaves, upstream, retain_graph=True)
-    results = [None if grad is None else as_tensor(grad) for grad in grads]
-    pairs = zip(results, tensors, strict=True)
-    return tuple([grad if grad is None or x.is_cpu else grad.to(x.device) for grad, x in pairs])
+    results = []
+    for grad, x in zip(grads, tensors, strict=True):
+        tensor = None if grad is None else torch.from_numpy(grad)  # lk.grad's arrays are new
+        results.append(tensor if tensor is None or x.is_cpu else tensor.to(x.device))
+    return tuple(results)
 
 
 def _derivative(

@@ -21,13 +21,21 @@ def untraced(function: Callable[..., Any]) -> Any:
     """Return ``function`` in a form that ``torch.compile`` leaves alone. Refuse other tracers."""
     if torch.compiler.is_dynamo_compiling():
         _refuse_one_graph()
-        return torch.compiler.disable(function)  # type: ignore[no-untyped-call]
-    if _private.is_exporting():
+    elif _private.is_exporting():
         raise lk.errors.GraphError(_EXPORT)
-    if torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
+    elif torch.jit.is_tracing():  # type: ignore[attr-defined, no-untyped-call]
         raise lk.errors.GraphError(_CAUSE.format("torch.jit.trace") + _OTHER_FIX)
-    if _private.in_make_fx():  # it would take the outputs for constants
+    elif _private.in_make_fx():  # it would take the outputs for constants
         raise lk.errors.GraphError(_CAUSE.format("make_fx or torch.func.linearize") + _OTHER_FIX)
+    elif _private.in_symbolic_trace():
+        raise lk.errors.GraphError(_CAUSE.format("torch.fx") + _OTHER_FIX)
+    return uncompiled(function)
+
+
+def uncompiled(function: Callable[..., Any]) -> Any:
+    """Keep ``torch.compile`` out of ``function``, at no cost to those who never use it."""
+    if torch.compiler.is_dynamo_compiling() or _private.compiles_next_call():
+        return torch.compiler.disable(function)  # type: ignore[no-untyped-call]
     return function
 
 

@@ -19,7 +19,7 @@ from ._buffers import Buffers
 from ._nested import found_in, replaced
 from ._seeds import Seed, draw_seed, seed_of_slice
 from ._tensors import as_dense_array, hand_over, is_shareable, like_inputs
-from ._threads import one_blas_thread
+from ._threads import OneBlasThread
 
 #: What becomes a tensor in a layer's result.
 ARRAYS = (lk.Variable, np.ndarray, np.number)
@@ -80,7 +80,7 @@ class Run:
         """Record ``graph`` from these plain tensors, and return its outputs."""
         needs_grad = self.needs_grad or [self.recording and x.requires_grad for x in tensors]
         grad_mode = lk.enable_grad() if self.recording else lk.no_grad()
-        with one_blas_thread(), grad_mode, lk.seeded(self.seed):
+        with OneBlasThread(), grad_mode, lk.seeded(self.seed):
             self.graph = self._record(tensors, needs_grad)
         results = [None if y is None else hand_over(y) for y in self.graph.outputs]
         return tuple(self._converted(results, tensors))
@@ -138,9 +138,16 @@ class LayerRun(Run):
                 leaves.append(leaf)
             given = iter(inputs)
             args = replaced(self.args, torch.Tensor, given)
-            kwargs = replaced(self.kwargs, torch.Tensor, given)
+            kwargs = self.kwargs and replaced(self.kwargs, torch.Tensor, given)
             with self.buffers.lent(tensors[:count], self.shared) if self.buffers else _AS_THEY_ARE:
                 self.result = self.layer(*args, **kwargs)
+        except ValueError as error:
+            if "destination is read-only" in str(error):
+                error.add_note(
+                    "Under to_torch, inputs are read-only. Keep what changes, such as running "
+                    "statistics, in a link's buffers."
+                )
+            raise
         finally:
             for state in own:
                 _assume(*state)

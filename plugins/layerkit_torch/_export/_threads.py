@@ -10,8 +10,7 @@ restores it. A call that starts meanwhile, nested or in another thread, changes 
 
 import os
 import threading
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from functools import cache
 
 import torch
@@ -73,12 +72,12 @@ def _pools_compete() -> bool:
     return torch.get_num_threads() > 1 and not os.environ.get("OPENBLAS_THREAD_TIMEOUT")
 
 
-@contextmanager
-def one_blas_thread() -> Iterator[None]:
-    """Hold BLAS to one thread inside this block, if its pool would compete with PyTorch's."""
-    imposed = _pools_compete() and _limit.impose()
-    try:
-        yield
-    finally:
-        if imposed:
+class OneBlasThread:
+    """Holds BLAS to one thread inside a block, if its pool would compete with PyTorch's."""
+
+    def __enter__(self) -> None:
+        self._imposed = _pools_compete() and _limit.impose()
+
+    def __exit__(self, *exception: object) -> None:
+        if self._imposed:
             _limit.lift()

@@ -104,3 +104,15 @@ def test_a_pallas_kernel_is_traced_below_a_frame_of_pallas():
     shape = jax.ShapeDtypeStruct((4,), "float32")
     jax.eval_shape(pallas.pallas_call(lambda y: seen.append(is_inside()), out_shape=shape))
     assert seen == [False, True]
+
+
+def test_a_value_is_known_under_grad_but_not_under_jit_or_vmap():
+    seen = []
+
+    def look(x):
+        seen.append(_private.known_value(x))
+        return x
+
+    two = jax.numpy.full((), 2.0)
+    look(two), jax.grad(look)(two), jax.jit(look)(two), jax.vmap(look)(two[None])
+    assert seen == [2, 2, None, None]

@@ -257,3 +257,19 @@ def test_a_function_that_runs_while_compiling_can_refuse_one_graph():
     with pytest.raises(ArithmeticError, match="one graph"):
         torch.compile(double, fullgraph=True, backend="eager")(torch.ones(()))
     assert torch.compile(double, backend="eager")(torch.ones(())) == 2
+
+
+def test_a_symbolic_trace_is_seen():
+    seen = [_private.in_symbolic_trace()]
+    torch.fx.symbolic_trace(lambda x: seen.append(_private.in_symbolic_trace()) or x)
+    assert seen == [False, True]
+
+
+@pytest.mark.slow
+def test_a_function_that_the_compiler_skips_knows_that_it_is_watched():
+    seen = [_private.compiles_next_call()]
+    skipped = torch.compiler.disable(
+        lambda: seen.append(_private.compiles_next_call()), recursive=False
+    )
+    torch.compile(lambda x: skipped() or x + 1, backend="eager")(torch.ones(()))
+    assert seen == [False, True]

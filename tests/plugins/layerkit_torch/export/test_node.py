@@ -175,6 +175,43 @@ def test_the_second_derivatives_pass_the_check():
     lk.check_gradients(to_torch(F.softmax), normal(2, 3), order=2)
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_a_wgan_gp_step_has_pytorchs_gradients(dtype):
+    def critic(kit, container):
+        layers = kit.Conv2d(1, 2, 3), kit.ReLU(), kit.Flatten(), kit.Linear(8, 5), kit.LayerNorm(5)
+        return container(*layers, kit.GELU(), kit.Linear(5, 1))
+
+    def gradients(module):
+        between = (share * real + (1 - share) * fake).requires_grad_()
+        (slope,) = torch.autograd.grad(module(between).sum(), between, create_graph=True)
+        penalty = (slope.flatten(1).norm(dim=1) - 1).square().mean()
+        (module(fake).mean() - module(real).mean() + 10 * penalty).backward()
+        return {name: p.grad for name, p in module.named_parameters()}
+
+    (real, fake), share = normal(2, 6, 1, 4, 4).to(dtype), torch.rand(6, 1, 1, 1, dtype=dtype)
+    ours = to_torch(critic(L, lk.Sequential)).to(dtype)
+    theirs = critic(torch.nn, torch.nn.Sequential).to(dtype)
+    theirs.load_state_dict(ours.state_dict())
+    tolerance = 1e-4 if dtype == torch.float32 else 1e-10
+    assert_close(gradients(ours), gradients(theirs), rtol=tolerance, atol=tolerance)
+
+
+def test_per_sample_gradients_with_integer_inputs():
+    ours = to_torch(lk.Sequential(L.Embedding(5, 4), L.Linear(4, 3)))
+    theirs = torch.nn.Sequential(torch.nn.Embedding(5, 4), torch.nn.Linear(4, 3))
+    theirs.load_state_dict(ours.state_dict())
+    tokens, labels = torch.randint(5, (6, 2)), torch.randint(3, (6, 2))
+
+    def gradients(module, cross_entropy):
+        def loss(params, tokens, labels):
+            return cross_entropy(functional_call(module, params, tokens), labels)
+
+        return vmap(grad(loss), (None, 0, 0))(state_of(module)[0], tokens, labels)
+
+    expected = gradients(theirs, torch.nn.functional.cross_entropy)
+    assert_close(gradients(ours, to_torch(F.cross_entropy)), expected)
+
+
 def networks():
     ours = to_torch(lk.Sequential(L.Linear(4, 3), L.BatchNorm1d(3), F.tanh)).double()
     theirs = torch.nn.Sequential(torch.nn.Linear(4, 3), torch.nn.BatchNorm1d(3), torch.nn.Tanh())
