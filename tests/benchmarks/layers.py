@@ -68,6 +68,28 @@ def call_in_jax():
     return lambda: step(x).block_until_ready()
 
 
+def linear_in_jax(side, size):
+    """A jitted Linear(size, size) on a batch of 100. The side "wrapped" is layerkit's."""
+    import jax
+
+    import layerkit as lk
+    from layerkit_jax import to_jax
+
+    def native(params, x):
+        return x @ params["weight"].T + params["bias"]
+
+    wrapped, params = to_jax(lk.links.Linear(size, size, initial_weight=normal(size, size)))
+    apply = wrapped if side == "wrapped" else native
+    x, gy = jax.numpy.asarray(normal(2, 100, size))
+
+    @jax.jit
+    def step(params, x, gy):
+        y, pullback = jax.vjp(apply, params, x)
+        return y, *pullback(gy)
+
+    return lambda: jax.block_until_ready(step(params, x, gy))[-1]
+
+
 def conv_in_layerkit():
     import layerkit as lk
 

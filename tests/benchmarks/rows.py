@@ -45,6 +45,11 @@ ROWS = [
         "programs.mnist_in_layerkit", "programs.mnist_in_torch", 1, "B", once=True),
     Row("mixed", "PyTorch's step with one wrapped Linear / with none",
         "training.in_torch mixed", "training.in_torch", 1.5),
+    *(
+        Row(f"to-jax-{size}", f"Linear({size}, {size}) by to_jax, both ways / JAX's own",
+            f"layers.linear_in_jax wrapped {size}", f"layers.linear_in_jax native {size}", target)
+        for size, target in [(4, 50), (1000, 3)]
+    ),
     *tenfold("batch", 100),
     *tenfold("depth", 10),
     *tenfold("links", 100),

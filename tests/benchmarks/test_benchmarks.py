@@ -17,9 +17,9 @@ def test_every_training_step_takes_the_same_path(peer):
     np.testing.assert_allclose(*([step() for _ in range(4)] for step in steps), rtol=1e-3)
 
 
-@pytest.mark.parametrize("name", ["call", "conv"])
+@pytest.mark.parametrize("name", ["call", "conv", "to-jax-4"])
 def test_both_sides_of_a_layer_give_the_same_gradient(name):
-    pytest.importorskip("torch")
+    pytest.importorskip("jax" if "jax" in name else "torch")
     (row,) = (row for row in ROWS if row.name == name)
     np.testing.assert_allclose(worker.prepare(row.ours)(), worker.prepare(row.peer)(), atol=1e-2)
 
