@@ -28,6 +28,7 @@ _EQUIVALENTS = {
     "tril triu": "a mask, as in F.where(np.tri(n, dtype=bool), x, 0)",
     "chunk unbind split_axis": "F.split(x, length, axis), which takes the length of each piece",
     "view": "x.reshape(shape)",
+    "m_t": "the attribute of a Variable: x.mT",
     "permute": "x.transpose(axes)",
     "transpose": "x.swapaxes(i, j) to exchange two axes, or x.transpose(axes) to order them all",
     "unsqueeze expand_dims": "indexing with None, as in x[:, None]",

@@ -138,18 +138,21 @@ class Registry:
         """Return the layers that a bare name may mean."""
         if reserved := self._reserved_entry(name):
             return [reserved]
-        if name in self._local:
-            offers = [self._local[name]]
-        else:
-            others = self._others()
-            for plugin in others * 2:  # as in `plugins`
-                self._load(plugin)
-            tables = [*(plugin.entries for plugin in others), self._local]
-            offers = [table[name] for table in tables if name in table]
+        others = [] if name in self._local else self._others()
+        for plugin in others * 2:  # as in `plugins`
+            self._load(plugin)
+        tables = [*(plugin.entries for plugin in others), self._local]
+        offers = [table[name] for table in tables if name in table]
         if any(kind in (None, entry.kind) for entry in offers):
             return offers
         bundled = self._bundled_entry(name)
-        return [*offers, bundled] if bundled else offers
+        if bundled is None:
+            return offers
+        for plugin in others:  # its layers are unknown, but a plugin is often named after its own
+            if plugin.state == "failed" and _letters(plugin.name) == _letters(name):
+                meaning = f"{name!r} now means {bundled.qualified_name}."
+                warnings.warn(f"{meaning} {plugin.problem}", stacklevel=1)
+        return [*offers, bundled]
 
     def entry(self, name: str, kind: str | None = None) -> Entry:
         """Return the entry for ``Name`` or ``plugin:Name``, optionally of one ``kind`` only."""
@@ -247,6 +250,10 @@ class Registry:
             if plugin.state == "loaded" and not manager.is_registered(plugin._hooks):
                 manager.register(plugin._hooks, plugin.name)
         return manager.hook
+
+
+def _letters(name: str) -> str:
+    return normalized(name).replace("_", "")
 
 
 def _refuse_shared_names(others: list[Plugin], bundled: list[Plugin]) -> None:

@@ -10,7 +10,7 @@ CASES = {
     "``a * b`` and `c`": "a * b and c",
     "See :func:`stack`, :py:class:`~a.b.Link` or {py:func}`F.relu`.": "See stack, Link or F.relu.",
     ":ref:`the\nguide <guide>`, `x`:obj:": "the\nguide, x",
-    "`Paper <https://a.org>`_, [code](https://b.org)": "Paper (https://a.org), code (https://b.org)",
+    "`Paper <http://a.org>`_, [code](http://b.org)": "Paper (http://a.org), code (http://b.org)",
     r"**Fast** and *exact*, for \*args [1]_": "Fast and exact, for *args [1]",
     r":math:`\sigma(x) = \frac{1}{1 + e^{-x}}`": "σ(x) = 1 / (1 + e^(-x))",
     r"$\sqrt{\lambda}\cdot\text{gain}_{i}$ or {math}`\Delta`": "sqrt(λ)· gain_i or Δ",
