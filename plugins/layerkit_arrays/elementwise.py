@@ -54,7 +54,7 @@ class LogFunction(_Elementwise):
 
 
 class Log1pFunction(_Elementwise):
-    """``y = log(1 + x)``, accurate for small ``x`` too, for each element of any shape.
+    """The logarithm ``y = log(1 + x)``, accurate near zero too, for each element of any shape.
 
     Gradient: ``gx = gy / (1 + x)``.
     """

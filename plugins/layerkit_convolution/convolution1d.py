@@ -74,7 +74,7 @@ class Conv1dFunction(lk.Function):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         """Yield what ``layerkit check`` tries."""
-        arrays = [rng.standard_normal(s, dtype=np.float32) for s in [(2, 4, 7), (6, 2, 3), (6,)]]
+        arrays = [rng.standard_normal(s, dtype=np.float32) for s in [(2, 2, 5), (4, 1, 2), (4,)]]
         layer = cls(stride=2, padding=1, dilation=2, groups=2)
         if cls is not Conv1dFunction:  # a subclass may have other maths
             yield lk.Example(layer, *arrays)

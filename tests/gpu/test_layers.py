@@ -89,8 +89,24 @@ def test_a_generated_layer_gives_its_cpu_result(cupy, template, tmp_path, monkey
         "a[0, 1] * a[0, 1]",
         "a.sum() + a.mean(axis=0) + a.sum(1, keepdims=True)",
         "a.reshape(3, 2).transpose(1, 0).astype(np.float64)",
+        "abs(a.mT - 1).max(0) * b[None].squeeze().max()",
+        "a * np.isfinite(a) + np.zeros_like(b)",
     ],
 )
 def test_an_operator_gives_its_cpu_result(cupy, expression):
     a, b = np.split(np.random.default_rng(0).uniform(0.5, 2, 9).astype(np.float32), [6])
     assert_same_on_both_devices(cupy, eval(f"lambda a, b: {expression}"), a.reshape(2, 3), b)
+
+
+def test_attention_with_masks_and_extra_keys_gives_its_cpu_result(cupy):
+    layer = lk.links.MultiheadAttention(4, 2, add_bias_kv=True, add_zero_attn=True)
+    x = np.random.default_rng(0).standard_normal((3, 2, 4), dtype=np.float32)
+    padding, mask = x[..., 0].T > 0, x[:, 0, :3]
+    assert_same_on_both_devices(cupy, layer, x, x, x, padding, True, mask, True, True)
+
+
+def test_gradients_are_clipped_on_the_gpu(cupy):
+    parameter = lk.Parameter(cupy.zeros(2, np.float32))
+    parameter.grad = cupy.asarray([3, 4], np.float32)
+    assert lk.clip_grad_norm(parameter, 1) == pytest.approx(5)
+    np.testing.assert_allclose(parameter.grad.get(), [0.6, 0.8], 1e-6)

@@ -71,3 +71,84 @@ def test_a_variable_may_be_joined_to_itself_and_to_arrays():
 def test_bad_arguments_are_named(make, message):
     with pytest.raises((TypeError, ValueError), match=message):
         make()
+
+
+def test_logsumexp_of_infinities_and_of_nothing():
+    x = lk.Variable(np.float32([[-np.inf, -np.inf], [-np.inf, 1e30], [3e38, 3e38]]))
+    y = F.logsumexp(x, 1)
+    y.backward(np.ones(3))
+    np.testing.assert_array_equal(y.data, np.float32([-np.inf, 1e30, 3e38]), strict=True)
+    np.testing.assert_array_equal(x.grad, [[0, 0], [0, 1], [0.5, 0.5]])
+    assert F.logsumexp(np.float32([np.inf, 100])).item() == np.inf
+    assert F.logsumexp(np.ones((2, 0)), 1).data.tolist() == [-np.inf] * 2
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (lambda x: F.cumsum(x, 0)[-1], 5000),
+        (lambda x: F.einsum("ij->j", x), 5000),
+        (lambda x: F.logsumexp(x, 0), 1 + np.log(5000)),
+        (lambda x: F.var(x * np.resize([100, -100], (5000, 1)), 0, correction=0), 1e4),
+    ],
+)
+def test_a_long_sum_in_float16(function, expected):
+    x = lk.Variable(np.ones((5000, 2), np.float16))
+    y = function(x)
+    y.backward(np.ones(2))
+    np.testing.assert_allclose(y.data, np.full(2, expected, np.float16), 1e-3, strict=True)
+    assert x.grad.dtype == np.float16
+
+
+def test_integers_stay_integers_and_do_not_widen_floats():
+    counts, x = np.array([[1, 2], [3, 4]]), np.ones(2, np.float32)
+    assert F.cumsum(counts > 1, 1).data.tolist() == [[0, 1], [1, 2]]
+    assert F.pad(counts, (1, 0), value=-100).data.tolist() == [[-100, 1, 2], [-100, 3, 4]]
+    assert F.einsum("ii", counts).dtype == counts.dtype
+    assert F.einsum("ij,j", counts, x).dtype == np.float32
+
+
+def test_a_large_einsum_that_broadcasts_is_planned_and_right():
+    rng = np.random.default_rng(0)
+    a, b = (lk.Variable(rng.standard_normal(s)) for s in [(4, 1, 30, 20), (3, 20, 10)])
+    planned, plain = F.einsum("...ij,...jk", a, b), a @ b
+    np.testing.assert_allclose(planned.data, plain.data, atol=1e-12)
+    gradients = (lk.grad((y * y).sum(), [a, b]) for y in (planned, plain))
+    for got, expected in zip(*gradients, strict=True):
+        np.testing.assert_allclose(got, expected, atol=1e-9)
+
+
+def test_a_negative_index_counts_from_the_end():
+    x = lk.Variable(np.array([[1.0, 2, 3]]))
+    F.take_along_axis(x, [[-1, 2, 0]], 1).sum().backward()
+    assert x.grad.tolist() == [[1, 0, 2]]
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda x: F.pad(x, ((1, 1), (0, 0))), "flat sequence"),
+        (lambda x: F.pad(x, 1), "flat sequence"),
+        (lambda x: F.pad(x, (1,) * 6), "more axes"),
+        (lambda x: F.pad(x, (-2, -2)), "leaves nothing"),
+        (lambda x: F.pad(x, (3, 0), "reflect"), "at most 2"),
+        (lambda x: F.pad(x, (1, 0), "edge"), "replicate"),
+        (lambda x: F.pad(x, (1, 0), "circular", 2), "no use"),
+        (lambda x: F.var(x[:1], 0), "lower the correction"),
+        (lambda x: F.var(x, False), "correction=0"),
+        (lambda x: F.logsumexp(x, (1, -1)), "named twice"),
+        (lambda x: F.cumsum(x, 2), "no axis 2"),
+        (lambda x: F.take_along_axis(x, [0, 1], 1), r"indices\[..., None\]"),
+        (lambda x: F.take_along_axis(x, [[3]], 1), "3 is out of range"),
+        (lambda x: F.einsum(x, "ij"), "equation first"),
+        (lambda x: F.einsum("ij,jk", x), "2 term"),
+        (lambda x: F.einsum("i", x), "2 axes"),
+        (lambda x: F.einsum("ij->k", x), "result's k"),
+        (lambda x: F.einsum("i1", x), "one letter"),
+        (lambda x: F.einsum("ij,jk", x, x), "lengths of j"),
+        (lambda x: F.einsum("ii", x[:1]), "lengths of i"),
+    ],
+)
+def test_a_wrong_setting_is_named(use, message):
+    with pytest.raises((lk.InputError, TypeError), match=message):
+        use(np.ones((2, 3)))

@@ -179,3 +179,18 @@ def test_only_the_link_keeps_the_batch_axis_when_flattening():
     assert F.flatten(np.ones(())).shape == (1,)
     assert L.Flatten()(np.ones((2, 3, 4))).shape == (2, 12)
     assert L.Flatten()(np.ones((0, 3, 4))).shape == (0, 12)
+
+
+@pytest.mark.parametrize(
+    ("use", "message"),
+    [
+        (lambda: L.Conv1d(2, 3, (3, 3)), "kernel_size is one integer"),
+        (lambda: L.Conv1d(2, 3, 3, 2, "same"), "stride of 1"),
+        (lambda: L.Conv1d(2, 3, 3)(np.ones((1, 5, 2))), "channels before the length"),
+        (lambda: L.Conv1d(2, 3, 3)(np.ones((1, 2, 2))), "window of 3 does not fit a sequence"),
+        (lambda: L.Conv1d(2, 3, 3)(np.ones((1, 2, 5, 5))), "Conv1d takes"),
+    ],
+)
+def test_conv1d_speaks_of_sequences(use, message):
+    with pytest.raises(lk.InputError, match=message):
+        use()

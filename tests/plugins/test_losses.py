@@ -77,3 +77,29 @@ def test_accuracy_counts_neither_ignored_samples_nor_nan_as_right():
     logits = np.array([[1, 0], [0, 1], [np.nan, np.nan], [0, 1], [1, 0]])
     assert F.accuracy(logits, [0, 1, 0, 0, -100]).item() == 0.5
     assert F.accuracy(logits, [-100] * 5).item() == 0
+
+
+def test_binary_cross_entropy_keeps_a_tiny_loss_and_takes_booleans():
+    x = lk.Variable(np.float32([30, -30, 1e30]))
+    loss = F.binary_cross_entropy_with_logits(x, np.array([True, False, False]), reduction="none")
+    loss.sum().backward()
+    tiny = np.exp(-30)
+    np.testing.assert_allclose(loss.data, np.float32([tiny, tiny, 1e30]), 1e-6, strict=True)
+    np.testing.assert_allclose(x.grad, [-tiny, tiny, 1], 1e-6)
+
+
+def test_binary_cross_entropy_does_not_broadcast_its_logits():
+    logits = np.zeros((3, 1))
+    with pytest.raises(lk.InputError, match="target"):
+        F.binary_cross_entropy_with_logits(logits, np.zeros(3))
+    with pytest.raises(lk.InputError, match="pos_weight of shape"):
+        F.binary_cross_entropy_with_logits(logits, logits, pos_weight=np.ones(3))
+
+
+def test_label_smoothing_passes_over_an_ignored_sample_whatever_it_holds():
+    logits = np.array([[0, 0], [0, -np.inf]])
+    assert F.cross_entropy(logits, [1, -100], label_smoothing=0.3).item() == pytest.approx(
+        np.log(2)
+    )
+    with pytest.raises(ValueError, match="from 0 to 1"):
+        F.cross_entropy(logits, [1, 0], label_smoothing=10)
