@@ -11,6 +11,7 @@ import numpy as np
 from ..core.arrays import Array
 from ..core.devices import array_module
 from ._base import Group, Optimizer, effective_gradient, is_below
+from ._fused import Factors, fused_update
 
 
 class Adam(Optimizer):
@@ -25,11 +26,14 @@ class Adam(Optimizer):
         amsgrad: Divide by the largest ``v`` so far.
         maximize: Go up the gradient.
         decoupled_weight_decay: Decay as :class:`AdamW` does.
-        foreach: Without effect. Like ``fused``, it only picks an implementation in PyTorch.
-        fused: Without effect.
+        foreach: Without effect. It only picks an implementation in PyTorch.
+        fused: Make the same update in one compiled pass. That needs the extra ``numba``, and is
+            without effect otherwise.
     """
 
     _required = ("exp_avg", "exp_avg_sq")
+    #: This is no setting of a group, so it is not saved, and no load changes it.
+    _fused = False
 
     def __init__(
         self,
@@ -55,6 +59,7 @@ class Adam(Optimizer):
             "decoupled_weight_decay": decoupled_weight_decay,
         }
         super().__init__(params, defaults)
+        self._fused = bool(fused)
 
     def _check_settings(self, group: Group) -> None:
         super()._check_settings(group)
@@ -73,14 +78,16 @@ class Adam(Optimizer):
     def _moments(self, group: Group) -> Sequence[str]:
         return [*self._required, "max_exp_avg_sq"] if group["amsgrad"] else self._required
 
+    def _step_parameter(self, group: Group, step: int, flush: bool, *arrays: Any) -> None:
+        if not (self._fused and fused_update(_factors(group, step), flush, *arrays)):
+            super()._step_parameter(group, step, flush, *arrays)
+
     def _update(self, group: Group, step: int, p: Array, grad: Array, *moments: Array) -> None:
         xp = array_module(p)
-        lr, decay = float(group["lr"]), float(group["weight_decay"])
-        beta1, beta2 = map(float, group["betas"])
-        if decay and group["decoupled_weight_decay"]:
-            p *= 1 - lr * decay
-            decay = 0
-        grad = effective_gradient(grad, p, decay, group["maximize"])
+        shrink, sign, decay, beta1, beta2, eps, rate = _factors(group, step)
+        if shrink != 1:
+            p *= shrink
+        grad = effective_gradient(grad, p, decay, maximize=sign < 0)
 
         m, v, *largest = moments
         work = grad * (1 - beta1)  # the one temporary, used over and over
@@ -93,13 +100,28 @@ class Adam(Optimizer):
         if largest:
             v = xp.maximum(largest[0], v, out=largest[0])
 
-        # Both corrections for the averages' start at zero go into scalars, and cost no pass.
-        correction = math.sqrt(1 - beta2**step)
         xp.sqrt(v, out=work)
-        work += float(group["eps"]) * correction
+        work += eps
         xp.divide(m, work, out=work)
-        work *= lr * correction / (1 - beta1**step)
+        work *= rate
         p -= work
+
+
+def _factors(group: Group, step: int) -> Factors:
+    lr, decay = float(group["lr"]), float(group["weight_decay"])
+    beta1, beta2 = map(float, group["betas"])
+    is_decoupled = group["decoupled_weight_decay"]
+    # Both corrections for the averages' start at zero go into scalars, and cost no pass.
+    correction = math.sqrt(1 - beta2**step)
+    return Factors(
+        shrink=1 - lr * decay if is_decoupled else 1,
+        sign=-1 if group["maximize"] else 1,
+        decay=0 if is_decoupled else decay,
+        beta1=beta1,
+        beta2=beta2,
+        eps=float(group["eps"]) * correction,
+        rate=lr * correction / (1 - beta1**step),
+    )
 
 
 class AdamW(Adam):
@@ -130,6 +152,7 @@ class AdamW(Adam):
             amsgrad,
             maximize=maximize,
             decoupled_weight_decay=True,
+            fused=fused,
         )
 
     def _check_settings(self, group: Group) -> None:

@@ -103,13 +103,18 @@ class Optimizer:
             state["step"] += 1
             writes.record(p.data, "an optimizer step")
             moments = [state[name] for name in self._moments(group)]
-            for values, grad, *parts in blocks(p.data, p.grad, *moments):
-                grad = grad.astype(_working_dtype(values), copy=False)
-                self._update(group, state["step"], values, grad, *parts)
-                if state["step"] % _FLUSH_EVERY == 0 and not on_gpu(values):
-                    for part in parts:
-                        _flush_denormals(part)
+            flush = state["step"] % _FLUSH_EVERY == 0 and not on_gpu(p.data)
+            self._step_parameter(group, state["step"], flush, p.data, p.grad, *moments)
         return loss
+
+    def _step_parameter(self, group: Group, step: int, flush: bool, *arrays: Any) -> None:
+        """Update a parameter's values, given them, its gradient and its moments."""
+        for values, grad, *moments in blocks(*arrays):
+            grad = grad.astype(_working_dtype(values), copy=False)
+            self._update(group, step, values, grad, *moments)
+            if flush:
+                for moment in moments:
+                    _flush_denormals(moment)
 
     def state_dict(self) -> dict[str, Any]:
         """Return a copy of the state and the settings, with parameters numbered in order."""

@@ -33,6 +33,8 @@ ROWS = [
         "training.in_layerkit", "training.in_torch", 0.7),
     Row("step-fused", "The same / PyTorch with fused=True",
         "training.in_layerkit", "training.in_torch fused", 1),
+    Row("step-numba", "The same with fused=True / PyTorch with fused=True",
+        "training.in_layerkit fused", "training.in_torch fused", 1),
     Row("step-numpy", "The same / bare NumPy with an in-place Adam",
         "training.in_layerkit", "training.in_numpy", 1.1),
     Row("call", "Function on 4 elements, both ways / autograd.Function",

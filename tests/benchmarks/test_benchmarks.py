@@ -9,8 +9,12 @@ from tests.benchmarks.rows import ROWS, Row
 from tests.examples.digits import write_digits
 
 
-@pytest.mark.parametrize("peer", ["in_numpy", "in_torch", "in_torch fused", "in_torch mixed"])
+@pytest.mark.parametrize(
+    "peer", ["in_numpy", "in_layerkit fused", "in_torch", "in_torch fused", "in_torch mixed"]
+)
 def test_every_training_step_takes_the_same_path(peer):
+    if peer == "in_layerkit fused":
+        pytest.importorskip("numba")
     if "torch" in peer:
         pytest.importorskip("torch")
     steps = [worker.prepare(f"training.{name}") for name in ("in_layerkit", peer)]

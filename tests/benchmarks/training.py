@@ -18,15 +18,20 @@ def problem():
     )
 
 
-def in_layerkit():
+def in_layerkit(variant="default"):
+    """With "fused", Adam is the one that Numba compiles."""
     import layerkit as lk
     from layerkit import functions as F
     from layerkit import links as L
 
+    if variant == "fused":
+        import numba  # noqa: F401  (without it, the row would time the default)
+
     weights, batches = problem()
     first, second, third = (L.Linear(*w.shape[::-1], initial_weight=w) for w in weights)
     model = lk.Sequential(first, F.relu, second, F.relu, third)
-    return stepper(model, F.cross_entropy, lk.optimizers.Adam(model.parameters()), batches)
+    optimizer = lk.optimizers.Adam(model.parameters(), fused=variant == "fused")
+    return stepper(model, F.cross_entropy, optimizer, batches)
 
 
 def in_torch(variant="default"):
