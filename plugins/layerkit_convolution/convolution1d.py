@@ -74,13 +74,13 @@ class Conv1dFunction(lk.Function):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         """Yield what ``layerkit check`` tries."""
-        arrays = [rng.standard_normal(s, dtype=np.float32) for s in [(2, 2, 5), (4, 1, 2), (4,)]]
+        arrays = [rng.standard_normal(s, dtype=np.float32) for s in [(2, 4, 7), (6, 2, 3), (6,)]]
         layer = cls(stride=2, padding=1, dilation=2, groups=2)
         if cls is not Conv1dFunction:  # a subclass may have other maths
             yield lk.Example(layer, *arrays)
         else:
             reference = partial(definitions.conv1d, stride=2, padding=1, dilation=2, groups=2)
-            yield lk.Example(layer, *arrays, reference=reference, independent=0)
+            yield lk.Example(layer, *arrays, reference=reference)
 
 
 def _as_images(inputs: lk.Arrays) -> lk.Arrays:

@@ -161,8 +161,8 @@ class Conv1d(_Convolution):
     @classmethod
     def examples(cls, rng: np.random.Generator) -> Iterator[lk.Example]:
         """Yield what ``layerkit check`` tries."""
-        layer = cls(None, 1, 2, padding="same", padding_mode="replicate")
-        yield lk.Example(layer, rng.standard_normal((2, 3, 4), dtype=np.float32), independent=0)
+        layer = cls(None, 3, 2, padding="same", padding_mode="replicate")
+        yield lk.Example(layer, rng.standard_normal((4, 2, 5), dtype=np.float32))
 
 
 class Conv2d(_Convolution):

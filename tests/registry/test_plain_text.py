@@ -14,7 +14,7 @@ CASES = {
     r"**Fast** and *exact*, for \*args [1]_": "Fast and exact, for *args [1]",
     r":math:`\sigma(x) = \frac{1}{1 + e^{-x}}`": "σ(x) = 1 / (1 + e^(-x))",
     r"$\sqrt{\lambda}\cdot\text{gain}_{i}$ or {math}`\Delta`": "sqrt(λ)· gain_i or Δ",
-    "Is\n\n.. math::\n   :label: a\n\n   y = \\sum_i x_i\n\nthen.": "Is\n\n    y = Σ_i x_i\n\nthen.",
+    "Is\n\n.. math::\n   :label: a\n\n   y = \\sum_i x_i\n\nso.": "Is\n\n    y = Σ_i x_i\n\nso.",
     ".. math:: y = \\left\\{ x \\right\\}": "    y = { x }",
     "```{math}\ny = \\alpha\n```\n$$\nz \\le 1\n$$": "    y = α\n    z ≤ 1",
     ".. note:: Uses\n   ``exp``.\n\nEnd.": "Note: Uses\n    exp.\n\nEnd.",
