@@ -29,7 +29,7 @@ def plain_formula(latex: str) -> str:
     while count:
         latex, count = _INNERMOST.subn(_applied, latex)
     text = re.sub(r"\\([A-Za-z]+|.)", lambda found: _symbol(found[1]), latex)
-    text = text.translate(str.maketrans("{}⦃⦄", "(){}"))
+    text = text.translate(str.maketrans("{}⦃⦄`", "(){}'"))
     return "\n".join(" ".join(line.split()) for line in text.splitlines() if line.strip())
 
 

@@ -25,6 +25,7 @@ CASES = {
     ":param x: The ``input``.\n:returns: y": "x: The input.\nReturns: y",
     "Text.\n\n.. _target: https://a.org\n\n.. [1] A paper.": "Text.\n\n[1] A paper.",
     "## Shapes": "Shapes",
+    "$\\text{`mean'}$": "'mean'",
 }
 
 
