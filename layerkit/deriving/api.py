@@ -15,7 +15,8 @@ from ..errors import DeriveError
 from ..tracing.nodes import Evaluation
 from ..tracing.printing.kinks import Rules, tables_for
 from ..tracing.sites import Untraceable
-from .paths import Path, explore
+from .exploring import explore
+from .paths import Path
 from .points import Point, given_points
 from .source import Source
 from .verifying import Failure, first_failure

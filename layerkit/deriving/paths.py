@@ -13,25 +13,26 @@ from typing import Any
 import numpy as np
 
 from ..checks.layer.seeds import all_seeded
-from ..core.signature import parse
 from ..tracing.calls import TracedCall, agree
-from ..tracing.nodes import Evaluation, Node, ancestors, found_in
-from ..tracing.operations import IS
+from ..tracing.nodes import Evaluation, Node, ancestors
 from ..tracing.printing.gradients import Differentiation
 from ..tracing.printing.owners import value_parents
 from ..tracing.rules import RULES
-from ..tracing.sites import Untraceable
-from ..tracing.trace import Condition, Trace
+from ..tracing.sequences import ITEM
+from ..tracing.sites import Site, Untraceable
+from ..tracing.trace import Trace
 from .points import Point
-from .settings import Settings, address_of
+from .settings import address_of
 from .variations import Variations
 
-#: Each condition can double the paths, and a backward with more is not worth reading.
-MOST_PATHS = 32
 _LOOP = (
     "A loop over a length or a setting would be unrolled for one size. Write it with operations "
     "on whole arrays, such as cumsum, einsum or sliding_window_view. If it only makes constants "
-    "or axes, move it into a helper function."
+    "or axes, move it into a helper function. An iteration needs a backward by hand."
+)
+_CALLED = (
+    "This calls a function that the instance holds, and another instance may hold another. Call it "
+    "by its own name, with `if` on a string or a flag for a choice."
 )
 _TAKEN_APART = (
     "Here a length, a setting or an input's value is handed to plain Python, so backward would "
@@ -103,7 +104,8 @@ class Path:
         """Return the values at a point, if the trace gives the outputs that forward does there."""
         values = self.at(point)
         with suppress(Exception), all_seeded(0):
-            values(self.forward)  # in forward's order, which random draws depend on
+            # In forward's order, which random draws depend on. A shorter shape lacks some items.
+            values([node for node in self.forward if node.operation is not ITEM])
             outputs = zip(values(self.outputs), point.outputs or (), strict=True)
             if all(agree(*pair) for pair in outputs):
                 self.differentiation.prepare(values)
@@ -145,9 +147,7 @@ class Path:
         for node, site in self.trace.pinned:
             with suppress(Exception):
                 if not np.array_equal(values(node), node.value):
-                    return Untraceable(
-                        _LOOP if node.operation.name == "len" else _TAKEN_APART, site
-                    )
+                    return _pinned(node, site)
         return Untraceable(
             f"Its trace does not hold for {point.description or 'every example'}, so some step "
             "is hidden from it. Write forward with NumPy's own functions, and settings on self."
@@ -161,7 +161,7 @@ class Path:
             # What is the same at all probes is fixed only if the signature says so.
             may_vary = any(map(address_of, sources)) or not self.variations.knows_ranks
             if (may_vary and len(values) == 1) or any(x in sources for x in self.call.inputs):
-                raise Untraceable(_LOOP if node.operation.name == "len" else _TAKEN_APART, site)
+                raise _pinned(node, site)
 
         if not self._serves(self.probes, list(self.probes.values())):
             served = {p: v for p, v in self.probes.items() if p is self.point or not p.description}
@@ -173,123 +173,8 @@ class Path:
         self.trace.probes = list(self.probes.values())
 
 
-def explore(examples: Sequence[Point]) -> list[Path]:
-    """Find the paths of the examples, and all that their variations lead to."""
-    paths: list[Path] = []
-
-    def place(point: Point, *, is_ordinary: bool = True) -> None:
-        for index, path in enumerate(paths):
-            if path.holds_at(point):
-                if is_ordinary and not path.admit(point):
-                    paths[index] = _retraced(path, point)
-                return
-        paths.append(Path(point))
-        if len(paths) > MOST_PATHS:
-            raise Untraceable(
-                f"Forward branches in more than {MOST_PATHS} ways. Use np.where for a choice by "
-                "value, and write the backward of an iterative solver by hand.",
-                paths[-1].conditions[-1].site,
-            )
-
-    for example in examples:
-        place(Variations(example).small())
-    done = 0
-    while done < len(paths):
-        variations, settings = (
-            paths[done].variations,
-            Settings(paths[done].point, paths[done].forward),
-        )
-        for point in (*variations.optional_inputs(), *settings.ordinary(), *variations.ordinary()):
-            place(point)
-        if any(_is_a_branch(c.node) for c in paths[done].conditions):
-            for point in (*settings.extreme(), *variations.extreme()):
-                place(point, is_ordinary=False)
-        done += 1
-    for path in paths:
-        path.settle()
-    _require_all_branches(paths)
-    _require_other_ranks(paths)
-    return paths
-
-
-def _retraced(path: Path, point: Point) -> Path:
-    """Try the trace at the other point. At a low rank, ``*x.shape[:-1]`` leaves no mark."""
-    other = Path(point)
-    if not all(other.holds_at(p) and other.admit(p) for p in path.probes):
-        raise path.refusal_at(point)
-    other.variations = path.variations
-    return other
-
-
-def _is_a_branch(condition: Node) -> bool:
-    return condition.operation is not IS
-
-
-def _require_all_branches(paths: Sequence[Path]) -> None:
-    """Refuse if a branch was never taken, unless all that it does is to raise an error."""
-    seen = {_identity(c) for path in paths for c in path.conditions}
-    for path in paths:
-        for number, condition in enumerate(path.conditions):
-            other = _identity(condition._replace(outcome=not condition.outcome))
-            if other not in seen and _may_differ(path, condition) and not _raises(path, number):
-                raise Untraceable(_unexplored(path, condition), condition.site)
-            seen.add(other)
-
-
-def _require_other_ranks(paths: Sequence[Path]) -> None:
-    """Refuse a forward that is written for any rank, if it has run at only one."""
-    points = [point for path in paths for point in path.probes]
-    ranks = {getattr(point.inputs[0], "ndim", None) for point in points}
-    for path in paths if len(ranks) == 1 else ():
-        for node in ancestors(path.outputs):
-            is_a_rank = node.operation.name == "ndim" and node.args[0] is path.call.inputs[0]
-            if is_a_rank and not path.variations.knows_ranks:
-                raise Untraceable(
-                    "Forward takes any number of axes, and backward could be checked for only one. "
-                    "Add an example with one more axis, or give the class a signature.",
-                    node.site,
-                )
-
-
-def _identity(condition: Condition) -> object:
-    """Identify a branch, in all paths. One line may test many strings, as ``in`` does."""
-    node = condition.node
-    if _is_a_branch(node):
-        return condition.site, tuple(found_in(node.args, str)), condition.outcome
-    return address_of(node.args[0]) or node.args[0].operation.spelling, condition.outcome
-
-
-def _may_differ(path: Path, condition: Condition) -> bool:
-    """A value that is None might be given. One that is given was tried as None already."""
-    if _is_a_branch(condition.node):
-        return True
-    return (
-        condition.outcome
-        and (address_of(condition.node.args[0]) or path.point.layer.signature) is not None
-    )
-
-
-def _raises(path: Path, number: int) -> bool:
-    condition = path.conditions[number]
-    try:
-        if _is_a_branch(condition.node):
-            traced(path.point, {number: not condition.outcome})
-    except Untraceable as refusal:
-        site = refusal.site
-        is_raise = site is not None and site.instruction().opname == "RAISE_VARARGS"
-        return is_raise or (site is not None and site.whole_line().startswith("assert"))
-    return False
-
-
-def _unexplored(path: Path, condition: Condition) -> str:
-    if _is_a_branch(condition.node):
-        return (
-            "No example takes the other branch here, so backward cannot be checked for it. "
-            "Add an example that does; or, for a choice by value, use np.where."
-        )
-    value = condition.node.args[0]
-    if address := address_of(value):
-        name = ".".join(("self", *address))
-    else:
-        name = parse(path.point.layer.signature).names[path.call.inputs.index(value)]
-    return f"{name} is None in every example. Add an example that gives it a value."
+def _pinned(node: Node, site: Site) -> Untraceable:
+    """Explain why a value that Python has taken out of the trace stands in the way."""
+    if node.operation.name == "len":
+        return Untraceable(_LOOP, site)
+    return Untraceable(_CALLED if callable(node.value) else _TAKEN_APART, site)

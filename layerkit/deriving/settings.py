@@ -1,9 +1,11 @@
 """Other values for an instance's settings."""
 
 import copy
+import dis
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -18,6 +20,9 @@ _NOT_SETTINGS = {"needs_grad", "rng", "signature", "xp"}
 
 def address_of(node: Any) -> Address | None:
     """Return where a node is read from, if it is an attribute of ``self``."""
+    if type(node) is Node and node.operation.name == "getattr":
+        owner = address_of(node.args[0])
+        return None if owner is None else (*owner, node.args[1])
     if type(node) is not Node or node.operation.form not in ("name", "attribute"):
         return None
     if node.operation.form == "name":
@@ -50,6 +55,10 @@ class Settings:
                 for address in filter(None, map(address_of, node.args)):
                     constants = [c for kind in (str, int, float) for c in found_in(node.args, kind)]
                     self._compared.setdefault(address, []).extend(constants)
+        #: Those that forward branches on with isinstance: as a rule, a number or a tuple of them.
+        self._typed = {address_of(n.args[0]) for n in nodes if n.operation.name == "isinstance"}
+        codes = {node.site.code for node in nodes if node.site}
+        self._tests_for_none = any(map(_tests_for_none, codes))
         for name in _NOT_SETTINGS:
             self._values.pop((name,), None)
 
@@ -58,7 +67,7 @@ class Settings:
         for address, value in self._values.items():
             if value is not None or address in self._read:
                 yield from self._first(address, _near(value, is_axis=_is_axis(address)))
-            if value is not None and address in self._read and not _is_axis(address):
+            if self._tests_for_none and address in self._read and not _is_axis(address):
                 yield from self._first(address, [None] if _may_be_none(value) else [])
             if isinstance(value, str):
                 for other in dict.fromkeys(self._compared.get(address, ())):
@@ -68,6 +77,10 @@ class Settings:
         """Yield the values that are only of interest if forward takes another branch there."""
         for address in self._read & self._values.keys():
             value = self._values[address]
+            if type(value) in (tuple, list) and address in self._typed:
+                yield from self._first(address, value[:1])
+            elif address in self._typed:
+                yield from self._first(address, [(value,) * n for n in (2, 1, 3)])
             if type(value) in (int, float):
                 bounds = [c for c in self._compared.get(address, ()) if not isinstance(c, str)]
                 others = [0, 1, 2, -value, *(c + step for c in bounds for step in (0, -1, 1))]
@@ -92,7 +105,12 @@ def _is_axis(address: Address) -> bool:
 
 
 def _may_be_none(value: Any) -> bool:
-    return not isinstance(value, bool | np.bool_ | str)
+    return value is not None and not isinstance(value, bool | np.bool_ | str)
+
+
+def _tests_for_none(code: CodeType) -> bool:
+    """Say whether code has an ``is None``. Without one, forward takes a None just by chance."""
+    return any(i.opname.endswith(("_NONE", "IS_OP")) for i in dis.get_instructions(code))
 
 
 def _near(value: Any, *, is_axis: bool) -> list[Any]:

@@ -119,8 +119,12 @@ class Source:
                     if these == those:
                         return these
                     return joined(self._condition(owner, condition.node), these, those)
-        # They differ in which inputs are floats. The one with most gradients must serve the rest.
-        return self._statements(max(paths, key=lambda p: sum(x.is_active for x in p.call.inputs)))
+        for position in range(self._counts[0]):  # they differ in which inputs are floats
+            floats = [path for path in paths if path.call.inputs[position].is_active]
+            if 0 < len(floats) < len(paths):
+                others = self._joined([path for path in paths if path not in floats])
+                return joined(f"self.needs_grad[{position}]", self._joined(floats), others)
+        return self._statements(paths[0])
 
     def _condition(self, path: Path, node: Node) -> str:
         names = dict(zip(path.call.inputs, self._inputs, strict=False))

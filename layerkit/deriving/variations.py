@@ -11,7 +11,7 @@ from ..checks.contract.axes import Axis, free_axes, with_length
 from ..checks.contract.check import SkipCheck
 from ..checks.contract.cutting import cut_down
 from ..checks.contract.resizing import resized
-from ..checks.contract.signatures import Position, named_axes
+from ..checks.contract.signatures import Position, named_axes, spec_of
 from ..checks.contract.subject import Subject
 from ..checks.examples import drawn_input
 from ..checks.layer.transforms import cast_floats
@@ -27,6 +27,10 @@ _SETS_TRIED = 40
 def _no_gradients(self: object, inputs: Sequence[object], grad_outputs: object) -> list[None]:
     """Stand for the backward that is yet to be derived."""
     return [None] * len(inputs)
+
+
+def _differ(a: Point, b: Point) -> bool:
+    return not all(map(np.array_equal, a.outputs or (), b.outputs or ()))
 
 
 class Variations:
@@ -84,6 +88,7 @@ class Variations:
             for axis in self._subject.once(free_axes)
             for length in (0, 1, 2, 67)
         ]
+        points.append(self._at(cast_floats(self._arrays, np.float16), "float16 inputs"))
         for factor in (0.01, 100, -1, 0):
             arrays = [np.asarray(x * factor) if x.dtype.kind == "f" else x for x in self._arrays]
             points.append(self._at(arrays, f"inputs × {factor}"))
@@ -124,7 +129,7 @@ class Variations:
                     np.expand_dims(x, start), shape, x.dtype.kind == "f", self._rng
                 )
             yield self._at(longer, "one more axis")
-            while all(shorter[leaf].ndim > start for leaf, start in starts.items()):
+            while all(any(shorter[leaf].shape[start:][:1]) for leaf, start in starts.items()):
                 for leaf, start in starts.items():
                     shorter[leaf] = np.asarray(shorter[leaf].take(0, start))
                 yield (point := self._at(shorter, "fewer axes"))
@@ -159,7 +164,8 @@ class Variations:
             first = self._arrays[0].shape
             alike = [i for i, x in enumerate(self._arrays) if x.shape[:1] == first[:1] and x.size]
             same = [i for i, x in enumerate(self._arrays) if x.shape == first]
-            for chosen in dict.fromkeys([(0,), tuple(same), tuple(alike)]):
+            matrices = [i for i, x in enumerate(self._arrays) if x.ndim == len(first) and x.size]
+            for chosen in dict.fromkeys([(0,), tuple(same), tuple(alike), tuple(matrices)]):
                 yield dict.fromkeys(chosen, 0) | dots
 
     def _broadcast(self) -> Iterator[Point | None]:
@@ -176,6 +182,29 @@ class Variations:
                     if point and [np.shape(y) for y in point.outputs or ()] == shapes:
                         yield point
 
+    def floats_for_integers(self) -> Iterator[Point]:
+        """Make floats of a mask or of targets, where the outputs then have a slope in them."""
+        for leaf, x in enumerate(self._arrays):
+            spec = spec_of(self._subject, self._subject.inputs.leaves[leaf])
+            if x.dtype.kind == "f" or (spec and spec.kind):
+                continue
+            soft, moved = (
+                self._at(
+                    [np.asarray(a * 0.8 + shift) if a is x else a for a in self._arrays],
+                    "floats in place of integers",
+                )
+                for shift in (0.1, 0.1001)
+            )
+            if soft and moved and _differ(soft, moved):
+                yield soft
+
+    def takes_any_number_of_inputs(self) -> bool:
+        """Say whether one more input, and another, each change the outputs."""
+        inputs = list(self.point.inputs)
+        more = [replace(self.point, inputs=inputs + inputs[-1:] * n) for n in range(3)]
+        are_taken = all(point.outputs is not None for point in more)
+        return are_taken and all(itertools.starmap(_differ, itertools.pairwise(more)))
+
     def optional_inputs(self) -> Iterator[Point]:
         """Leave out each optional input, or make one that the point lacks."""
         inputs, signature = list(self.point.inputs), self.point.layer.signature
@@ -188,6 +217,17 @@ class Variations:
         for arrays in candidates:
             point = replace(self.point, inputs=arrays, description="other optional inputs")
             if point.outputs is not None:
+                yield point
+        if signature is None:
+            yield from itertools.islice(self._with_one_more_input(), 1)
+
+    def _with_one_more_input(self) -> Iterator[Point]:
+        """Yield the points at which forward uses a further input, such as a bias."""
+        y = np.asarray((self.point.outputs or [0])[0])
+        for shape in (y.shape[-1:], y.shape, *(x.shape for x in self._arrays)):
+            inputs = [*self.point.inputs, self._rng.uniform(0.5, 1.5, shape)]
+            point = replace(self.point, inputs=inputs, description="one more input")
+            if point.outputs is not None and _differ(point, self.point):
                 yield point
 
     def _alternatives(self, position: int) -> Iterator[Array | None]:

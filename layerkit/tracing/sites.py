@@ -1,5 +1,6 @@
 """The place in the user's code that an operation comes from."""
 
+import ast
 import dis
 import inspect
 import itertools
@@ -36,6 +37,17 @@ class Site(NamedTuple):
         lines[-1] = lines[-1][:stop]  # the columns count bytes
         lines[0] = lines[0][start:]
         return " ".join(b" ".join(lines).decode(errors="replace").split())
+
+    def is_on_the_way_to_an_error(self) -> bool:
+        """Say whether this is an ``assert``, or lies in a block that ends with ``raise``."""
+        if self.instruction().opname == "RAISE_VARARGS":
+            return True
+        for node in ast.walk(ast.parse("".join(linecache.getlines(self.code.co_filename)))):
+            for block in (node.body, node.orelse) if isinstance(node, ast.If) else ():
+                is_raising = block and isinstance(block[-1], ast.Raise)
+                if is_raising and block[0].lineno <= self.line <= (block[-1].end_lineno or 0):
+                    return True
+        return self.whole_line().startswith("assert")
 
     def instruction(self) -> dis.Instruction:
         """Return the instruction itself."""

@@ -24,9 +24,9 @@ import numpy as np
 from ..core.arrays import read_only, unbroadcast
 from ..core.devices import array_module, is_array, to_device
 from .nodes import Node, Operation, found_in, replaced, variable
-from .operations import GETITEM, attribute, call_of
+from .operations import GETITEM, attribute, call_of, method
 from .trace import Trace
-from .tracer import Tracer, node_of, record, trace_of, wrapped
+from .tracer import Tracer, node_of, record, trace_of, value_of, wrapped
 
 #: Their functions are recorded as single operations.
 _NUMERICAL = {"numpy", "scipy", "math"}
@@ -99,6 +99,7 @@ def _primitive(trace: Trace | None, function: Any, spelling: str | None) -> Stan
         if function is np.vectorize:
             made = np.vectorize(*_real(args), **_real(kwargs))
             return _primitive(trace, made, _vectorized_spelling(made))
+        args = tuple(list(arg) if inspect.isgenerator(arg) else arg for arg in args)
         return record(operation, _real(args), _real(kwargs), trace)
 
     return StandIn(function, call, trace)
@@ -128,7 +129,32 @@ def builtin(name: str) -> StandIn:
     return StandIn(real, call)
 
 
+def _asking(real: Callable[..., Any]) -> Callable[..., Any]:
+    """Return ``getattr`` or ``hasattr``, recorded for a setting that may be absent."""
+
+    def call(owner: Any, name: str, *default: Any) -> Any:
+        if type(owner) is ObjectStandIn and (default or real is hasattr):
+            instance, trace, node, stored = owner.__state__
+            is_a_setting = node and name not in stored and _is_data(getattr(instance, name, None))
+            if trace.is_symbolic and is_a_setting:
+                operation = call_of(real, real.__name__)
+                return _setting(trace, trace.add(operation, (node, name, *node_of(default)), {}))
+        return real(owner, name, *default)
+
+    return call
+
+
+def _isinstance(value: Any, kinds: Any) -> Any:
+    """A setting may have another type in another instance, so this decides a branch."""
+    node = node_of(value) if type(value) is Tracer else None
+    if node and node.operation.form == "attribute" and node.args[0].operation.spelling == "self":
+        return record(call_of(isinstance, "isinstance"), (value, _real(kinds)), {})
+    return isinstance(value, kinds)
+
+
 _STAND_IN_BUILTINS = vars(builtins) | {name: builtin(name) for name in _BUILTINS}
+_STAND_IN_BUILTINS |= {"getattr": _asking(getattr), "hasattr": _asking(hasattr)}
+_STAND_IN_BUILTINS |= {"isinstance": _isinstance}
 
 
 def _package(value: Any) -> str:
@@ -228,7 +254,8 @@ def _call_helper(
 
     def as_one_operation() -> Any:
         with suppress(Exception):  # it writes into an argument, or needs more of self
-            return operation and record(operation, _real(args), _real(kwargs), trace)
+            result = operation and record(operation, _real(args), _real(kwargs), trace)
+            return result if _is_data(value_of(result)) else None
         return None
 
     nodes = list(found_in(node_of((args, kwargs)), Node))
@@ -250,6 +277,13 @@ def _call_helper(
         return result
     del trace.conditions[conditions:], trace.pinned[pinned:]
     return whole
+
+
+def _is_data(value: Any) -> bool:
+    """Say whether a value has no methods of the user's, which would have to be traced."""
+    if type(value) in (tuple, list):
+        return all(map(_is_data, value))
+    return value is None or isinstance(value, (*_NUMBERS, str, slice, range, np.ndarray, np.dtype))
 
 
 def _helper(trace: Trace, function: Any, spelling: str | None) -> Callable[..., Any]:
@@ -353,6 +387,28 @@ def _purely(name: str, owner: Any, /, *args: Any, **kwargs: Any) -> Any:
     return result
 
 
+class _Options(dict[Any, Any]):
+    """A dict of settings. Asking for a key is recorded, since another instance may have others."""
+
+    def __init__(self, trace: Trace, node: Node) -> None:
+        super().__init__(
+            {k: _setting(trace, trace.add(GETITEM, (node, k), {})) for k in node.value}
+        )
+        self._trace, self._node = trace, node
+
+    def _asked(self, name: str, *args: Any) -> Any:
+        return _setting(
+            self._trace, self._trace.add(method(name), (self._node, *node_of(args)), {})
+        )
+
+    def get(self, key: Any, default: Any = None) -> Any:
+        is_data = _is_data(self._node.value.get(value_of(key)))
+        return self._asked("get", key, default) if is_data else super().get(key, default)
+
+    def __contains__(self, key: object) -> bool:
+        return bool(self._asked("__contains__", key))
+
+
 def _setting(trace: Trace, node: Node) -> Any:
     """Return what traced code gets for an attribute. A write to that leaves the real one alone."""
     value = node.value
@@ -363,7 +419,7 @@ def _setting(trace: Trace, node: Node) -> Any:
     if isinstance(value, np.random.Generator | np.random.RandomState) and not trace.is_symbolic:
         return copy.deepcopy(value)
     if type(value) is dict:
-        return {key: _setting(trace, trace.add(GETITEM, (node, key), {})) for key in value}
+        return _Options(trace, node)
     if is_array(value) and not isinstance(value, np.ndarray):
         return _stand_in(trace, value)
     is_data = isinstance(value, (*_NUMBERS, str, tuple, np.ndarray, np.dtype, np.random.Generator))

@@ -61,10 +61,10 @@ def test_a_refusal_leaves_the_file_alone(layerkit, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["my layers.py:Sin"], "Did you mean Sine?"),
+        (["my layers.py:Scam"], "Did you mean Scan?"),
         (["my layers.py", "--force"], "--force goes with --write"),
-        (["normalization"], "has several Functions"),
-        (["Linear"], "takes an lk.Function"),
+        (["activations"], "has several Functions"),
+        (["LayerNorm"], "takes an lk.Function"),
     ],
 )
 def test_a_wrong_call_names_its_fix(layerkit, arguments, message):

@@ -102,6 +102,52 @@ def test_a_forward_for_any_rank_is_right_at_another():
     lk.check_gradients(derived(), normal(2, 3, 4), labels[..., 0])
 
 
+@pytest.mark.parametrize(
+    ("forward", "example", "other"),
+    [
+        (lambda self, x: x[0] ** getattr(self, "p", 2), {}, {"p": 4}),
+        (lambda self, x: x[0] ** self.options.get("p", 2), {"options": {}}, {"options": {"p": 4}}),
+        (
+            lambda self, x: (
+                x[0] ** (self.p[0] * self.p[1] if isinstance(self.p, tuple) else self.p)
+            ),
+            {"p": 2},
+            {"p": (2, 3)},
+        ),
+    ],
+    ids=["getattr", "get", "isinstance"],
+)
+@pytest.mark.slow
+def test_a_setting_that_the_example_lacks_is_not_baked_in(forward, example, other):
+    cls = type("Layer", (lk.Function,), {"forward": forward})
+    layer = cls()
+    vars(layer).update(example)
+    elsewhere = completed(cls, layer, normal(3))[1]()
+    vars(elsewhere).update(other)
+    lk.check_gradients(elsewhere, normal(4))
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("forward", "example", "other"),
+    [
+        (lambda _, x: np.tanh(x[0] * x[1]), [normal(3), np.arange(3)], [normal(2), normal(2) / 2]),
+        (lambda _, x: np.tanh(x[0] @ x[1].T), [normal(3, 4)] * 2, [normal(2, 5), normal(3, 5)]),
+        (lambda _, x: np.tanh(x[0] + x[1] if x[1:] else x[0]), [normal(3)], [normal(2)] * 2),
+    ],
+    ids=["soft targets", "equal shapes", "further input"],
+)
+def test_inputs_of_another_kind_are_served_without_a_signature(forward, example, other):
+    cls = type("Layer", (lk.Function,), {"forward": forward})
+    lk.check_gradients(completed(cls, cls(), *example)[1](), *other)
+
+
+def test_any_number_of_inputs_is_refused():
+    cls = type("Layer", (lk.Function,), {"forward": lambda _, inputs: np.stack(inputs)})
+    with pytest.raises(DeriveError, match="any number of inputs"):
+        lk.derive(cls(), normal(2), normal(2))
+
+
 def test_a_surrogate_is_what_gets_derived():
     class Quantise(lk.Function):
         signature = "x: n"
@@ -214,6 +260,13 @@ def test_a_registered_layer_is_taken_by_name_or_as_a_function(layer):
     assert lk.derive(layer).startswith("def backward(")
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ["linear", "relu", "softmax", "mse_loss"])
+def test_a_forward_that_validates_and_takes_any_shape_is_derived(name):
+    cls = lk.get(name)
+    lk.check_layer(completed(cls, name)[1])
+
+
 @pytest.mark.parametrize(
     "name", ["running extremes", "average", "diff", "reduce", "norm", "matmul"]
 )
@@ -228,8 +281,8 @@ def test_operations_whose_rules_branch_or_write_are_derived(name):
     lk.check_gradients(derived(), *inputs_for(EXPRESSIONS[name], np.random.default_rng(2)))
 
 
-#: The loops, a function that is looked up by name, and a power that has no slope at p = 0.
-REFUSED = {"FourierEncoding", "Sinkhorn", "SelectiveScan", "GraphSage", "GeneralisedMeanPool"}
+#: The loops, and a function that is looked up by name.
+REFUSED = {"FourierEncoding", "Sinkhorn", "SelectiveScan", "GraphSage"}
 
 
 @pytest.mark.slow

@@ -67,7 +67,8 @@ def difference(
     if form.like is None:
         how = "the same in every element" if is_everywhere else f"constant along {axes}"
     else:
-        how = f"proportional to {_name(form.like)}" + ("" if is_everywhere else f" along {axes}")
+        how = f"proportional to {_name(form.like)}"
+        how += "" if is_everywhere else f", by a factor that is constant along {axes}"
     return f"The difference, backward − measured, is {how}."
 
 

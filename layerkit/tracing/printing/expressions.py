@@ -4,7 +4,8 @@ import ast
 import math
 import re
 from collections.abc import Mapping
-from typing import Any
+from types import UnionType
+from typing import Any, get_args
 
 import numpy as np
 
@@ -113,6 +114,8 @@ class Expressions:
             return repr(value)
         if value is ...:
             return "..."
+        if isinstance(value, UnionType):
+            return self._of(get_args(value))
         if isinstance(value, np.dtype):
             value = value.type
         if isinstance(value, type) and value.__module__ in ("numpy", "builtins"):

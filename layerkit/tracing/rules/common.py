@@ -1,5 +1,6 @@
 """The table itself, and what rules are written with."""
 
+import math
 from collections.abc import Callable, Sequence
 from functools import reduce
 from operator import add
@@ -18,9 +19,10 @@ RULES: dict[str, Sequence[Rule | None]] = {}
 #: The operations whose rule takes a list of arrays as it is, and returns one gradient for each.
 JOINS: set[str] = set()
 
-#: NumPy and two builtins, for arrays and Tracers alike.
+#: NumPy and a few other functions, for arrays and Tracers alike.
 np: Any = ModuleStandIn(numpy, "np", None)
 as_int: Any = builtin("int")
+product: Any = ModuleStandIn(math, "math", None).prod
 _range, _tuple = builtin("range"), builtin("tuple")
 
 
@@ -63,9 +65,13 @@ def transposed(a: Any) -> Any:
 
 def always(condition: Any) -> bool:
     """Say whether a condition on shapes holds here, and at every point that the source is for."""
-    trace = trace_of(condition)
-    elsewhere = [probe(node_of(condition)) for probe in trace.probes] if trace else []
-    return all([value_of(condition), *elsewhere])
+    return all(everywhere(condition))
+
+
+def everywhere(nest: Any) -> list[Any]:
+    """List the values of Tracers here, and at every point that the source is for."""
+    trace = trace_of(nest)
+    return [value_of(nest), *(probe(node_of(nest)) for probe in (trace.probes if trace else ()))]
 
 
 def is_traced(setting: Any) -> bool:

@@ -5,7 +5,18 @@ from typing import Any
 import numpy
 
 from ..tracer import value_of
-from .common import JOINS, Rule, Scattered, define, may_repeat, np, shape_of, unbroadcast, writable
+from .common import (
+    JOINS,
+    Rule,
+    Scattered,
+    define,
+    everywhere,
+    may_repeat,
+    np,
+    shape_of,
+    unbroadcast,
+    writable,
+)
 from .movement import numbers_like
 
 
@@ -35,7 +46,8 @@ def _overwritten(g: Any, y: Any, a: Any, index: Any, value: Any) -> Any:
 
 def _written(g: Any, y: Any, a: Any, index: Any, value: Any) -> Any:
     taken = g[index]
-    if may_repeat(index) and _does_repeat(a, index):  # then only the last write counts
+    if may_repeat(index) and any(_repeats(*pair) for pair in everywhere((a, index))):
+        # Only the last write to an element counts.
         turns = numbers_like(taken)
         last = writable(np.zeros(a.shape, int), turns)
         last[index] = turns
@@ -43,8 +55,8 @@ def _written(g: Any, y: Any, a: Any, index: Any, value: Any) -> Any:
     return _fitted(taken, value)
 
 
-def _does_repeat(a: Any, index: Any) -> bool:
-    places = numbers_like(value_of(a))[value_of(index)]
+def _repeats(a: Any, index: Any) -> bool:
+    places = numbers_like(a)[index]
     return bool(numpy.unique(places).size < places.size)
 
 

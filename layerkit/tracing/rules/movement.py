@@ -132,6 +132,8 @@ def _trace(g: Any, y: Any, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any =
 def _pad(
     g: Any, y: Any, array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0
 ) -> Any:
+    if is_traced(mode):
+        raise NotImplementedError("with a mode that is a setting, and not one branch for each")
     if mode != "constant":
         if mode not in ("edge", "reflect", "symmetric", "wrap"):
             raise NotImplementedError(f"in the mode {mode!r}")

@@ -5,7 +5,17 @@ from functools import partial
 from typing import Any
 
 from ..tracer import value_of
-from .common import always, axes_between, conjugate, define, is_traced, np, transposed, unbroadcast
+from .common import (
+    always,
+    axes_between,
+    conjugate,
+    define,
+    is_traced,
+    np,
+    product,
+    transposed,
+    unbroadcast,
+)
 from .movement import is_list
 
 _MOST_OPERANDS = 16
@@ -15,7 +25,9 @@ def _rows(a: Any, kept_axes: int = 1) -> Any:
     """Fold all but the last axes into one."""
     if always(a.ndim == kept_axes + 1):
         return a
-    return a.reshape((-1, *(a.shape[axis] for axis in range(-kept_axes, 0))))
+    kept = [a.shape[axis] for axis in range(-kept_axes, 0)]
+    is_clear = all(always(length > 0) for length in kept)  # else −1 could stand for any count
+    return a.reshape((-1 if is_clear else product(a.shape[:-kept_axes]), *kept))
 
 
 def _matmul_left(g: Any, y: Any, a: Any, b: Any) -> Any:

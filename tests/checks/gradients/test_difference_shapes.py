@@ -41,8 +41,14 @@ def report_of(error, shape):
         (lambda x, y, g: rows(g, -2), "is constant along time."),
         (lambda x, y, g: rows(g, (0, 1)), "is constant along axis 0 and time."),
         (lambda x, y, g: g.sum(), "is the same in every element."),
-        (lambda x, y, g: rows(g) * x, "is proportional to x along width."),
-        (lambda x, y, g: rows(g, -2) * y, "is proportional to the output along time."),
+        (
+            lambda x, y, g: rows(g) * x,
+            "is proportional to x, by a factor that is constant along width.",
+        ),
+        (
+            lambda x, y, g: rows(g, -2) * y,
+            "to the output, by a factor that is constant along time.",
+        ),
         (lambda x, y, g: 0.3 * g, "is proportional to the upstream gradient."),
         (lambda x, y, g: g * x * (x > 0), "all lie where x is positive."),
         (lambda x, y, g: g * x * (x < 0), "all lie where x is negative."),
@@ -53,7 +59,9 @@ def test_a_form_is_described_with_the_signatures_names(error, words):
 
 
 def test_a_large_array_is_described_from_a_sample():
-    assert "proportional to x along width." in report_of(lambda x, y, g: rows(g) * x, (50, 40))
+    assert "proportional to x, by a factor that is constant along width." in report_of(
+        lambda x, y, g: rows(g) * x, (50, 40)
+    )
 
 
 @pytest.mark.parametrize("shape", [(1, 2), (2, 2), (3, 4), (30, 40)])
@@ -78,4 +86,4 @@ def test_another_frameworks_error_is_described_too():
             return g * ctx.y
 
     report = lk.check_gradients(Softmax, torch.tensor(normal(3, 4)), raises=False)
-    assert "is proportional to the output along axis 1." in str(report)
+    assert "to the output, by a factor that is constant along axis 1." in str(report)

@@ -1,0 +1,158 @@
+"""Finding all paths through forward, and refusing a forward of which some way stays untried."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from ..core.signature import parse
+from ..tracing.nodes import Node, ancestors, found_in
+from ..tracing.operations import IS
+from ..tracing.printing.expressions import Expressions
+from ..tracing.sites import Untraceable
+from ..tracing.trace import Condition
+from .paths import Path, traced
+from .points import Point
+from .settings import Settings, address_of
+from .variations import Variations
+
+#: Each condition can double the paths, and a backward with more is not worth reading.
+MOST_PATHS = 32
+
+
+def explore(examples: Sequence[Point]) -> list[Path]:
+    """Find the paths of the examples, and all that their variations lead to."""
+    paths: list[Path] = []
+
+    def place(point: Point, *, is_ordinary: bool = True) -> None:
+        for index, path in enumerate(paths):
+            if path.holds_at(point):
+                if is_ordinary and not path.admit(point):
+                    paths[index] = _retraced(path, point)
+                return
+        paths.append(Path(point))
+        if len(paths) > MOST_PATHS:
+            raise Untraceable(
+                f"Forward branches in more than {MOST_PATHS} ways. Use np.where for a choice by "
+                "value, and write the backward of an iterative solver by hand.",
+                paths[-1].conditions[-1].site,
+            )
+
+    for example in examples:
+        place(Variations(example).small())
+    if paths[0].variations.takes_any_number_of_inputs():
+        raise Untraceable(
+            "Forward takes any number of inputs, and backward would hold for just this many. "
+            "Unpack them, as in `a, b = inputs`, or give the class a signature.",
+            next((node.site for node in paths[0].forward if node.site and node.is_active), None),
+        )
+    done = 0
+    while done < len(paths):
+        variations, settings = (
+            paths[done].variations,
+            Settings(paths[done].point, paths[done].forward),
+        )
+        for point in (
+            *variations.optional_inputs(),
+            *variations.floats_for_integers(),
+            *settings.ordinary(),
+            *variations.ordinary(),
+        ):
+            place(point)
+        if any(_is_a_branch(c.node) for c in paths[done].conditions):
+            for point in (*settings.extreme(), *variations.extreme()):
+                place(point, is_ordinary=False)
+        done += 1
+    for path in paths:
+        path.settle()
+    _require_all_branches(paths)
+    _require_other_ranks(paths)
+    return paths
+
+
+def _retraced(path: Path, point: Point) -> Path:
+    """Try the trace at the other point. At a low rank, ``*x.shape[:-1]`` leaves no mark."""
+    other = Path(point)
+    if not all(other.holds_at(p) and other.admit(p) for p in path.probes):
+        raise path.refusal_at(point)
+    other.variations = path.variations
+    return other
+
+
+def _is_a_branch(condition: Node) -> bool:
+    return condition.operation is not IS
+
+
+def _require_all_branches(paths: Sequence[Path]) -> None:
+    """Refuse if a branch was never taken, unless all that it does is to raise an error."""
+    seen = {_identity(c) for path in paths for c in path.conditions}
+    for path in paths:
+        for number, condition in enumerate(path.conditions):
+            other = _identity(condition._replace(outcome=not condition.outcome))
+            if other not in seen and _may_differ(path, condition) and not _raises(path, number):
+                raise Untraceable(_unexplored(path, condition), condition.site)
+            seen.add(other)
+
+
+def _require_other_ranks(paths: Sequence[Path]) -> None:
+    """Refuse a forward that is written for any rank, if it has run at only one."""
+    points = [point for path in paths for point in path.probes]
+    ranks = {getattr(point.inputs[0], "ndim", None) for point in points}
+    for path in paths if len(ranks) == 1 else ():
+        for node in ancestors(path.outputs):
+            is_a_rank = node.operation.name == "ndim" and node.args[0] is path.call.inputs[0]
+            if is_a_rank and not path.variations.knows_ranks:
+                raise Untraceable(
+                    "Forward takes any number of axes, and backward could be checked for only one. "
+                    "Add an example with one more axis, or give the class a signature.",
+                    node.site,
+                )
+
+
+def _identity(condition: Condition) -> object:
+    """Identify a branch, in all paths. One line may test many strings, as ``in`` does."""
+    node = condition.node
+    if _is_a_branch(node):
+        return condition.site, tuple(found_in(node.args, str)), condition.outcome
+    return address_of(node.args[0]) or node.args[0].operation.spelling, condition.outcome
+
+
+def _may_differ(path: Path, condition: Condition) -> bool:
+    """Say whether a call with a gradient might take the other branch."""
+    node = condition.node
+    if _is_a_branch(node):
+        return not _is_of_dtypes(node)  # each float dtype was tried
+    # A value that is None might be given. One that is given was tried as None already.
+    is_optional = node.args[0] not in path.call.inputs or path.point.layer.signature is not None
+    return condition.outcome and is_optional
+
+
+def _is_of_dtypes(node: Node) -> bool:
+    if node.operation.name == "dtype" and address_of(node) is None:
+        return True
+    parents = node.parents()
+    return bool(parents) and all(map(_is_of_dtypes, parents))
+
+
+def _raises(path: Path, number: int) -> bool:
+    """Say whether the other branch of a condition leads to a ``raise`` or a failed ``assert``."""
+    condition = path.conditions[number]
+    try:
+        if _is_a_branch(condition.node):
+            traced(path.point, {number: not condition.outcome})
+    except Untraceable as refusal:
+        return refusal.site is not None and refusal.site.is_on_the_way_to_an_error()
+    return False
+
+
+def _unexplored(path: Path, condition: Condition) -> str:
+    if _is_a_branch(condition.node):
+        return (
+            "No example takes the other branch here, so backward cannot be checked for it. "
+            "Add an example that does; or, for a choice by value, use np.where."
+        )
+    value = condition.node.args[0]
+    if value in path.call.inputs:
+        name = parse(path.point.layer.signature).names[path.call.inputs.index(value)]
+    else:
+        name = Expressions({}, uses_xp=False).text(value)
+    return f"{name} is None in every example. Add an example that gives it a value."
