@@ -64,7 +64,7 @@ def new(
     if not single_file:
         output.echo(f"  {_pip_install()} -e {target}")
     derive = f"{_program('layerkit')} derive {_quoted(made.maths)} --write --force"
-    output.echo(f"\nWhen you have changed forward, run `{derive}`, and check again.")
+    output.echo(f"\nWhen you have changed forward, this rewrites backward:\n\n  {derive}")
     if into is None and not single_file and (notice := credentials_notice()):
         output.echo(f"\nNote: {notice} See README.md and .github/workflows/ci.yml.", err=True)
 

@@ -165,8 +165,8 @@ class Path:
 
         if not self._serves(self.probes, list(self.probes.values())):
             served = {p: v for p, v in self.probes.items() if p is self.point or not p.description}
-            for point, values in self.probes.items():
-                more = served | {point: values}
+            for point, probe in self.probes.items():
+                more = served | {point: probe}
                 served = more if self._serves(more, list(more.values())) else served
             self.unserved = [point for point in self.probes if point not in served]
             self.probes = served

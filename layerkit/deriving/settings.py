@@ -69,6 +69,8 @@ class Settings:
                 yield from self._first(address, _near(value, is_axis=_is_axis(address)))
             if self._tests_for_none and address in self._read and not _is_axis(address):
                 yield from self._first(address, [None] if _may_be_none(value) else [])
+            if _is_axis(address) and type(value) is int:
+                yield from self._first(address, [(0, -1)])
             if isinstance(value, str):
                 for other in dict.fromkeys(self._compared.get(address, ())):
                     yield from self._first(address, [other] if other != value else [])

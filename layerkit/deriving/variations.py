@@ -224,7 +224,8 @@ class Variations:
     def _with_one_more_input(self) -> Iterator[Point]:
         """Yield the points at which forward uses a further input, such as a bias."""
         y = np.asarray((self.point.outputs or [0])[0])
-        for shape in (y.shape[-1:], y.shape, *(x.shape for x in self._arrays)):
+        shapes = [y.shape[-1:], y.shape, *(x.shape for x in self._arrays)]
+        for shape in dict.fromkeys([*shapes, *((n,) for whole in shapes for n in whole)]):
             inputs = [*self.point.inputs, self._rng.uniform(0.5, 1.5, shape)]
             point = replace(self.point, inputs=inputs, description="one more input")
             if point.outputs is not None and _differ(point, self.point):

@@ -11,6 +11,7 @@ from ..registry import default_registry
 from ..registry.discovery import normalized
 from ..registry.entries import snake_case
 from ..registry.registry import LOCAL
+from ..registry.reserved import RESERVED
 
 MAX_LENGTH = 64
 #: A class with one of these names would hide what the generated code needs, or fail its lint.
@@ -109,7 +110,7 @@ def taken(name: Name, distribution: str) -> str | None:
         if not plugin.bundled and normalized(plugin.distribution) == normalized(distribution):
             continue
         for spelling in name:
-            if spelling in plugin.entries:
+            if spelling in plugin.entries and (not plugin.bundled or spelling in RESERVED):
                 return f"it is taken by the layer {plugin.name}:{spelling}"
         if normalized(plugin.name) == name.snake:
             return f"it is taken by the plugin {plugin.name!r}"

@@ -149,6 +149,10 @@ def _nudged(inputs: Sequence[Any], needs_grad: Sequence[bool], sign: int) -> lis
         if needs_grad[position]:
             x = on_cpu(array)
             epsilon = float(np.finfo(x.dtype).eps)
-            step = rng.uniform(2, 8, x.shape) * epsilon * (abs(x) + epsilon)
+            step = (
+                rng.uniform(2, 8, x.shape)
+                * epsilon
+                * (abs(np.nan_to_num(x, posinf=0, neginf=0)) + epsilon)
+            )
             moved[position] = np.asarray(x + sign * step, x.dtype)
     return moved

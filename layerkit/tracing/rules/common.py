@@ -21,7 +21,7 @@ JOINS: set[str] = set()
 
 #: NumPy and a few other functions, for arrays and Tracers alike.
 np: Any = ModuleStandIn(numpy, "np", None)
-as_int: Any = builtin("int")
+largest: Any = builtin("max")
 product: Any = ModuleStandIn(math, "math", None).prod
 _range, _tuple = builtin("range"), builtin("tuple")
 

@@ -11,10 +11,11 @@ from .common import (
     Rule,
     along,
     always,
-    as_int,
     conjugate,
     define,
+    everywhere,
     is_traced,
+    largest,
     np,
     unbroadcast,
 )
@@ -27,15 +28,13 @@ def kept(reduced: Any, axis: Any, keepdims: Any) -> Any:
     return reduced[along(axis, None)] if type(axis) is int else np.expand_dims(reduced, axis)
 
 
-def _count(a: Any, axis: Any) -> Any:
+def _count(a: Any, axis: Any, g: Any) -> Any:
     """Return the number of elements that go into one result."""
     if axis is None:
         return a.size
-    if not isinstance(axis, tuple):
-        return a.shape[axis]
-    if is_traced(axis):
-        return as_int(np.prod(np.take(a.shape, axis)))
-    return reduce(mul, [a.shape[i] for i in axis] or [1])
+    if is_traced(axis) and any(isinstance(value, tuple) for value in everywhere(axis)):
+        return a.size // largest(g.size, 1)
+    return reduce(mul, [a.shape[i] for i in (axis if type(axis) is tuple else [axis])] or [1])
 
 
 def _sum(
@@ -49,7 +48,7 @@ def _sum(
 def _mean(
     g: Any, y: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False
 ) -> Any:
-    return np.broadcast_to(kept(g, axis, keepdims) / _count(a, axis), a.shape)
+    return np.broadcast_to(kept(g, axis, keepdims) / _count(a, axis, g), a.shape)
 
 
 def _var(
@@ -57,7 +56,7 @@ def _var(
     keepdims: Any = False,
 ) -> Any:  # fmt: skip
     centred = a - a.mean(axis=axis, keepdims=True)
-    count = _count(a, axis) - ddof if is_traced(ddof) or ddof else _count(a, axis)
+    count = _count(a, axis, g) - ddof if is_traced(ddof) or ddof else _count(a, axis, g)
     return 2 * kept(g, axis, keepdims) / count * conjugate(centred)
 
 
