@@ -32,11 +32,13 @@ def measure(
     with_diagnosis: bool = True,
     negligible: Sequence[float] | None = None,
     expects_stops: bool = False,
+    avoids_float32: bool = False,
 ) -> Measurement:
     """Check a layer at its point. For most options, see ``check_all_gradients``.
 
     Backward may be the gradient of forward, or of forward with its stopped values held constant.
-    ``expects_stops`` tries the second first.
+    ``expects_stops`` tries the second first. ``avoids_float32`` tries the slopes of
+    ``layer.without_float32()`` before the layer's own.
     """
     if not layer.example.may_write:
         layer.forbid_writes()  # a write would change the point under the measurement
@@ -44,12 +46,14 @@ def measure(
         return Measurement([], [], obstacle=obstacle)
 
     def check(view: OpenLayer) -> Measurement:
+        smooth = view.without_float32() if avoids_float32 else None
         return check_all_gradients(
             differentiated(view, only_output),
             stream(layer.seed, "gradients"),
             with_diagnosis=with_diagnosis,
             negligible=negligible,
             accuracy=layer.example.declared.accuracy,
+            without_float32=smooth and differentiated(smooth, only_output),
         )
 
     def check_holding_stops() -> Measurement | None:

@@ -9,12 +9,14 @@ import numpy as np
 
 from ...core.arrays import Array
 from ...errors import WriteError
+from ..gradients import thresholds
 from ..gradients.results import ValueDiffers, WrongShape
 from ..gradients.screening import discrepancy_at
 from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
 from ..layer.monitor import fault_found
 from ..layer.protocol import BackwardError, Unwritten
 from ..layer.seeds import stream
+from ..layer.transforms import WithSurrogate
 from ..layer.unwritten import filling
 from ..report import failures, notes, reasons
 from ..report.data import Outcome
@@ -118,6 +120,7 @@ def check_variant(subject: Subject, variant: Variant) -> Outcome | None:
 
 def fault_at(subject: Subject, variant: Variant) -> Fault | None:
     """Return what is wrong in ``variant``. Raise SkipCheck where the layer cannot be blamed."""
+    avoids_float32 = subject.once(_is_smooth_without_float32)
     with subject.open(variant) as layer:
         try:
             found = measure(
@@ -125,6 +128,7 @@ def fault_at(subject: Subject, variant: Variant) -> Fault | None:
                 only_output=variant.only_output,
                 with_diagnosis=False,
                 expects_stops=subject.has_stops,
+                avoids_float32=avoids_float32,
             )
         except (BackwardError, WriteError) as error:
             skips.skip_if_cannot_be_run(error, variant)
@@ -155,6 +159,17 @@ def fault_at(subject: Subject, variant: Variant) -> Fault | None:
         if variant.seeks_kinks:
             skips.skip_if_kink_between_calls(layer, variant)
         return Fault("gradient", first_wrong)
+
+
+def _is_smooth_without_float32(subject: Subject) -> bool:
+    """Say whether the example has stairs, and they all come from casts that can be left out."""
+    if subject.epsilon != thresholds.PRECISION or subject.has_stops:
+        return False
+    with tolerating_refusal(), subject.open() as layer:
+        if smooth := layer.without_float32():
+            function = WithSurrogate(differentiated(layer), differentiated(smooth))
+            return discrepancy_at(function, stream(layer.seed, "screen"), thresholds.EPSILON) == 0
+    return False
 
 
 def explain(subject: Subject, variant: Variant, fault: Fault, fixed: Axis | None = None) -> Outcome:

@@ -54,7 +54,7 @@ That bound over |⟨u, D⟩| is the *resolution*: the smallest relative error th
 The words
 ---------
 leaf
-    One input or parameter array. Each is tested on its own.
+    One input or parameter array. Each gets a verdict of its own.
 claim
     Backward's side of the identity, ⟨Jᵀu, v⟩.
 quick steps, scan
@@ -80,10 +80,13 @@ A smooth, right gradient gets its verdict in five steps, and a wrong one takes t
 
 They rest on ``point`` (f and Jᵀu on flat vectors), ``directions`` (v), and ``neighborhood`` (what
 the leaves share, called ``around``). ``float_formats`` serves a noisy forward, and ``kinks`` and
-``subgradients`` one that is not smooth. A failure goes on to ``diagnosis``, which uses ``locate``
-for the wrong elements and ``causes`` for the mistake. Beside all this, ``value_test`` sees that
-forward and the vjp give the same outputs, by ``closeness``. ``accuracy`` has a lenient test for
-solvers, and ``screening`` a cheap one that picks the candidates among many points.
+``subgradients`` one that is not smooth. ``groups`` passes a model's many leaves together, before
+step 2, and ``given_dtype`` looks at backward in float32 after it.
+
+A failure goes on to ``diagnosis``, which uses ``locate`` for the wrong elements and ``causes`` for
+the mistake. Beside all this, ``value_test`` sees that forward and the vjp give the same outputs, by
+``closeness``. ``accuracy`` has a lenient test for solvers, and ``screening`` a cheap one that picks
+the candidates among many points.
 
 Every number that decides something is in ``thresholds``, with its reason. The package sees a layer
 only as a ``Differentiable``, and returns the data in ``results``; ``report`` puts that into words.

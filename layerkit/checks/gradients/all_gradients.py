@@ -7,14 +7,17 @@ from itertools import combinations
 
 import numpy as np
 
-from ..layer.memory import raise_if_out_of_memory
+from ..layer.memory import raise_if_out_of_memory, tolerating_refusal
 from ..layer.protocol import Differentiable, Gradient, Misshapen
-from ..layer.transforms import FreshGraphs, Trainable
+from ..layer.transforms import FreshGraphs, Trainable, WithSurrogate
 from . import results, subgradients, thresholds
 from .accuracy import check_to_accuracy
 from .assessment import Assessment, NoSubgradient
+from .closeness import discrepancy
 from .diagnosis import diagnose
 from .directions import hash_key, share_a_value
+from .given_dtype import differing_leaves
+from .groups import pass_in_groups
 from .neighborhood import Neighborhood
 from .one_direction import LeafAtPoint, check_tied_direction
 from .one_gradient import check_basic_directions, check_leaf
@@ -32,6 +35,7 @@ def check_all_gradients(
     with_diagnosis: bool = True,
     negligible: Sequence[float] | None = None,
     accuracy: float | None = None,
+    without_float32: Differentiable | None = None,
 ) -> Measurement:
     """Check the gradient of each leaf that requires one, at the layer's point.
 
@@ -41,6 +45,7 @@ def check_all_gradients(
         with_diagnosis: False gives the verdicts alone, which is quicker for a failure.
         negligible: For each of those leaves, an absolute error that is too small to matter.
         accuracy: The relative error that a solver's backward is allowed.
+        without_float32: For a layer that computes in float32 inside, the same in float64.
     """
     # From here on, a leaf's position counts only those that have a gradient.
     function = Trainable(FreshGraphs(layer))
@@ -56,7 +61,10 @@ def check_all_gradients(
             return Measurement(function.leaves, shapes, obstacle=results.NotRepeatable())
         returned = around.returned
         well_shaped = [i for i, grad in enumerate(returned) if not isinstance(grad, Misshapen)]
-        found = _check_leaves(around, well_shaped)
+        found = {}
+        if without_float32 is not None:
+            found = _pass_without_float32(around, layer, without_float32, well_shaped)
+        found = _check_leaves(around, well_shaped, passed=found)
         if measured_at is not as_given:
             found |= _check_given_dtype(around, as_given, found)
 
@@ -67,12 +75,36 @@ def check_all_gradients(
     return Measurement(function.leaves, shapes, by_leaf, accuracy=accuracy)
 
 
-def _check_leaves(around: Neighborhood, positions: Sequence[int]) -> Assessments:
+def _pass_without_float32(
+    around: Neighborhood,
+    layer: Differentiable,
+    in_float64: Differentiable,
+    positions: Sequence[int],
+) -> Assessments:
+    """Compare the layer's own backward with the slopes of a forward that has no stairs.
+
+    Over stairs each direction needs a scan, and here two steps will do. This can only pass a leaf.
+    """
+    around.precision = max(around.precision, thresholds.FLOAT32_PRECISION)
+    with tolerating_refusal():
+        smooth = Point(
+            Trainable(FreshGraphs(WithSurrogate(layer, in_float64))), around.point.arrays
+        )
+        if not discrepancy(smooth.values, around.point.values, thresholds.SAME_RESULT):
+            return pass_in_groups(around.moved_to(smooth), positions, fewest=1)
+    return {}
+
+
+def _check_leaves(
+    around: Neighborhood, positions: Sequence[int], passed: Assessments
+) -> Assessments:
     """Check each of these leaves that has something to move, and then their kinks together."""
     if not around.point.is_finite.any():
         return {}
     positions = [i for i in positions if around.directions[i].is_free.any()]
-    leaves, found, precisions = {}, {}, {}
+    found = passed | pass_in_groups(around, [i for i in positions if i not in passed])
+    positions = [i for i in positions if i not in found]
+    leaves, precisions = {}, {}
     for i in positions:
         precisions[i] = around.precision
         leaves[i] = LeafAtPoint(around, i)
@@ -250,27 +282,10 @@ def _check_convex_kinks(around: Neighborhood, found: Assessments) -> Assessments
 
 
 def _check_given_dtype(around: Neighborhood, as_given: Point, found: Assessments) -> Assessments:
-    """Compare backward in the dtype given with the float64 one that has just been checked.
-
-    A difference may be rounding, or a forward that depends on the dtype. So it only decides which
-    gradients are measured again in that dtype.
-    """
-    assert as_given.dtypes is not None
-    upstream = as_given.random_upstream(around.rng)
-    short, double = as_given.vjp(upstream), around.point.vjp(upstream)
-    epsilon = max(float(np.finfo(dtype).eps) for dtype in as_given.dtypes)
-    differing = []
-    for i, assessment in found.items():
-        is_finite = np.isfinite(double[i])
-        size = np.abs(double[i][is_finite]).max(initial=0.0)
-        may_overflow = size > np.finfo(as_given.dtypes[i]).max / thresholds.OVERFLOW_HEADROOM
-        # A saturated layer's gradient is a small difference of terms as large as its outputs.
-        terms = min(1.0, as_given.sizes.max()) / max(1.0, around.directions[i].scale)
-        allowed = thresholds.SPACINGS_PER_SUM * epsilon * max(size, terms)
-        agrees = (np.abs(short[i] - double[i])[is_finite] <= allowed).all()
-        if not (assessment.counterexample or may_overflow or agrees):
-            differing.append(i)
+    """Measure again, in the dtype given, each gradient that is another one there."""
+    right = [i for i, assessment in found.items() if not assessment.counterexample]
+    differing = differing_leaves(around, as_given, right)
     if not differing:
         return {}
-    again = _check_leaves(around.moved_to(as_given), differing)
+    again = _check_leaves(around.moved_to(as_given), differing, passed={})
     return {i: assessment for i, assessment in again.items() if assessment.counterexample}

@@ -146,4 +146,4 @@ def _precision_of_stairs(slopes: Slopes) -> float:
     noise = typical(slopes.uncertainty * slopes.step) / (typical(slopes.slope) or np.inf)
     if max(noise, slopes.stair_width) > thresholds.HALF_PRECISION_NOISE:
         return thresholds.HALF_PRECISION
-    return thresholds.SPACINGS_PER_LAYER * thresholds.PRECISION
+    return thresholds.FLOAT32_PRECISION

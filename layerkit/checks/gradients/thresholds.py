@@ -20,6 +20,8 @@ PRECISION = 2.0**-23
 HALF_PRECISION = 2.0**-9
 #: The few operations of a layer that computes in a short float err by this many of its spacings.
 SPACINGS_PER_LAYER = 4
+#: So this is the precision of one that computes in float32.
+FLOAT32_PRECISION = SPACINGS_PER_LAYER * PRECISION
 #: A long sum, or the same sum in another order, errs by up to this many spacings.
 SPACINGS_PER_SUM = 16
 #: Relative noise above this is a half float's: it lies midway between float32's and float16's.
@@ -56,6 +58,16 @@ SCANS_PER_KINK = 2
 MEDIAN_SAMPLE = 500
 #: Outputs are read in blocks of this many, which keeps the temporaries in the cache.
 OUTPUTS_PER_BLOCK = 4096
+
+# Groups of leaves
+
+#: With fewer leaves than this, a group saves too few calls to pay for its tries on a doubt.
+FEWEST_IN_GROUP = 6
+#: Factors for the quick steps. A whole model bends sooner than a layer, and some of its thousands
+#: of ReLUs lie within those steps of their kink;
+FINER_GROUP_STEPS = (1 / 16, 1 / 128, 1 / 1024)
+#: and some of its parameters move the outputs by little more than their rounding.
+COARSER_GROUP_STEPS = (16, 128)
 
 # Directions
 

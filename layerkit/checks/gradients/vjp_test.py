@@ -9,8 +9,8 @@ differ too much for one u are tested in separate bands. Each band gets three u:
 - the opposite signs at a very large scale. These two trip a backward that is not linear in u.
 """
 
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -39,6 +39,8 @@ class Comparison:
     terms: float
     #: Whether the signs of u follow the slopes, so that all outputs pull the same way.
     is_aligned: bool = False
+    #: For each leaf that moves, its part of ``claimed`` and of ``terms``.
+    by_leaf: Mapping[int, tuple[float, float]] = field(default_factory=dict)
 
     @property
     def error(self) -> float:
@@ -94,7 +96,7 @@ class VjpTest:
         self.uncertainty = np.maximum(slopes.uncertainty, least)
         self._finite_uncertainty = np.where(np.isfinite(self.uncertainty), self.uncertainty, 0.0)
 
-        dtype = np.float64 if precision == thresholds.PRECISION else np.float32
+        dtype = np.float64 if precision <= thresholds.PRECISION else np.float32
         lost = thresholds.UNDERFLOW_MAGNIFIED * float(np.finfo(dtype).tiny)
         self.underflow = max(lost * sum(map(norm, direction.values())), thresholds.SMALLEST_ERROR)
 
@@ -103,7 +105,9 @@ class VjpTest:
     ) -> Comparison:
         """Evaluate both sides of the identity for one u; by default with the layer's backward."""
         gradients = (backward or self.point.vjp)(upstream)
-        claimed, terms = inner_and_terms(gradients, self.direction)  # ⟨Jᵀu, v⟩
+        by_leaf = {i: inner_and_terms(gradients, {i: v}) for i, v in self.direction.items()}
+        claimed = sum(part for part, _ in by_leaf.values())  # ⟨Jᵀu, v⟩
+        terms = sum(size for _, size in by_leaf.values())
         measured = float(upstream @ self.slopes.slope)  # ⟨u, J v⟩
 
         errors = upstream * self._finite_uncertainty
@@ -112,7 +116,7 @@ class VjpTest:
             allowed = max(allowed, thresholds.SHARED_ERRORS * float(np.abs(errors).sum()))
         if terms < np.inf:  # the claim is a sum too, and as imprecise as its terms
             allowed = max(allowed, thresholds.DEVIATIONS * self.precision * terms)
-        return Comparison(upstream, claimed, measured, allowed, terms, is_aligned)
+        return Comparison(upstream, claimed, measured, allowed, terms, is_aligned, by_leaf)
 
     def run(
         self,

@@ -188,6 +188,13 @@ class OpenLayer(ABC):
             stops.is_recording = False
         return other if stops.places and not stops.is_recording else None
 
+    def without_float32(self) -> Self | None:
+        """Return the layer with float64 wherever its forward asks for float32; None if it cannot.
+
+        Such a forward has no stairs, so its slopes take far fewer calls to measure.
+        """
+        return None
+
     def in_dtype(self, dtype: str) -> Self:
         """Return the layer as if all its float leaves had been given in ``dtype``."""
         other = self.at(cast_floats(self.point, "float32" if dtype == "bfloat16" else dtype))

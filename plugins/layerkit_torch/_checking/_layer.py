@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from functools import partial
 from itertools import compress
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -93,6 +93,10 @@ class TorchLayer(OpenLayer):
     def _first_call(self) -> Recording:
         needs_grad = [leaf.requires_grad for leaf in self.example.leaves]
         return Recording(self.example.layer, self.example, needs_grad, self._setting, Watcher())
+
+    def put_back(self) -> None:
+        """Point what the layer holds at the example's values again, until the next call."""
+        self._replay.start.restore()
 
     # Calling
 
@@ -185,6 +189,12 @@ class TorchLayer(OpenLayer):
             misshapen.get(id(end)) or (None if gradient is None else copy_to_numpy(gradient))
             for end, gradient in zip(ends, gradients, strict=True)
         ]
+
+    def without_float32(self) -> Self:
+        """Return the layer with float64 for each ``.float()`` and ``torch.float32`` in forward."""
+        other = self.at(self.point)
+        other._setting = self._setting._replace(avoids_float32=True)
+        return other
 
     # Transforms
 

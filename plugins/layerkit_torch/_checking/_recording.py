@@ -15,6 +15,7 @@ from ._precision import full_float32, no_attention_fast_path
 from ._randomness import random_state, seeded
 from ._rules import Watcher, WithValue, function_of
 from ._tensors import device_of, dtype_for, has_gradients, laid_out, tensors_in
+from ._widening import float64_for_float32
 from ._writes import Guard
 
 __tracebackhide__ = True  # a report shows the layer's own lines
@@ -28,6 +29,8 @@ class Setting(NamedTuple):
     is_widened: bool = False
     #: Whether tensors get their arrays' strides, and are not made contiguous.
     keeps_layout: bool = True
+    #: Whether forward gets float64 where it asks for float32.
+    avoids_float32: bool = False
 
 
 class Recording:
@@ -109,7 +112,8 @@ class Recording:
 
         function = function_of(layer)
         follower = self.watcher.follower
-        with follower.following() if follower else nullcontext():
+        widening = float64_for_float32() if self._setting.avoids_float32 else nullcontext()
+        with widening, follower.following() if follower else nullcontext():
             result = (function.apply if function else layer)(*args, **kwargs)
         for name in guard.changed():
             if in_graph[name].grad_fn is origins[name]:

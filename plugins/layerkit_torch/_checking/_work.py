@@ -29,12 +29,12 @@ def with_operators(count: Callable[[], float]) -> float:
             query, key = args[:2]
             elements += query.numel() // max(query.size(-1), 1) * key.size(-2)
 
-    with _eagerly(), _private.AfterEachOperator(note):
+    with eagerly(), _private.AfterEachOperator(note):
         own = count()
     return own + _CALL + operators * _OPERATOR + elements * _ELEMENT
 
 
-def _eagerly() -> AbstractContextManager[object]:
+def eagerly() -> AbstractContextManager[object]:
     """Turn ``torch.compile`` off for a block. If it is not in use, spare its slow import."""
     if _private.DYNAMO in sys.modules and hasattr(torch.compiler, "set_stance"):  # new in 2.6
         return torch.compiler.set_stance("force_eager")  # type: ignore[no-any-return]
