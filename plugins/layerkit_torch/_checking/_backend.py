@@ -64,6 +64,7 @@ class TorchBackend(Backend):
 
     def __init__(self, is_widened: bool | None = None) -> None:
         self._is_widened = is_widened
+        self._open: list[TorchLayer] = []
         self.modules = TorchModules(lambda: bool(self._is_widened))
 
     # Arguments
@@ -129,6 +130,8 @@ class TorchBackend(Backend):
             raise lk.InputError(
                 f"{example.name} is TorchScript. Check the module that it was made from."
             )
+        if self._open:  # its last call has left the parameters in float64, or frozen
+            self._open[-1].put_back()
         try:
             roots = self._roots(example, seed)
         except (RuntimeError, ValueError) as error:
@@ -144,7 +147,10 @@ class TorchBackend(Backend):
             roots = self._roots(example, seed)
         self._is_widened = bool(self._is_widened)
         with ExitStack() as cleanup:
-            yield TorchLayer(example, Setting(seed, self._is_widened), roots, _open_call, cleanup)
+            layer = TorchLayer(example, Setting(seed, self._is_widened), roots, _open_call, cleanup)
+            self._open.append(layer)
+            cleanup.callback(self._open.pop)
+            yield layer
 
     def _roots(self, example: FlatExample, seed: int) -> dict[str, Any]:
         """Return the layer, its settings, and the modules that it calls but no search finds."""

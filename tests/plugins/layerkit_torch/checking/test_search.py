@@ -61,3 +61,23 @@ def test_scores_that_are_lost_beside_a_masks_constant_are_no_failure():
         return (x + (1 - mask) * torch.finfo(x.dtype).min).softmax(-1)
 
     assert only("masks", attend, X, torch.tensor([[1, 1, 0, 0]] * 3)).verdict == "pass"
+
+
+class ClipWithoutMask(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx, x):
+        return x.clamp(-50, 50)
+
+    @staticmethod
+    def backward(ctx, gy):
+        return gy
+
+
+class ClippedLinear(torch.nn.Linear):
+    def forward(self, x):
+        return super().forward(ClipWithoutMask.apply(x))
+
+
+def test_a_float32_module_with_a_matrix_fails_at_a_derived_input():
+    """To judge the fault, the example is opened again while the parameters are in float64."""
+    assert only("large-inputs", ClippedLinear(4, 2), X).wrong == [0]
