@@ -54,13 +54,15 @@ def compare(row, args):
     for number in range(1 if row.once else args.rounds):
         order = -1 if number % 2 else 1  # neither side always runs on the warmer machine
         sides = [row.ours, row.peer][::order]
-        pairs.append([measure(side, args) for side in sides][::order])
+        pairs.append([measure(side, row, args) for side in sides][::order])
     ours, peer = map(statistics.median, zip(*pairs, strict=True))
     return ours, peer, [first / second for first, second in pairs]
 
 
-def measure(side, args):
-    return run(side, args.threads, args.data) if isinstance(side, str) else side
+def measure(side, row, args):
+    if not isinstance(side, str):
+        return side
+    return run(side, 1 if row.cpu else args.threads, args.data, row.cpu)
 
 
 def shown(value, unit):

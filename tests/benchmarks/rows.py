@@ -13,6 +13,8 @@ class Row(NamedTuple):
     unit: str = "s"
     #: One round will do where the result hardly varies.
     once: bool = False
+    #: Whether the time is CPU time on one thread, and not the clock's on all.
+    cpu: bool = False
 
 
 #: Ten times the work, with room for the caches.
@@ -78,6 +80,27 @@ ROWS = [
         "checking.torch_contract", 2.0, 1),
     Row("contract-jax", "The whole contract on a small JAX function / the limit",
         "checking.jax_contract", 2.0, 1),
+    Row("model-tensors", "check_gradients on 200 parameter tensors / on 20",
+        "models.tensors 200", "models.tensors 20", 20, cpu=True),
+    Row("model-encoder", "check_gradients on an encoder layer / fast gradcheck",
+        "models.encoder check_gradients 8", "models.encoder_by_gradcheck 8", 5, cpu=True),
+    Row("model-contract", "check_layer on an encoder layer / fast gradcheck",
+        "models.encoder check_layer 8", "models.encoder_by_gradcheck 8", 150, cpu=True),
+    Row("model-llama", "check_layer on a one-layer Llama of width 8 / the limit",
+        "models.llama 8", 15.0, 1, cpu=True),
+    Row("model-mamba", "check_layer on a Mamba block of width 2 / the limit",
+        "models.mamba 2", 15.0, 1, cpu=True),
+    Row("model-resnet", "check_gradients on ResNet-18 / a float64 pass",
+        "models.resnet 64", "models.resnet_pass 64", 200, cpu=True),
+    Row("model-casts", "check_layer on an RMSNorm with .float() / without",
+        "models.rms_norm casts", "models.rms_norm plain", 2, cpu=True),
+    *(
+        Row(f"diagnose-{fault}", f"Diagnosing a wrong {fault} on a million elements / the limit",
+            f"models.diagnosis {fault} 1000", 5.0, 1, cpu=True)
+        for fault in ("scale", "formula")
+    ),
+    Row("diagnose-memory", "Peak memory of the latter / the limit",
+        "models.diagnosis_memory formula 1000", 600e6, 1, "B", once=True),
     Row("workers", "layerkit check on a small file / the same with no worker",
         "programs.check_command", "programs.check_command -j0", 1.3),
     *(

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 
+import layerkit as lk
 from tests.benchmarks import __main__ as command
 from tests.benchmarks import worker
 from tests.benchmarks.rows import ROWS, Row
@@ -60,8 +61,20 @@ def test_every_other_workload_runs(tmp_path, monkeypatch):
     pytest.importorskip("jax")
     monkeypatch.setenv(worker.DATA_VARIABLE, str(write_digits(tmp_path)))
     sides = {side for row in ROWS for side in (row.ours, row.peer) if isinstance(side, str)}
-    tested_elsewhere = ("training", "layers", "recording.call", "recording.triton")
+    tested_elsewhere = ("models", "training", "layers", "recording.call", "recording.triton")
     for side in sorted(side for side in sides if not side.startswith(tested_elsewhere)):
         small = " ".join("3" if word.isdecimal() else word for word in side.split())
+        result = worker.prepare(small)
+        assert result() is not None if callable(result) else result > 0, side
+
+
+@pytest.mark.slow
+def test_every_model_workload_runs(monkeypatch):
+    """The long checks are cut to the one call that shows that their network takes its input."""
+    pytest.importorskip("torch")
+    monkeypatch.setattr(lk, "check_layer", lambda module, x: module(x))
+    sides = {side for row in ROWS for side in (row.ours, row.peer) if "models." in str(side)}
+    for side in sorted(sides - {"models.resnet 64"}):
+        small = " ".join("4" if word.isdecimal() else word for word in side.split())
         result = worker.prepare(small)
         assert result() is not None if callable(result) else result > 0, side

@@ -24,11 +24,11 @@ class WorkloadError(Exception):
     """A workload's process failed."""
 
 
-def run(workload, threads, data=None):
+def run(workload, threads, data=None, cpu=False):
     """Return the figure of ``workload``, with every thread pool at the same size."""
     env = {f"{pool}_NUM_THREADS": str(threads) for pool in ("OMP", "OPENBLAS", "MKL")}
     env[DATA_VARIABLE] = str(data.resolve()) if data else ""
-    command = [sys.executable, "-m", "tests.benchmarks.worker", workload]
+    command = [sys.executable, "-m", "tests.benchmarks.worker", workload, "cpu" if cpu else "clock"]
     result = subprocess.run(command, cwd=ROOT, env=os.environ | env, capture_output=True, text=True)
     if result.returncode:
         reason = result.stderr.strip().rpartition("\n")[2] or f"exit status {result.returncode}"
@@ -43,20 +43,20 @@ def prepare(workload):
     return function(*(int(word) if word.isdecimal() else word for word in words))
 
 
-def median_seconds(step):
-    warm_up = _samples(step, 1, WARM_UP_SECONDS)
+def median_seconds(step, clock=time.perf_counter):
+    warm_up = _samples(step, 1, WARM_UP_SECONDS, clock)
     if warm_up[0] > TIMED_SECONDS * 2:  # so long that starting cold makes no difference
         return warm_up[0]
     calls = max(1, round(SAMPLE_SECONDS / min(warm_up)))
-    return statistics.median(_samples(step, calls, TIMED_SECONDS))
+    return statistics.median(_samples(step, calls, TIMED_SECONDS, clock))
 
 
-def _samples(step, calls, seconds):
-    samples, end = [], time.perf_counter() + seconds
-    while (start := time.perf_counter()) < end:
+def _samples(step, calls, seconds, clock):
+    samples, end = [], clock() + seconds
+    while (start := clock()) < end:
         for _ in range(calls):
             step()
-        samples.append((time.perf_counter() - start) / calls)
+        samples.append((clock() - start) / calls)
     return samples
 
 
@@ -72,4 +72,5 @@ def peak_bytes(work):
 
 if __name__ == "__main__":
     result = prepare(sys.argv[1])
-    print(median_seconds(result) if callable(result) else result)
+    clock = time.process_time if sys.argv[2:] == ["cpu"] else time.perf_counter
+    print(median_seconds(result, clock) if callable(result) else result)
