@@ -66,7 +66,7 @@ class Point:
                 is_nan = any(np.isnan(y).any() or np.iscomplexobj(y) for y in outputs)
         except Exception:
             return None
-        return None if is_nan else outputs
+        return None if is_nan or not any(map(is_inexact, outputs)) else outputs
 
     def example(self, backward: Callable[..., Any]) -> Example:
         """Return the point as an Example, whose instance is of a subclass with this backward."""

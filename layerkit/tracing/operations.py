@@ -128,6 +128,9 @@ def attribute(name: str) -> Operation:
     return Operation(name, operator.attrgetter(name), name, "attribute")
 
 
+#: By name, the functions that are traced as other operations. ``rules.composites`` has them.
+DEFINITIONS: dict[str, Callable[..., Any]] = {}
+
 #: The results of these have no slope, whatever their arguments are.
 FLAT = frozenset(
     {

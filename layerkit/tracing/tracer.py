@@ -253,6 +253,9 @@ def record(
         return operation.function(*args, **kwargs)
     if kwargs.get("out") is not None:
         return _into(operation, args, dict(kwargs), trace)
+    definition = operations.DEFINITIONS.get(operation.name)
+    if definition and any(tracer._node.is_active for tracer in found_in((args, kwargs), Tracer)):
+        return definition(*args, **kwargs)
     if trace.is_symbolic and trace.is_in_users_code:
         name_variables(trace, users_frame())
 

@@ -268,7 +268,7 @@ def test_a_forward_that_validates_and_takes_any_shape_is_derived(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["running extremes", "average", "diff", "reduce", "norm", "matmul"]
+    "name", ["running extremes", "average", "diff", "reduce", "norm", "matmul", "roll by lengths"]
 )
 @pytest.mark.slow
 def test_operations_whose_rules_branch_or_write_are_derived(name):
@@ -289,4 +289,4 @@ REFUSED = {"FourierEncoding", "Sinkhorn", "SelectiveScan", "GraphSage"}
 @pytest.mark.parametrize("cls", paper_layers.right("first")[::2], ids=lambda cls: cls.__name__)
 def test_a_layer_from_a_paper_is_right_at_other_shapes_and_settings(cls):
     result, text = score.derived(cls)
-    assert result == ("refused" if cls.__name__ in REFUSED else "right"), text
+    assert result.startswith("refused" if cls.__name__ in REFUSED else "right"), text

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import layerkit as lk
-from layerkit.tracing.calls import TracedCall, fresh_call
+from layerkit.tracing.calls import TracedCall, as_tuple, fresh_call
 from layerkit.tracing.nodes import variable
 from layerkit.tracing.reverse import Reverse
 from layerkit.tracing.rules import RULES
@@ -65,6 +65,14 @@ def test_a_rule_is_right(layer, name):
     if name in WITH_SCIPY:
         pytest.importorskip("scipy")
     lk.check_gradients(layer(ALL[name]), *inputs_for(ALL[name], np.random.default_rng(1)))
+
+
+@pytest.mark.parametrize("name", EXPRESSIONS)
+def test_a_trace_gives_numpys_own_result(name):
+    inputs = inputs_for(ALL[name], np.random.default_rng(1))
+    _, outputs = traced(ALL[name], inputs)
+    for node, wanted in zip(outputs, as_tuple(ALL[name](*inputs)), strict=True):
+        np.testing.assert_allclose(node.value, wanted, rtol=1e-12, strict=True)
 
 
 def test_every_rule_is_tried():

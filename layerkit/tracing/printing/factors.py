@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy
 
-from ..nodes import Node
+from ..nodes import Node, values_in
 from ..operations import ADD_INTO, SUBTRACT_FROM
 from ..tracer import node_of, record
 from .rewriting import Graph, is_from_a_rule
@@ -78,6 +78,8 @@ class FactorSteps:
             return None
         if not isinstance(node.value, numpy.ndarray | numpy.inexact):  # it is a length
             return None
+        if isinstance(values_in(node.args[0]), tuple | list):  # such as shifts, or svd's results
+            return None
         name, first = node.operation.name, self._of(node.args[0], old.args[0])
         if name == "negative":
             return first.times(_Product(Fraction(-1)))
@@ -85,8 +87,7 @@ class FactorSteps:
             if numpy.result_type(node.value).kind not in "fc":
                 return None
             return first.times(self._of(node.args[1], old.args[1]), 1 if name == "multiply" else -1)
-        is_of_several = isinstance(node.args[0].value, tuple | list)  # as the result of svd is
-        return None if is_of_several else self._out_of_sum(node, first)
+        return self._out_of_sum(node, first)
 
     def _out_of_sum(self, node: Node, summand: _Product) -> _Product | None:
         """Σ (c x) = c Σ x, for the factors c that are constant along the axes of the sum."""

@@ -12,11 +12,12 @@ For complex values, the gradient of z = a + ib is ∂L/∂a − i ∂L/∂b, so 
 where its function is holomorphic.
 """
 
-from . import elementwise, fourier, indexing, linalg, movement, products, reductions
+from . import composites, elementwise, fourier, indexing, linalg, movement, products, reductions
 from .common import RULES
 
 __all__ = [
     "RULES",
+    "composites",
     "elementwise",
     "fourier",
     "indexing",

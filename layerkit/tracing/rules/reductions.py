@@ -121,27 +121,6 @@ def _along_first_axis(rule: Rule) -> Rule:
     return lambda g, y, a, axis=0, **kwargs: rule(g, y, a, axis, **kwargs)
 
 
-def _weights(a: Any, axis: Any, weights: Any) -> Any:
-    if not always(weights.ndim == a.ndim):
-        raise NotImplementedError("with weights of fewer axes")
-    return weights
-
-
-def _average(
-    g: Any, y: Any, a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False
-) -> Any:
-    if weights is None:
-        return _mean(g, y, a, axis, keepdims=keepdims)
-    return kept(g, axis, keepdims) * weights / _weights(a, axis, weights).sum(axis, keepdims=True)
-
-
-def _average_weights(
-    g: Any, y: Any, a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False
-) -> Any:
-    total = _weights(a, axis, weights).sum(axis, keepdims=True)
-    return unbroadcast(kept(g, axis, keepdims) * (a - kept(y, axis, keepdims)) / total, weights)
-
-
 define("sum", _sum)
 define("mean", _mean)
 define("var", _var)
@@ -149,7 +128,6 @@ define("std", _std)
 define("max amax min amin", _extreme)
 define("prod", _prod)
 define("median", _median)
-define("average", _average, None, _average_weights)
 define("linalg.norm", _norm)
 define("scipy.special.logsumexp", _logsumexp)
 define("add.reduce", _along_first_axis(_sum))
