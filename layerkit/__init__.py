@@ -27,7 +27,7 @@ if TYPE_CHECKING:
     from .model.checkpoint import load, save
     from .optimizers import clip_grad_norm
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Array",

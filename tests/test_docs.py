@@ -48,9 +48,12 @@ def test_no_code_escapes_under_another_label():
 @pytest.mark.parametrize(
     ("last_block", "message"),
     [
-        ("python\nassert x == 2", "line 13"),
+        ("python\nassert x == 2", "line 17"),
         ("console\n$ false\n$ true", "exited 1, not 0"),
         ("console\n$ true  # exits 1", "exited 0, not 1"),
+        ("console\n$ echo one; echo two\none", "but the output is\none\ntwo"),
+        ("console\n$ echo 0.25\n0.5", "the page shows\n0.5"),
+        ("python\nprint(x)\n```\n\n```text\n2", "but the output is\n1"),
     ],
 )
 def test_a_wrong_block_fails_its_page(tmp_path, last_block, message):
@@ -58,7 +61,7 @@ def test_a_wrong_block_fails_its_page(tmp_path, last_block, message):
     right = [
         "python\nx = 1",
         "python\n# file: a.py\nexit(3)",
-        "console\n$ python a.py # exits 3\nx",
+        "console\n$ python a.py # exits 3\n$ seq 4; echo by 1e-12\n1\n...\n4\n... 3e-11",
     ]
     page.write_text("".join(f"```{block}\n```\n" for block in [*right, last_block]))
     assert message in run_page(page, tmp_path, status=1).stderr

@@ -30,7 +30,8 @@ def _no_gradients(self: object, inputs: Sequence[object], grad_outputs: object) 
 
 
 def _differ(a: Point, b: Point) -> bool:
-    return not all(map(np.array_equal, a.outputs or (), b.outputs or ()))
+    these, those = a.outputs or (), b.outputs or ()
+    return len(these) != len(those) or not all(map(np.array_equal, these, those))
 
 
 class Variations:
