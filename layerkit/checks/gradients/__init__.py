@@ -81,7 +81,8 @@ A smooth, right gradient gets its verdict in five steps, and a wrong one takes t
 They rest on ``point`` (f and Jᵀu on flat vectors), ``directions`` (v), and ``neighborhood`` (what
 the leaves share, called ``around``). ``float_formats`` serves a noisy forward, and ``kinks`` and
 ``subgradients`` one that is not smooth. ``groups`` passes a model's many leaves together, before
-step 2, and ``given_dtype`` looks at backward in float32 after it.
+step 2, and ``given_dtype`` looks at backward in float32 after it. ``some_outputs`` keeps step 6
+small where the outputs are very many.
 
 A failure goes on to ``diagnosis``, which uses ``locate`` for the wrong elements and ``causes`` for
 the mistake. Beside all this, ``value_test`` sees that forward and the vjp give the same outputs, by

@@ -118,10 +118,10 @@ def _is_wrong_only_at_kink(broken: BrokenIdentity) -> bool:
     """Say whether backward is right all around the point, and forward has a kink at it."""
     around, test, failed = broken.around, broken.test, broken.comparison
     size = thresholds.STAIR_JITTER * test.slopes.stair_width or thresholds.JITTER
-    jitters = around.jitters(size=size)
+    jitters = around.each_jitter(thresholds.FEW_PAIRS, size)
     claims = np.array([inner(jitter.vjp(failed.upstream), test.direction) for jitter in jitters])
     allowed = thresholds.RIGHT_AROUND_KINK * failed.error
-    if not jitters or np.abs(claims - failed.measured).max() > allowed:
+    if not claims.size or np.abs(claims - failed.measured).max() > allowed:
         return False
     parting = {i: around.directions[i].absolute() for i in test.direction}
     slopes = Differences(around.point, parting, thresholds.QUICK_STEPS).slopes_from_pair()

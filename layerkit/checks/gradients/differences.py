@@ -119,18 +119,22 @@ class Differences:
             self.rises[0, index] = point.change(direction, step)
             self.rises[1, index] = -point.change(direction, -step)
         self.is_on_edge = not np.isfinite(self.rises[:, 0]).all()
-        self.is_flat = ~self.rises.any(axis=(0, 1))
+        self.is_flat = np.asarray(~self.rises.any(axis=(0, 1)))
 
     def slopes_from_pair(self, noise: Array | float = 0.0) -> Slopes:
         """Estimate J v from just two steps, with σ = max(|D(h) − D(r h)|, |k|, ε / h)."""
-        one_sided = self.rises / self.steps[:, None]
-        slope, kink, step_effect = (by_pair[0] for by_pair in richardson(one_sided, self.steps))
         rounding = self.point.spacing + noise
         # An output that did not move may have lost its change beside a larger term.
-        rounding[self.is_flat] += thresholds.EPSILON * self.point.sizes.max()
-        uncertainty = np.maximum(
-            np.maximum(np.abs(step_effect), np.abs(kink)), rounding / self.steps[0]
-        )
+        np.add(rounding, thresholds.EPSILON * self.point.sizes.max(), rounding, where=self.is_flat)
+        uncertainty = rounding / self.steps[0]
+        slope, kink = np.zeros((2, uncertainty.size))
+        for block in self.blocks():
+            if self.is_flat[block].all():  # where one element moves, most outputs do not
+                continue
+            found = richardson(self.rises[:, :, block] / self.steps[:, None], self.steps)
+            slope[block], kink[block] = found.slope[0], found.kink[0]
+            bend = np.maximum(np.abs(found.step_effect[0]), np.abs(found.kink[0]))
+            uncertainty[block] = np.maximum(uncertainty[block], bend)
         is_unknown = ~np.isfinite(uncertainty)
         slope[is_unknown] = kink[is_unknown] = 0.0
         uncertainty[is_unknown] = np.inf

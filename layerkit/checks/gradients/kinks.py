@@ -5,7 +5,7 @@ mixtures of the gradients at the points all around. So backward is also run at t
 point, where it is off the kink, and its claims there span the range that is right on it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable
 from itertools import pairwise
 
 import numpy as np
@@ -41,13 +41,13 @@ def is_subgradient(
     if around.has_ties and is_cheap:
         attempts.append(thresholds.MOST_PAIRS)
     return any(
-        _spans(around.jitters(pairs, size, absolute=absolute), failed, test.direction, margin)
+        _spans(around.each_jitter(pairs, size, absolute=absolute), failed, test.direction, margin)
         for pairs in attempts
     )
 
 
 def _spans(
-    jitters: Sequence[Point], failed: Comparison, direction: Direction, margin: float
+    jitters: Iterable[Point], failed: Comparison, direction: Direction, margin: float
 ) -> bool:
     """Say whether ⟨Jᵀu, v⟩ at the jitters reaches both the claim and the measurement."""
     claims = np.array([inner(jitter.vjp(failed.upstream), direction) for jitter in jitters])

@@ -146,8 +146,9 @@ class _Elements:
 
         column = {}
         if moved.size <= thresholds.ELEMENTS_MEASURED:
-            is_clear = np.abs(slopes.slope) > thresholds.DEVIATIONS * slopes.uncertainty
-            column = {int(i): slopes.slope[i] / unit for i in moved[is_clear[moved]]}
+            least = thresholds.DEVIATIONS * slopes.uncertainty[moved]
+            clear = moved[np.abs(slopes.slope[moved]) > least]
+            column = {int(i): slopes.slope[i] / unit for i in clear}
         return Element(float(terms.sum()) / unit, error / unit, column)
 
     def evidence(
@@ -167,10 +168,11 @@ class _Elements:
         values = [measured[j].value if j in measured else np.nan for j in indices]
 
         movement = self._movement(worst)
-        scan = Differences(self.point, {self.position: movement}, all_steps(self.around.rng)[::2])
-        steps = scan.steps * float(movement.flat[worst])
+        relative_steps = all_steps(self.around.rng)[::2]
+        steps = relative_steps * float(movement.flat[worst])
         is_used = upstream != 0
-        central_differences = scan.rises.mean(axis=0)[:, is_used] @ upstream[is_used] / steps
+        rises = (self.point.rise({self.position: movement}, h) for h in relative_steps.tolist())
+        central_differences = [rise[is_used] @ upstream[is_used] for rise in rises] / (2 * steps)
         return Evidence(
             claimed.reshape(-1)[window],
             np.reshape(values, window.shape),

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 import numpy as np
@@ -74,7 +74,7 @@ class Neighborhood:
             direction = self.random_direction()
             step = distance / retreat
             steps = (step, -step) if both_sides else (step,)
-            if points := _points_at(self.point, direction, steps):
+            if points := list(_points_at(self.point, direction, steps)):
                 return [self.moved_to(point) for point in points]
         return []
 
@@ -91,16 +91,24 @@ class Neighborhood:
         """
         key = size, absolute, pairs
         if key not in self._jitters:
-            self._jitters[key] = []
-            for _ in range(pairs):
-                direction = self.random_direction(absolute=absolute)
-                if pairs == thresholds.MOST_PAIRS:
-                    direction = {
-                        position: move * self.rng.choice(thresholds.UNEVEN_JITTERS, move.shape)
-                        for position, move in direction.items()
-                    }
-                self._jitters[key] += _points_at(self.point, direction, (size, -size))
+            self._jitters[key] = list(self._draw_jitters(pairs, size, absolute))
         return self._jitters[key]
+
+    def each_jitter(self, pairs: int, size: float, *, absolute: bool = False) -> Iterable[Point]:
+        """Return jitters for one use. Large ones come one at a time, and are not kept."""
+        if self.point.size <= thresholds.SMALL_ARRAY:
+            return self.jitters(pairs, size, absolute=absolute)
+        return self._draw_jitters(pairs, size, absolute)
+
+    def _draw_jitters(self, pairs: int, size: float, absolute: bool) -> Iterator[Point]:
+        for _ in range(pairs):
+            direction = self.random_direction(absolute=absolute)
+            if pairs == thresholds.MOST_PAIRS:
+                direction = {
+                    position: move * self.rng.choice(thresholds.UNEVEN_JITTERS, move.shape)
+                    for position, move in direction.items()
+                }
+            yield from _points_at(self.point, direction, (size, -size))
 
     def random_direction(self, *, absolute: bool = False) -> Direction:
         """Move all leaves at once, inside the domain."""
@@ -133,10 +141,10 @@ class Neighborhood:
         return np.asarray(total + uncertainty < allowed)
 
 
-def _points_at(point: Point, direction: Direction, steps: Sequence[float]) -> list[Point]:
-    """Return those of the points x + h v that lie inside the domain."""
-    moved = [point.moved(direction, step) for step in steps]
-    return [other for other in moved if other is not None]
+def _points_at(point: Point, direction: Direction, steps: Sequence[float]) -> Iterator[Point]:
+    """Yield those of the points x + h v that lie inside the domain."""
+    moved = (point.moved(direction, step) for step in steps)
+    return (other for other in moved if other is not None)
 
 
 def _precision_of_stairs(slopes: Slopes) -> float:

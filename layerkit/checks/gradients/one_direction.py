@@ -13,11 +13,12 @@ import numpy as np
 
 from ...core.arrays import Array
 from . import disagreement, thresholds
-from .assessment import Assessment
+from .assessment import Assessment, BrokenIdentity
 from .differences import Differences, Slopes
 from .directions import Directions
 from .neighborhood import Neighborhood
 from .point import Direction
+from .some_outputs import with_only
 from .stairs import Stairs
 from .vectors import typical
 from .vjp_test import Comparison, VjpTest
@@ -62,6 +63,8 @@ def check_direction(
             if _all_hold(comparisons):
                 kinks = Assessment(is_kinked=bool(test.slopes.is_kinked.any()))
                 return kinks + _resolution(leaf, test, comparisons)
+            if proof := _proof_on_some_outputs(leaf, test, comparisons, absolute=absolute):
+                return Assessment(proof)
     return _check_by_scan(leaf, direction, absolute=absolute)
 
 
@@ -85,6 +88,26 @@ def are_two_steps_enough(quick: Differences, test: VjpTest) -> bool:
         and moving >= is_settled.size / thresholds.OUTPUTS_PER_MOVING_ONE
         and is_settled.mean() >= thresholds.QUICK_OUTPUTS
     )
+
+
+def _proof_on_some_outputs(
+    leaf: LeafAtPoint, test: VjpTest, comparisons: list[Comparison], *, absolute: bool
+) -> BrokenIdentity | None:
+    """Confirm a clear failure of the quick test by a scan of a few among very many outputs."""
+    around = leaf.around
+    if around.point.values.size < thresholds.MANY_OUTPUTS:
+        return None
+    failed = next(comparison for comparison in comparisons if comparison.fails)
+    narrow = test.narrowed(failed, down_to=thresholds.OUTPUTS_PER_BLOCK)
+    if narrow.error <= thresholds.FAIR_ROUNDING * narrow.allowed:
+        return None
+
+    part = around.moved_to(with_only(around.point, np.flatnonzero(narrow.upstream)))
+    found = _check_by_scan(LeafAtPoint(part, leaf.position), test.direction, absolute=absolute)
+    if not isinstance(found.counterexample, BrokenIdentity) or found.has_stairs:
+        return None
+    # The diagnosis is of all outputs.
+    return BrokenIdentity(around, test, failed, found.counterexample.is_linear)
 
 
 def _check_by_scan(leaf: LeafAtPoint, direction: Direction, *, absolute: bool) -> Assessment:

@@ -58,6 +58,8 @@ SCANS_PER_KINK = 2
 MEDIAN_SAMPLE = 500
 #: Outputs are read in blocks of this many, which keeps the temporaries in the cache.
 OUTPUTS_PER_BLOCK = 4096
+#: From this many on, reading a scan of them all takes longer than finding one block that is wrong.
+MANY_OUTPUTS = 100_000
 
 # Groups of leaves
 

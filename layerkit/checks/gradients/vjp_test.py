@@ -168,9 +168,9 @@ class VjpTest:
             remaining = np.where(is_inside, np.inf, remaining)
             least = float(remaining.min())
 
-    def narrowed(self, failed: Comparison) -> Comparison:
+    def narrowed(self, failed: Comparison, down_to: int = 1) -> Comparison:
         """Bisect a failed comparison's outputs, with backward alone, while one half still fails."""
-        while (outputs := np.flatnonzero(failed.upstream)).size > 1:
+        while (outputs := np.flatnonzero(failed.upstream)).size > down_to:
             halves = []
             for half in np.array_split(outputs, 2):
                 upstream = np.zeros_like(failed.upstream)
