@@ -116,7 +116,7 @@ def swallowing(self, x):
     ("square", "message"),
     [
         (lambda self, x: lk.Variable(x).data ** 2, "cannot be traced"),
-        (lambda self, x: np.interp(x**2, [0, 99], [0, 99]), "no rule .* `np.interp`"),
+        (lambda self, x: np.unwrap(x**2, period=999), "no rule .* `np.unwrap`"),
         (lambda self, x: (x**2).reshape(x.shape, order="C"), "`reshape` with order="),
         (swallowing, "reads an array's memory"),
     ],

@@ -32,7 +32,6 @@ def causes(forward, backward, *inputs):
     [
         (lambda x: x.cumsum(0) @ W, lambda x, g: g[:, None] * W, X),
         (lambda x: x[::-1].cumsum(0)[::-1] @ W, lambda x, g: g[:, None] * W, X),
-        (resetting_sum, lambda x, goes_on, g: (g, None), X, np.array([0, 1, 0, 1])),
         (
             lambda x, y: x[np.arange(4), y],
             lambda x, y, g: ((g + np.roll(g, 1) / 10)[:, None] * ONE_HOT, None),
@@ -41,10 +40,15 @@ def causes(forward, backward, *inputs):
         ),
         (lambda x: np.r_[x, x[-2:0:-1]], lambda x, g: g[: len(x)], normal(5)),
     ],
-    ids=["dropped-carry", "reverse-scan", "scan-with-resets", "stray-term", "mirror-image"],
+    ids=["dropped-carry", "reverse-scan", "stray-term", "mirror-image"],
 )
 def test_another_mistake_is_not_taken_for_an_overwrite(case):
     assert causes(*case) == [None]
+
+
+def test_a_carry_dropped_from_a_scan_with_resets_is_a_missing_term():
+    goes_on = np.array([0, 1, 0, 1])
+    assert causes(resetting_sum, lambda x, goes_on, g: (g, None), X, goes_on) == ["missing-term"]
 
 
 def test_an_overwrite_is_named():
