@@ -44,6 +44,7 @@ def test_the_operators_have_second_derivatives(name):
     lk.check_gradients(OPERATORS[name], normal(2, 3), normal(3, seed=1), order=2)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ENTRIES)
 def test_every_bundled_layer_has_second_derivatives(name):
     for example in build(ENTRIES[name].layer, ENTRIES[name].examples, 0, 0):

@@ -120,7 +120,9 @@ def _draws(signature: Signature, rng: np.random.Generator) -> Iterator[list[Arra
         yield [drawn_input(spec, sizes, bounds, dtype, rng) for spec in signature.inputs]
 
 
-def drawn_input(spec: Input, sizes: Sizes, bounds: Any, dtype: Any, rng: np.random.Generator) -> Array:
+def drawn_input(
+    spec: Input, sizes: Sizes, bounds: Any, dtype: Any, rng: np.random.Generator
+) -> Array:
     """Draw an array that fits one input of a signature. Floats lie within ``bounds``, if given."""
     shape = (4, 3) if spec.axes is None else shape_of(spec.axes, sizes)
     if spec.kind == "bool":

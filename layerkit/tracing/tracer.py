@@ -127,7 +127,7 @@ class Tracer:
     def __iter__(self) -> Iterator[Any]:
         nodes = sequences.items(self._trace, self._node)
         if isinstance(self._node.value, np.ndarray):  # each row is a view
-            return map(self.__getitem__, range(len(self._node.value)))
+            return (self[row] for row in range(len(self)))
         return (wrapped(self._trace, node) for node in nodes)
 
     def __reversed__(self) -> Iterator[Any]:

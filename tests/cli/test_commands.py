@@ -91,6 +91,7 @@ def test_plugins_says_what_is_off_and_why(site):
     assert "Remove it from LAYERKIT_DISABLE" in text
 
 
+@pytest.mark.slow
 def test_checking_everything_reports_a_failed_plugin(tmp_path):
     site = Site(tmp_path / "site")
     site.install("broken", "import absent_package")

@@ -60,7 +60,7 @@ class GradientByRules(ByRules):
 
 
 @pytest.mark.parametrize("name", ALL)
-@pytest.mark.parametrize("layer", [ByRules, GradientByRules])
+@pytest.mark.parametrize("layer", [ByRules, pytest.param(GradientByRules, marks=pytest.mark.slow)])
 def test_a_rule_is_right(layer, name):
     if name in WITH_SCIPY:
         pytest.importorskip("scipy")

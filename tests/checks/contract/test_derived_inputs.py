@@ -46,6 +46,7 @@ def test_shrinking_invents_no_cause():
     assert finding.cause is None
 
 
+@pytest.mark.slow
 def test_inputs_of_ones_are_drawn_like_parameters():
     layer = twins.function(lambda _, x, g: x * g, lambda _, x, g, gy: (gy, (gy * x).sum(0)))
     x = np.random.default_rng(0).standard_normal((4, 3))
@@ -105,6 +106,7 @@ def test_a_matrix_that_is_singular_but_for_rounding_is_skipped():
         lk.check_layer(right_layers.solve(np.random.default_rng(seed)), seed=seed)
 
 
+@pytest.mark.slow
 def test_a_wrong_tie_inside_a_composite_still_fails():
     example = twins.max_gives_all_to_each(True, np.random.default_rng(0))
     report = lk.check_layer(lambda x: 2 * example.layer(x), *example.inputs, raises=False)

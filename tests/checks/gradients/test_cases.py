@@ -9,7 +9,7 @@ from tests.gradient_cases import COMPARED, DEVELOPMENT, HELD_OUT
 
 CASES = DEVELOPMENT + HELD_OUT
 BY_NAME = {case.name: case for case in CASES}
-QUICK = {case.name for case in COMPARED}
+QUICK = {case.name for case in COMPARED if not case.name.startswith("large_")}
 SEEDS = [0, pytest.param(1, marks=pytest.mark.slow)]
 #: Where the checker falls short: the reason, and its (verdict, blamed inputs, causes) on each seed.
 #: Any other outcome fails, so a limit that is mended must be removed from here.

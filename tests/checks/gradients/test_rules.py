@@ -83,6 +83,7 @@ def test_a_rule_is_needed(monkeypatch, owner, name, without, case):
     assert is_judged_well(case, report_on(case, seed))
 
 
+@pytest.mark.slow
 def test_jitters_that_land_on_a_tie_clear_nothing():
     case = BY_NAME["tied_median_unshared"]
     assert {report_on(case, seed).verdict for seed in range(20)} == {"fail"}
