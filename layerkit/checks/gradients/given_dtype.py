@@ -2,6 +2,10 @@
 
 A difference may be rounding, or a forward that depends on the dtype. So it fails nothing, and only
 decides which gradients are measured again in that dtype.
+
+That measurement is dear for a whole model, where two harmless differences are common. A deep model
+magnifies each rounding. And one of its many ReLUs may round to the other side of its kink. The
+first is allowed for, and the second is gone at the next point, where a mistake is still there.
 """
 
 from collections.abc import Sequence
@@ -11,44 +15,74 @@ import numpy as np
 from ...core.arrays import Array
 from . import thresholds
 from .neighborhood import Neighborhood
-from .point import Point
+from .point import Direction, Point
 from .vectors import largest
 
 
 def differing_leaves(around: Neighborhood, as_given: Point, positions: Sequence[int]) -> list[int]:
     """Return those of the leaves whose gradient at ``as_given`` differs by more than rounding."""
-    assert as_given.dtypes is not None
-    upstream = as_given.random_upstream(around.rng)
-    short, double = as_given.vjp(upstream), around.point.vjp(upstream)
-    epsilon = max(float(np.finfo(dtype).eps) for dtype in as_given.dtypes)
+    is_model = len(as_given.arrays) >= thresholds.FEWEST_IN_GROUP
+    if not (is_model and _epsilon(as_given) == thresholds.PRECISION):
+        upstream = as_given.random_upstream(around.rng)
+        return list(_differences(around, as_given, around.point, upstream, positions))
+
+    differing = _differing_in_model(around, as_given, around.point, positions)
+    for _ in range(thresholds.FURTHER_FLOAT32_POINTS):
+        if not differing:
+            break
+        short = as_given.moved(_relative(around), thresholds.FURTHER_FLOAT32_STEP)
+        if short is not None:
+            double = Point(short.function, short.arrays)
+            differing = _differing_in_model(around, short, double, differing)
+    return differing
+
+
+def _differences(
+    around: Neighborhood, short: Point, double: Point, upstream: Array, positions: Sequence[int]
+) -> dict[int, float]:
+    """Return max |g_short − g_double| for each leaf where one sum's rounding cannot explain it."""
+    assert short.dtypes is not None
+    in_short, in_double = short.vjp(upstream), double.vjp(upstream)
+    epsilon = _epsilon(short)
     differences = {}
     for i in positions:
-        is_finite = np.isfinite(double[i])
-        size = largest(double[i])
-        may_overflow = size > np.finfo(as_given.dtypes[i]).max / thresholds.OVERFLOW_HEADROOM
+        is_finite = np.isfinite(in_double[i])
+        size = largest(in_double[i])
+        may_overflow = size > np.finfo(short.dtypes[i]).max / thresholds.OVERFLOW_HEADROOM
         # A saturated layer's gradient is a small difference of terms as large as its outputs.
-        terms = min(1.0, as_given.sizes.max()) / max(1.0, around.directions[i].scale)
+        terms = min(1.0, short.sizes.max()) / max(1.0, around.directions[i].scale)
         allowed = thresholds.SPACINGS_PER_SUM * epsilon * max(size, terms)
-        difference = np.abs(short[i] - double[i])[is_finite].max(initial=0.0)
+        difference = np.abs(in_short[i] - in_double[i])[is_finite].max(initial=0.0)
         if not (may_overflow or difference <= allowed):
             differences[i] = difference
+    return differences
 
-    is_model = len(as_given.arrays) >= thresholds.FEWEST_IN_GROUP
-    if not (differences and is_model and epsilon == thresholds.PRECISION):
+
+def _differing_in_model(
+    around: Neighborhood, short: Point, double: Point, positions: Sequence[int]
+) -> list[int]:
+    """Allow also for how far each gradient moves when all leaves move by float32's spacing p.
+
+    That is max |g(x + 2 p v) − g(x + p v)|; both points lie on the same side of any kink at x.
+    Forward magnifies its rounding as much, so no measurement in float32 could show such an error.
+    """
+    upstream = short.random_upstream(around.rng)
+    differences = _differences(around, short, double, upstream, positions)
+    if not differences:
+        return []
+    direction = _relative(around)
+    near, far = (double.moved(direction, n * thresholds.PRECISION) for n in (1, 2))
+    if near is None or far is None:
         return list(differences)
-    # A deep model magnifies each rounding. It does so in forward too, so no measurement in float32
-    # could show an error of that size.
-    effects = _effects_of_rounding(around, upstream)
+    effects = [largest(a - b) for a, b in zip(near.vjp(upstream), far.vjp(upstream), strict=True)]
     return [i for i, d in differences.items() if not d <= thresholds.SPACINGS_PER_SUM * effects[i]]
 
 
-def _effects_of_rounding(around: Neighborhood, upstream: Array) -> list[float]:
-    """Return how far each gradient moves when all leaves move by float32's spacing p.
+def _relative(around: Neighborhood) -> Direction:
+    """Move all leaves so that zeros stay, and tied elements stay tied."""
+    return {leaf.position: leaf.relative() for leaf in around.directions}
 
-    That is max |g(x + 2 p v) − g(x + p v)|. Both points lie on the same side of any kink at x.
-    """
-    direction = {leaf.position: leaf.relative() for leaf in around.directions}
-    near, far = (around.point.moved(direction, n * thresholds.PRECISION) for n in (1, 2))
-    if near is None or far is None:
-        return [0.0] * len(direction)
-    return [largest(a - b) for a, b in zip(near.vjp(upstream), far.vjp(upstream), strict=True)]
+
+def _epsilon(short: Point) -> float:
+    assert short.dtypes is not None
+    return max(float(np.finfo(dtype).eps) for dtype in short.dtypes)

@@ -49,9 +49,10 @@ def pass_in_groups(
         group = groups.pop()
         found = _check_group(around, group)
         passed |= found
-        if found:
-            groups.append([i for i in group if i not in found])
-        elif (half := len(group) // 2) >= fewest:
+        rest = [i for i in group if i not in found]
+        if found and rest:
+            groups.append(rest)
+        elif (half := len(rest) // 2) >= fewest:
             groups += [group[:half], group[half:]]
     return passed
 

@@ -70,6 +70,11 @@ FEWEST_IN_GROUP = 6
 FINER_GROUP_STEPS = (1 / 16, 1 / 128, 1 / 1024)
 #: and some of its parameters move the outputs by little more than their rounding.
 COARSER_GROUP_STEPS = (16, 128)
+#: A model's float32 gradient is measured on its own only if it differs from the float64 one at this
+#: many further points too. Each costs five calls, where the measurement costs hundreds per leaf.
+FURTHER_FLOAT32_POINTS = 3
+#: They lie 128 spacings of float32 away, so that every rounding falls anew.
+FURTHER_FLOAT32_STEP = 2.0**-16
 
 # Directions
 

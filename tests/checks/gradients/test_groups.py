@@ -89,6 +89,24 @@ def test_a_mistake_in_float32_alone_is_found():
     assert chain(12, fault, dtype=np.float32).wrong == [5]
 
 
+def test_a_relu_that_rounds_across_its_kink_costs_no_measurement_in_float32():
+    dtypes = []
+
+    def forward(a, b, c, *others):
+        dtypes.append(a.dtype)
+        return np.maximum(a + b - c, 0) + sum(map(np.sin, others))
+
+    def backward(a, b, c, *rest):
+        *others, gy = rest
+        g = gy * (a + b - c > 0)
+        return g, g, -g, *(gy * np.cos(other) for other in others)
+
+    inputs = np.random.default_rng(0).standard_normal((8, WIDTH)).astype(np.float32)
+    inputs[:3, 0] = 1, 2.0**-25, 1  # a + b − c is 0 in float32, and positive in float64
+    assert check(forward, backward, *inputs).verdict == "pass"
+    assert dtypes.count(np.float32) < 38  # what one scan takes
+
+
 def test_a_weak_path_to_an_output_that_others_move_is_checked():
     def forward(*inputs):
         return np.sin(inputs[0]), sum(inputs[1:]) + 1e-6 * inputs[0]
