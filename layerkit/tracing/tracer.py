@@ -131,7 +131,7 @@ class Tracer:
         return (wrapped(self._trace, node) for node in nodes)
 
     def __reversed__(self) -> Iterator[Any]:
-        return reversed(list(self))
+        return iter(list(self)[::-1])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return record(method("__call__"), (self, *args), kwargs)  # as in x.dtype.type(0.5)

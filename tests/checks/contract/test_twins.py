@@ -16,6 +16,7 @@ def test_the_broken_layer_fails_its_own_check_only(make, checks):
     assert {checks[0]} <= {finding.check for finding in report.findings} <= set(checks), report
 
 
+@pytest.mark.slow
 @each_pair
 def test_its_honest_twin_passes_that_check(make, checks):
     report = lk.check_layer(make(False, np.random.default_rng(0)))
