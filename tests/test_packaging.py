@@ -50,8 +50,9 @@ def test_the_five_minute_path(sources, shell, tmp_path, source):
     assert commands == [
         "layerkit check ./layerkit-soft-gate",
         "pip install -e ./layerkit-soft-gate",
+        "layerkit derive ./layerkit-soft-gate/layerkit_soft_gate/function.py --write --force",
     ]
-    for command in commands:
+    for command in commands[:2]:
         shell(command)
     shell("python -c 'import layerkit; layerkit.links.SoftGate(3, 2)'")
     project = tmp_path / "layerkit-soft-gate"
@@ -74,3 +75,6 @@ def test_the_five_minute_path(sources, shell, tmp_path, source):
     maths.write_text(maths.read_text("utf-8").replace("gx = gy", "gx = -gy"), "utf-8")
     assert re.search(r"\bx +wrong", shell("layerkit check ./layerkit-soft-gate", status=1))
     shell("layerkit check SoftGate")
+
+    shell(commands[2])  # the derived backward replaces the wrong one
+    shell("layerkit check ./layerkit-soft-gate")

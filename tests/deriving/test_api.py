@@ -272,13 +272,24 @@ def test_a_forward_that_validates_and_takes_any_shape_is_derived(name):
 )
 @pytest.mark.slow
 def test_operations_whose_rules_branch_or_write_are_derived(name):
+    expression = EXPRESSIONS[name]
+
     class Layer(lk.Function):
         def forward(self, inputs):
-            return EXPRESSIONS[name](*inputs)
+            return expression(*inputs)
 
-    inputs = inputs_for(EXPRESSIONS[name], np.random.default_rng(1))
+    inputs = inputs_for(expression, np.random.default_rng(1))
     _, derived = completed(Layer, Layer(), *inputs)
-    lk.check_gradients(derived(), *inputs_for(EXPRESSIONS[name], np.random.default_rng(2)))
+    lk.check_gradients(derived(), *inputs_for(expression, np.random.default_rng(2)))
+
+
+def test_a_length_that_is_read_in_a_function_from_a_dict_is_refused():
+    class Layer(lk.Function):
+        def forward(self, inputs):
+            return EXPRESSIONS["roll by lengths"](*inputs)
+
+    with pytest.raises(lk.errors.DeriveError, match="does not hold for a length"):
+        lk.derive(Layer(), np.random.default_rng(1).standard_normal((3, 4)))
 
 
 #: The loops, and a function that is looked up by name.
