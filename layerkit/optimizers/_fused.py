@@ -38,12 +38,24 @@ def fused_update(factors: Factors, flush: bool, p: Array, grad: Array, *moments:
     kernel = _kernel(p.dtype.name)
     if kernel is None:
         return False
+    _keep_freed_memory()
     m, v, *largest = (moment.reshape(-1) for moment in moments)
     grad = np.require(grad, p.dtype, ["C", "A", "E"])  # a copy only if it was set by hand
     floor = np.finfo(p.dtype).tiny if flush else 0
     numbers = np.array([*factors, 1 - factors.beta1, 1 - factors.beta2, floor], p.dtype)
     kernel(p.reshape(-1), grad.reshape(-1), m, v, largest[0] if largest else v[:0], numbers)
     return True
+
+
+@cache
+def _keep_freed_memory() -> None:
+    """Have glibc keep the freed gradients' memory for the next step.
+
+    It returns free memory to the system beyond twice the largest block, of up to 32 MiB, that was
+    ever freed. Faulting those pages in again at each step costs more than the kernel saves. So one
+    such block is allocated and freed, untouched. Elsewhere that has no effect.
+    """
+    np.empty(31 * 2**20, np.uint8)
 
 
 def _is_plain(array: Any) -> bool:
