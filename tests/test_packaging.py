@@ -65,7 +65,7 @@ def test_the_five_minute_path(sources, shell, tmp_path, source):
     if source != "wheel":  # all three install the same files, so once is enough for the rest
         return
 
-    everything = shell("layerkit check")
+    everything = shell("layerkit check -k gradients")  # their whole contract has its own tests
     assert "SoftGate" in everything
     assert "Linear" in everything
 

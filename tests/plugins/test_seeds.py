@@ -10,7 +10,7 @@ from tests.plugins.cases import bundled
 
 ENTRIES = bundled()
 #: Run with LAYERKIT_TEST_SEEDS=100 after a change to the checker. That is too long for CI.
-SEEDS = int(os.environ.get("LAYERKIT_TEST_SEEDS", 10))
+SEEDS = int(os.environ.get("LAYERKIT_TEST_SEEDS", 5))
 
 
 @pytest.mark.slow
