@@ -15,5 +15,6 @@ The first two need only the values at one point, so they trace just the float ar
 hold at every point, so a *symbolic* trace also records lengths, shapes, dtypes and settings.
 
 ``nodes`` and ``tracer`` record. ``stand_ins`` reach the calls that NumPy does not dispatch, such as
-``np.zeros``, and ``calls`` runs a Function with them. ``rules`` and ``reverse`` differentiate.
+``np.zeros``; ``kinds`` says which value gets which, and ``calls`` runs a Function with them.
+``rules`` and ``reverse`` differentiate.
 """

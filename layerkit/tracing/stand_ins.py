@@ -10,10 +10,8 @@ from __future__ import annotations
 
 import builtins
 import copy
-import enum
 import functools
 import inspect
-import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -23,19 +21,14 @@ import numpy as np
 
 from ..core.arrays import read_only, unbroadcast
 from ..core.devices import array_module, is_array, to_device
+from .kinds import NUMBERS, is_data, is_exception, is_numerical, is_plain_class, is_users
 from .nodes import Node, Operation, found_in, replaced, variable
 from .operations import GETITEM, attribute, call_of, method
 from .trace import Trace
 from .tracer import Tracer, node_of, record, trace_of, value_of, wrapped
 
-#: Their functions are recorded as single operations.
-_NUMERICAL = {"numpy", "scipy", "math"}
 #: These would demand a plain value.
 _BUILTINS = ("float", "int", "len", "list", "max", "min", "range", "tuple")
-_NUMBERS = (int, float, complex, np.number, np.bool_)
-#: A class with no other special methods than these can be represented by an ``ObjectStandIn``.
-_HARMLESS = {"__init__", "__post_init__", "__call__", "__repr__", "__eq__", "__hash__"}
-_HARMLESS |= {"__setattr__", "__delattr__", "__getstate__", "__setstate__", "__replace__"}
 
 UNBROADCAST = Operation("unbroadcast", unbroadcast, "lk.unbroadcast")
 
@@ -135,7 +128,7 @@ def _asking(real: Callable[..., Any]) -> Callable[..., Any]:
     def call(owner: Any, name: str, *default: Any) -> Any:
         if type(owner) is ObjectStandIn and (default or real is hasattr):
             instance, trace, node, stored = owner.__state__
-            is_a_setting = node and name not in stored and _is_data(getattr(instance, name, None))
+            is_a_setting = node and name not in stored and is_data(getattr(instance, name, None))
             if trace.is_symbolic and is_a_setting:
                 operation = call_of(real, real.__name__)
                 return _setting(trace, trace.add(operation, (node, name, *node_of(default)), {}))
@@ -157,60 +150,36 @@ _STAND_IN_BUILTINS |= {"getattr": _asking(getattr), "hasattr": _asking(hasattr)}
 _STAND_IN_BUILTINS |= {"isinstance": _isinstance}
 
 
-def _package(value: Any) -> str:
-    if isinstance(value, np.ufunc | np.vectorize):
-        return "numpy"
-    name = value.__name__ if isinstance(value, ModuleType) else getattr(value, "__module__", None)
-    return str(name).partition(".")[0]
-
-
-def _is_users(value: Any) -> bool:
-    package = _package(value)
-    return package not in _NUMERICAL and package not in sys.stdlib_module_names
-
-
-def _is_plain_class(cls: type) -> bool:
-    """Say whether it is the user's, and its instances have just attributes and methods."""
-    if not _is_users(cls) or issubclass(cls, BaseException | tuple | enum.Enum):
-        return False
-    methods = {n for base in cls.__mro__[:-1] for n, v in vars(base).items() if callable(v)}
-    return all(name in _HARMLESS for name in methods if name.startswith("__"))
-
-
 def _stand_in(trace: Trace | None, value: Any, spelling: str | None = None) -> Any:
     """Return what traced code gets for a global, which the module of the layer calls so."""
     if type(value) in (Tracer, StandIn, ObjectStandIn, ModuleStandIn):
         return value
     if isinstance(value, ModuleType):
         spelling = {"numpy": "np", "math": "math"}.get(value.__name__, spelling)
-        is_replaced = _package(value) in _NUMERICAL or _is_users(value)
+        is_replaced = is_numerical(value) or is_users(value)
         return ModuleStandIn(value, spelling, trace) if is_replaced else value
     if value is unbroadcast:
         return lambda gradient, shape: record(UNBROADCAST, (gradient, shape), {}, trace)
     if value is array_module:
         return lambda array: ModuleStandIn(np, "np", trace)
-    if callable(value) and _package(value) in _NUMERICAL:
-        if value in (np.errstate, np.ndindex, np.ndarray) or _is_exception(value):
+    if callable(value) and is_numerical(value):
+        if value in (np.errstate, np.ndindex, np.ndarray) or is_exception(value):
             return value
         return _primitive(trace, value, spelling)
     if trace is None:
         return value
     if isinstance(value, type):
         return _class_stand_in(trace, value)
-    if isinstance(value, FunctionType | functools._lru_cache_wrapper) and _is_users(value):
+    if isinstance(value, FunctionType | functools._lru_cache_wrapper) and is_users(value):
         return _helper(trace, value, spelling)
-    if is_array(value) or (spelling and trace.is_symbolic and isinstance(value, _NUMBERS)):
+    if is_array(value) or (spelling and trace.is_symbolic and isinstance(value, NUMBERS)):
         value = read_only(to_device(value, "cpu")) if is_array(value) else value
         return wrapped(trace, variable(spelling or "", value))
     return value
 
 
-def _is_exception(value: Any) -> bool:
-    return isinstance(value, type) and issubclass(value, BaseException)
-
-
 def _class_stand_in(trace: Trace, cls: type) -> Any:
-    if not _is_plain_class(cls):
+    if not is_plain_class(cls):
         return cls
     return StandIn(cls, lambda *args, **kwargs: ObjectStandIn(cls(*args, **kwargs), trace), trace)
 
@@ -255,7 +224,7 @@ def _call_helper(
     def as_one_operation() -> Any:
         with suppress(Exception):  # it writes into an argument, or needs more of self
             result = operation and record(operation, _real(args), _real(kwargs), trace)
-            return result if _is_data(value_of(result)) else None
+            return result if is_data(value_of(result)) else None
         return None
 
     nodes = list(found_in(node_of((args, kwargs)), Node))
@@ -267,7 +236,8 @@ def _call_helper(
     if not trace.is_symbolic or operation is None or may_change:
         return traced()
     if not any(node.is_active for node in nodes):
-        return result if (result := as_one_operation()) is not None else traced()
+        whole = as_one_operation()
+        return traced() if whole is None else whole
 
     conditions, pinned = len(trace.conditions), len(trace.pinned)
     result = traced()
@@ -277,13 +247,6 @@ def _call_helper(
         return result
     del trace.conditions[conditions:], trace.pinned[pinned:]
     return whole
-
-
-def _is_data(value: Any) -> bool:
-    """Say whether a value has no methods of the user's, which would have to be traced."""
-    if type(value) in (tuple, list):
-        return all(map(_is_data, value))
-    return value is None or isinstance(value, (*_NUMBERS, str, slice, range, np.ndarray, np.dtype))
 
 
 def _helper(trace: Trace, function: Any, spelling: str | None) -> Callable[..., Any]:
@@ -336,7 +299,7 @@ class ObjectStandIn:
             if isinstance(member, property) and isinstance(member.fget, FunctionType):
                 return _copied(trace, member.fget)(self)
         value = getattr(real, name)
-        if node is None or (callable(value) and not _is_plain_class(type(value))):
+        if node is None or (callable(value) and not is_plain_class(type(value))):
             vars(self)[name] = _stand_in(trace, _unbound(trace, value))
             if node is not None and name in getattr(real, "__dict__", ()):
                 trace.pin(trace.add(attribute(name), (node,), {}))
@@ -402,8 +365,9 @@ class _Options(dict[Any, Any]):
         )
 
     def get(self, key: Any, default: Any = None) -> Any:
-        is_data = _is_data(self._node.value.get(value_of(key)))
-        return self._asked("get", key, default) if is_data else super().get(key, default)
+        if is_data(self._node.value.get(value_of(key))):
+            return self._asked("get", key, default)
+        return super().get(key, default)
 
     def __contains__(self, key: object) -> bool:
         return bool(self._asked("__contains__", key))
@@ -414,7 +378,7 @@ def _setting(trace: Trace, node: Node) -> Any:
     value = node.value
     if trace.is_symbolic:
         trace.note_whether_none(node)
-    if _is_plain_class(type(value)):
+    if is_plain_class(type(value)):
         return ObjectStandIn(value, trace, node)
     if isinstance(value, np.random.Generator | np.random.RandomState) and not trace.is_symbolic:
         return copy.deepcopy(value)
@@ -422,7 +386,7 @@ def _setting(trace: Trace, node: Node) -> Any:
         return _Options(trace, node)
     if is_array(value) and not isinstance(value, np.ndarray):
         return _stand_in(trace, value)
-    is_data = isinstance(value, (*_NUMBERS, str, tuple, np.ndarray, np.dtype, np.random.Generator))
-    if is_data or (type(value) is list and value and trace.is_symbolic):
+    traceable = (*NUMBERS, str, tuple, np.ndarray, np.dtype, np.random.Generator)
+    if isinstance(value, traceable) or (type(value) is list and value and trace.is_symbolic):
         return wrapped(trace, node)
     return list(value) if type(value) is list else value

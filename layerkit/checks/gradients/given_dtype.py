@@ -3,9 +3,9 @@
 A difference may be rounding, or a forward that depends on the dtype. So it fails nothing, and only
 decides which gradients are measured again in that dtype.
 
-That measurement is dear for a whole model, where two harmless differences are common. A deep model
-magnifies each rounding. And one of its many ReLUs may round to the other side of its kink. The
-first is allowed for, and the second is gone at the next point, where a mistake is still there.
+That measurement is costly for a whole model, where two harmless differences are common. A deep
+model magnifies each rounding. And one of its many ReLUs may round to the other side of its kink.
+The first is allowed for, and the second is gone at the next point, where a mistake is still there.
 """
 
 from collections.abc import Sequence

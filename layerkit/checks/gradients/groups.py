@@ -37,7 +37,7 @@ def pass_in_groups(
     """Return the assessments of the leaves that pass. No group is cut below ``fewest`` leaves."""
     if len(positions) < fewest or around.point.epsilon > thresholds.EPSILON:
         return {}
-    # A leaf whose effect drowns in the rounding, or is not finite, needs the tests of its own.
+    # A leaf whose effect is below the rounding, or is not finite, needs the tests of its own.
     longest_step = thresholds.QUICK_STEPS[0] * max(thresholds.COARSER_GROUP_STEPS)
     rounding = norm(around.upstream * around.point.spacing) / longest_step
     strengths = {i: norm(around.gradients[i] * around.directions[i].reach) for i in positions}

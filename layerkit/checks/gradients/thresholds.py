@@ -73,7 +73,7 @@ COARSER_GROUP_STEPS = (16, 128)
 #: A model's float32 gradient is measured on its own only if it differs from the float64 one at this
 #: many further points too. Each costs five calls, where the measurement costs hundreds per leaf.
 FURTHER_FLOAT32_POINTS = 3
-#: They lie 128 spacings of float32 away, so that every rounding falls anew.
+#: They lie 128 spacings of float32 away, so that their rounding errors are independent.
 FURTHER_FLOAT32_STEP = 2.0**-16
 
 # Directions

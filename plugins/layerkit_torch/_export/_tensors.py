@@ -24,7 +24,7 @@ def as_tensor(array: lk.Array) -> torch.Tensor:
 
 
 def as_dense_array(gradient: torch.Tensor) -> lk.Array:
-    """Return a gradient's array. The broadcast one of ``.sum()`` is spelled out, for BLAS."""
+    """Return a gradient's array. The broadcast one of ``.sum()`` is copied, for BLAS."""
     if is_batched_gradient(gradient):
         raise lk.errors.GraphError(
             "A layerkit layer cannot take is_grads_batched=True or vectorize=True. "
@@ -39,7 +39,8 @@ def like_inputs(output: torch.Tensor, tensors: Sequence[torch.Tensor]) -> torch.
     dtypes = {tensor.dtype for tensor in tensors}
     if output.dtype == torch.float32 and torch.bfloat16 in dtypes and torch.float32 not in dtypes:
         output = output.bfloat16()
-    return next((output.to(tensor.device) for tensor in tensors if not tensor.is_cpu), output)
+    devices = [tensor.device for tensor in tensors if not tensor.is_cpu]
+    return output.to(devices[0]) if devices else output
 
 
 def hand_over(output: lk.Variable) -> torch.Tensor:

@@ -6,6 +6,7 @@ import pytest
 import layerkit as lk
 import layerkit_jax
 from layerkit import functions as F
+from tests.plugins.gate import Gate
 
 jax = pytest.importorskip("jax")
 from jax import grad, jacrev, jit, vmap  # noqa: E402
@@ -14,19 +15,6 @@ from jax import numpy as jnp  # noqa: E402
 to_jax = layerkit_jax.to_jax
 X, W = np.linspace(-1, 2, 12, dtype="f4").reshape(3, 4), np.array([0.5, -1, 2, 1], "f4")
 ONES = np.ones((2, 64), "f4")
-
-
-class Gate(lk.Function):
-    """Gives two float outputs and an integer one."""
-
-    def forward(self, inputs):
-        x, w = inputs
-        self.t = np.tanh(x)
-        return self.t * w, x * x, np.argmax(x)
-
-    def backward(self, inputs, grad_outputs):
-        (x, w), (ga, gb, _) = inputs, grad_outputs
-        return ga * w * (1 - self.t**2) + 2 * x * gb, ga * self.t
 
 
 def gate(x, w):

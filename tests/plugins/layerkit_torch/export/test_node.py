@@ -7,6 +7,7 @@ import layerkit as lk
 import layerkit_torch
 from layerkit import functions as F
 from layerkit import links as L
+from tests.plugins.gate import Gate
 
 torch = pytest.importorskip("torch")
 from torch.autograd import forward_ad  # noqa: E402
@@ -14,22 +15,6 @@ from torch.func import functional_call, grad, hessian, jacfwd, jacrev, jvp, vjp,
 
 assert_close = torch.testing.assert_close
 to_torch = layerkit_torch.to_torch
-
-
-class Gate(lk.Function):
-    """Gives two float outputs and an integer one."""
-
-    calls = 0
-
-    def forward(self, inputs):
-        x, w = inputs
-        Gate.calls += 1
-        self.t = np.tanh(x)
-        return self.t * w, x * x, np.argmax(x)
-
-    def backward(self, inputs, grad_outputs):
-        (x, w), (ga, gb, _) = inputs, grad_outputs
-        return ga * w * (1 - self.t**2) + 2 * x * gb, ga * self.t
 
 
 def gate(x, w):
