@@ -85,8 +85,7 @@ def _checked_source(paths: Sequence[Path]) -> str:
                 return source
             failures.append(failure)
             for path in paths:
-                if (values := path.learn_from(_point_of(failure))) is not None:
-                    hard_points[path].append(values)
+                hard_points[path] += path.learn_from(_point_of(failure))
     raise _not_passed(failures[0], paths)
 
 

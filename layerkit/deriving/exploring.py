@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from ..core.signature import parse
+from ..tracing.loops.graph import is_loop
 from ..tracing.nodes import Node, ancestors, found_in
 from ..tracing.operations import IS
 from ..tracing.printing.expressions import Expressions
@@ -47,10 +48,8 @@ def explore(examples: Sequence[Point]) -> list[Path]:
         )
     done = 0
     while done < len(paths):
-        variations, settings = (
-            paths[done].variations,
-            Settings(paths[done].point, paths[done].forward),
-        )
+        variations = paths[done].variations
+        settings = Settings(variations, paths[done].forward)
         for point in (
             *variations.optional_inputs(),
             *variations.floats_for_integers(),
@@ -61,6 +60,9 @@ def explore(examples: Sequence[Point]) -> list[Path]:
         if any(_is_a_branch(c.node) for c in paths[done].conditions):
             for point in (*settings.extreme(), *variations.extreme()):
                 place(point, is_ordinary=False)
+        paths[done].unserved += [*settings.unlikely(), *variations.unlikely()]
+        if any(map(is_loop, paths[done].forward)):
+            paths[done].unserved += settings.fewest_turns()
         done += 1
     for path in paths:
         path.settle()

@@ -14,9 +14,11 @@ import numpy as np
 
 from ..checks.layer.seeds import all_seeded
 from ..tracing.calls import TracedCall, agree
+from ..tracing.loops.graph import at_both_ends
+from ..tracing.loops.rolling import IrregularLoopError, rolled
 from ..tracing.nodes import Evaluation, Node, ancestors
 from ..tracing.printing.gradients import Differentiation
-from ..tracing.printing.owners import value_parents
+from ..tracing.printing.reads import value_parents
 from ..tracing.rules import RULES
 from ..tracing.sequences import ITEM
 from ..tracing.sites import Site, Untraceable
@@ -26,9 +28,10 @@ from .settings import address_of
 from .variations import Variations
 
 _LOOP = (
-    "A loop over a length or a setting would be unrolled for one size. Write it with operations "
-    "on whole arrays, such as cumsum, einsum or sliding_window_view. If it only makes constants "
-    "or axes, move it into a helper function. An iteration needs a backward by hand."
+    "The turns of this loop do not all do the same, so backward would hold for just this many. "
+    "Keep its state in arrays, move a special turn out of it, and use np.where in place of `if` "
+    "and `break`. Draw random numbers before it. If it only makes constants or axes, move it into "
+    "a helper function."
 )
 _CALLED = (
     "This calls a function that the instance holds, and another instance may hold another. Call it "
@@ -42,7 +45,7 @@ _TAKEN_APART = (
 
 def traced(
     point: Point, forced: dict[int, bool] | None = None
-) -> tuple[TracedCall, list[Node], dict[str, Any]]:
+) -> tuple[TracedCall, Sequence[Node], Mapping[str, Any]]:
     """Trace forward at a point. Return the call, its outputs, and what forward has stored."""
     trace = Trace(is_symbolic=True)
     trace.forced = forced or {}
@@ -60,13 +63,19 @@ class Path:
 
     Attributes:
         probes: For each point at which it holds, its nodes' values there.
-        unserved: Points that forward takes, perhaps by chance, and at which the rules raise.
+        unserved: Points that forward takes, perhaps by chance. Backward may raise there, but must
+            not be silently wrong.
     """
 
     def __init__(self, point: Point) -> None:
         self.point = point
         self.call, self.outputs, stored = traced(point)
         self.trace = self.call.trace
+        try:
+            self.outputs, stored = rolled(self.trace, self.outputs, stored)
+        except IrregularLoopError as error:  # then all loops need a fixed number of turns
+            site = error.site
+            self.trace.pinned.sort(key=lambda pin: pin[1] != site)  # a refusal names that one
         self.forward = list(self.trace.nodes)
         self.differentiation = Differentiation(self.call, self.outputs, stored)
         self.differentiation.raw(RULES)  # a rule may branch too, as on keepdims
@@ -105,9 +114,11 @@ class Path:
         values = self.at(point)
         with suppress(Exception), all_seeded(0):
             # In forward's order, which random draws depend on. A shorter shape lacks some items.
-            values([node for node in self.forward if node.operation is not ITEM])
+            values(
+                [node for node in self.forward if node.operation is not ITEM and not node.unbound]
+            )
             outputs = zip(values(self.outputs), point.outputs or (), strict=True)
-            if all(agree(*pair) for pair in outputs):
+            if all(agree(*pair, point.inputs) for pair in outputs):
                 self.differentiation.prepare(values)
                 return values
         return None
@@ -118,13 +129,17 @@ class Path:
             self.probes[point] = values
         return values is not None
 
-    def learn_from(self, point: Point) -> Evaluation | None:
+    def learn_from(self, point: Point) -> list[Evaluation]:
         """Make a point at which the checker has found a fault one of the probes, if it can be."""
         values = self.probe(point) if point.outputs is not None and self.holds_at(point) else None
-        if values is None or not self._serves({point: values}, [*self.trace.probes, values]):
-            return None
-        self.trace.probes = [*self.trace.probes, values]
-        return values
+        ends = [] if values is None else at_both_ends(values, self.forward)
+        if values is None or not self._serves({point: values}, [*self.trace.probes, *ends]):
+            return []
+        self.trace.probes = [*self.trace.probes, *ends]
+        return ends
+
+    def _in_turns(self, points: Mapping[Point, Evaluation]) -> list[Evaluation]:
+        return [end for values in points.values() for end in at_both_ends(values, self.forward)]
 
     def _serves(self, points: Mapping[Point, Evaluation], probes: Sequence[Evaluation]) -> bool:
         """Say whether the rules, written for these probes, give each point gradients that fit."""
@@ -163,14 +178,14 @@ class Path:
             if (may_vary and len(values) == 1) or any(x in sources for x in self.call.inputs):
                 raise _pinned(node, site)
 
-        if not self._serves(self.probes, list(self.probes.values())):
+        if not self._serves(self.probes, self._in_turns(self.probes)):
             served = {p: v for p, v in self.probes.items() if p is self.point or not p.description}
             for point, probe in self.probes.items():
                 more = served | {point: probe}
-                served = more if self._serves(more, list(more.values())) else served
-            self.unserved = [point for point in self.probes if point not in served]
+                served = more if self._serves(more, self._in_turns(more)) else served
+            self.unserved += [point for point in self.probes if point not in served]
             self.probes = served
-        self.trace.probes = list(self.probes.values())
+        self.trace.probes = self._in_turns(self.probes)
 
 
 def _pinned(node: Node, site: Site) -> Untraceable:

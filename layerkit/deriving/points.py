@@ -76,6 +76,12 @@ class Point:
         return Example(layer, *self.inputs, **self.options)
 
 
+def differ(a: Point, b: Point) -> bool:
+    """Say whether forward gives other outputs at one point than at the other."""
+    these, those = a.outputs or (), b.outputs or ()
+    return len(these) != len(those) or not all(map(np.array_equal, these, those))
+
+
 def function_class(layer: Any) -> type[Function]:
     """Return the class of a Function, or raise if there is nothing to derive."""
     cls = layer if isinstance(layer, type) else type(layer)

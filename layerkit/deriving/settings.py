@@ -11,7 +11,8 @@ from typing import Any
 import numpy as np
 
 from ..tracing.nodes import Node, found_in
-from .points import Point
+from .points import Point, differ
+from .variations import Variations
 
 #: The attributes that lead from ``self`` to a setting, as in ``("config", "eps")``.
 Address = tuple[str, ...]
@@ -36,13 +37,14 @@ class Settings:
     """The settings of a point.
 
     Args:
-        point: Its instance has them.
+        variations: Those of the point, whose instance has them.
         nodes: The trace of its forward, which shows those that are kept elsewhere, such as on the
             class, and what each is compared with.
     """
 
-    def __init__(self, point: Point, nodes: Sequence[Node]) -> None:
-        self.point = point
+    def __init__(self, variations: Variations, nodes: Sequence[Node]) -> None:
+        self._variations = variations
+        self.point = point = variations.point
         own = getattr(point.layer, "__dict__", {})
         self._values: dict[Address, Any] = {(name,): value for name, value in own.items()}
         self._compared: dict[Address, list[Any]] = {}
@@ -66,7 +68,14 @@ class Settings:
         """Yield, for each setting, the nearest other value that forward accepts."""
         for address, value in self._values.items():
             if value is not None or address in self._read:
-                yield from self._first(address, _near(value, is_axis=_is_axis(address)))
+                near = _near(value, is_axis=_is_axis(address))
+                found = self._first(address, near)
+                is_tied = not any(differ(point, self.point) for point in found)
+                fitted = self._with_lengths(address, near) if is_tied else []
+                yield from (*found, *fitted)
+                # Which lengths go together may depend on the setting, so they vary here too.
+                for point in fitted or (found if _is_axis(address) else []):
+                    yield from filter(None, Variations(point).longer())
             if self._tests_for_none and address in self._read and not _is_axis(address):
                 yield from self._first(address, [None] if _may_be_none(value) else [])
             if _is_axis(address) and type(value) is int:
@@ -89,17 +98,51 @@ class Settings:
                 for other in dict.fromkeys(map(type(value), others)):
                     yield from self._first(address, [other] if other != value else [])
 
-    def _first(self, address: Address, candidates: Iterable[Any]) -> Iterator[Point]:
+    def unlikely(self) -> Iterator[Point]:
+        """Yield settings of other types. Forward may take them just by chance."""
+        shape = getattr(self.point.inputs[0], "shape", ())
+        for address in sorted(self._read & self._values.keys()):
+            value = self._values[address]
+            if type(value) is float and shape:
+                each = [value * np.linspace(0.7, 1, n) for n in (shape[-1], shape[0])]
+                yield from self._first(address, each[:1])
+                yield from self._first(address, [each[1].reshape(-1, *[1] * len(shape[1:]))])
+            if type(value) is int and _is_axis(address):
+                yield from self._first(address, [None])
+
+    def fewest_turns(self) -> Iterator[Point]:
+        """Yield 0 and 1 for each integer, which may count the turns of a loop."""
+        for address in sorted(self._read & self._values.keys()):
+            for count in (0, 1) if type(self._values[address]) is int else ():
+                yield from self._first(address, [count])
+
+    def _points(self, address: Address, candidates: Iterable[Any]) -> Iterator[tuple[Any, Point]]:
         for value in candidates:
             try:
                 layer = _with_setting(self.point.layer, address, value)
             except (AttributeError, TypeError):  # it is a property, or read-only
                 return
             description = f"self.{'.'.join(address)} = {value!r}"
-            point = replace(self.point, layer=layer, description=description)
-            if point.outputs is not None and all(np.isfinite(y).all() for y in point.outputs):
-                yield point
-                return
+            yield value, replace(self.point, layer=layer, description=description)
+
+    def _first(self, address: Address, candidates: Iterable[Any]) -> list[Point]:
+        """Return the point with the first of these values that forward accepts, if any."""
+        return _first_finite(point for _, point in self._points(address, candidates))
+
+    def _with_lengths(self, address: Address, candidates: Iterable[Any]) -> list[Point]:
+        """Do the same for an integer that the inputs' shapes must fit, such as a kernel's size."""
+        old = self._values[address]
+        if address not in self._read or not isinstance(old, int):
+            return []
+        points = (pair for pair in self._points(address, candidates) if pair[1].outputs is None)
+        return _first_finite(self._variations.fitted_to(p, new / (old or 1)) for new, p in points)
+
+
+def _first_finite(points: Iterable[Point | None]) -> list[Point]:
+    for point in filter(None, points):
+        if point.outputs is not None and all(np.isfinite(y).all() for y in point.outputs):
+            return [point]
+    return []
 
 
 def _is_axis(address: Address) -> bool:

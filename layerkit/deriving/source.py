@@ -37,7 +37,7 @@ class Source:
         spellings = [n.operation.spelling for n in nodes if n.operation.form in ("name", "call")]
         used = {spelling.partition(".")[0] for spelling in spellings}
         names = Namespace({*used, "self", "inputs", "grad_outputs", "np", "xp", "lk", "math"})
-        names.taken |= {"len", "slice", "range", "float", "int", "bool"}
+        names.taken |= {"len", "slice", "range", "reversed", "float", "int", "bool"}
         self._inputs = [names.new(self._input_label(i)) for i in range(self._counts[-1])]
         self._results = [
             names.new(gradient_name(name)) if self._has_gradient(position) else None
@@ -95,14 +95,14 @@ class Source:
 
     def _statements(self, path: Path) -> list[str]:
         upstream = self._upstream[: len(path.outputs)]
-        lines = Statements(
-            self._graphs[path],
-            self._inputs,
-            self._results,
-            upstream,
-            self._taken,
-            uses_xp=self._uses_xp,
-        ).lines
+        backward = self._graphs[path]
+        results = dict.fromkeys(filter(None, self._results))
+        results |= {
+            name: g for name, g in zip(self._results, backward.gradients, strict=False) if name
+        }
+        variables = dict(zip(backward.inputs, self._inputs, strict=False))
+        variables |= zip(backward.upstream, upstream, strict=True)
+        lines = Statements(results, variables, self._taken, uses_xp=self._uses_xp).lines
         used = names_read("\n".join(lines))
         return [f"{_targets(upstream, used)} = grad_outputs"] * bool(used & set(upstream)) + lines
 

@@ -4,6 +4,7 @@ import itertools
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import cached_property
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from ..checks.contract.subject import Subject
 from ..checks.examples import drawn_input
 from ..checks.layer.transforms import cast_floats
 from ..core.arrays import Array
+from ..core.function import Function
 from ..core.signature import parse
 from ..registry import default_registry
-from .points import Point
+from .points import Point, differ
 
 #: Of the sets of axes that have one length, this many are tried alone.
 _SETS_TRIED = 40
@@ -27,11 +29,6 @@ _SETS_TRIED = 40
 def _no_gradients(self: object, inputs: Sequence[object], grad_outputs: object) -> list[None]:
     """Stand for the backward that is yet to be derived."""
     return [None] * len(inputs)
-
-
-def _differ(a: Point, b: Point) -> bool:
-    these, those = a.outputs or (), b.outputs or ()
-    return len(these) != len(those) or not all(map(np.array_equal, these, those))
 
 
 class Variations:
@@ -49,13 +46,15 @@ class Variations:
         """Whether a signature gives the axes of every input."""
         return self._named is not None
 
-    def _at(self, arrays: Sequence[Array] | None, description: str) -> Point | None:
+    def _at(
+        self, arrays: Sequence[Array] | None, description: str, layer: Function | None = None
+    ) -> Point | None:
         """Return the point with these arrays for the inputs that are present, if forward runs."""
         if arrays is None:
             return None
         given = iter(arrays)
         inputs = [x if x is None else next(given) for x in self.point.inputs]
-        point = replace(self.point, inputs=inputs, description=description)
+        point = Point(layer or self.point.layer, inputs, description, self.point.options)
         return point if point.outputs is not None else None
 
     def _with_length(self, axis: Axis, *lengths: int) -> Point | None:
@@ -76,11 +75,17 @@ class Variations:
     def ordinary(self) -> Iterator[Point]:
         """Yield the points that the backward must serve."""
         points = [self._at(cast_floats(self._arrays, np.float32), "float32 inputs")]
-        for axis in self._axes():
+        points += self.longer()
+        for axis in self._axes:
             n = axis.length(self._arrays)
-            points += [self._with_length(axis, n + 1, n + 2, 2 * n, 4 * n)]
-            points += [self._with_length(axis, 2 * n + 3, 3 * n)]
+            points.append(self._with_length(axis, 2 * n + 3, 3 * n))
         yield from filter(None, [*points, *self._ranks(), *self._broadcast()])
+
+    def longer(self) -> Iterator[Point | None]:
+        """Make each axis a little longer, as far as forward accepts that."""
+        for axis in self._axes:
+            n = axis.length(self._arrays)
+            yield self._with_length(axis, n + 1, n + 2, 2 * n, 4 * n)
 
     def extreme(self) -> Iterator[Point]:
         """Yield the points that are only of interest if forward takes another branch there."""
@@ -98,26 +103,57 @@ class Variations:
             points.append(self._at(arrays, f"masks that are all {flag}"))
         yield from filter(None, points)
 
+    @cached_property
     def _axes(self) -> list[Axis]:
         """List the free axes. Without a signature, equal lengths may be so by chance."""
         axes = {axis.positions: axis for axis in self._subject.once(free_axes)}
+        for length, sets in () if self.knows_ranks else self._equal_axes():
+            found: list[tuple[Position, ...]] = []
+            for axis in sets:
+                is_new = not any(set(smaller) <= set(axis.positions) for smaller in found)
+                if is_new and self._with_length(axis, length + 1, 2 * length):
+                    found.append(axis.positions)
+                    axes.setdefault(axis.positions, axis)
+        return list(axes.values())
+
+    def _equal_axes(self) -> Iterator[tuple[int, list[Axis]]]:
+        """Yield each length, with sets of the axes that have it, from small to large."""
         by_length: dict[int, list[Position]] = {}
-        for leaf, array in enumerate(() if self.knows_ranks else self._arrays):
+        for leaf, array in enumerate(self._arrays):
             for place, length in enumerate(array.shape, -array.ndim):
                 by_length.setdefault(length, []).append((leaf, place))
         for length, positions in by_length.items():
             sizes = range(1, len(positions) + 1)
-            sets = itertools.chain.from_iterable(
-                itertools.combinations(positions, n) for n in sizes
-            )
-            found: list[tuple[Position, ...]] = []
-            for chosen in itertools.islice(sets, _SETS_TRIED):
-                axis = Axis("some axes", chosen)
-                is_new = not any(set(smaller) <= set(chosen) for smaller in found)
-                if is_new and self._with_length(axis, length + 1, 2 * length):
-                    found.append(chosen)
-                    axes.setdefault(chosen, axis)
-        return list(axes.values())
+            sets = (chosen for n in sizes for chosen in itertools.combinations(positions, n))
+            yield length, [Axis("some axes", s) for s in itertools.islice(sets, _SETS_TRIED)]
+
+    def fitted_to(self, other: Point, ratio: float) -> Point | None:
+        """Return a point with another setting, and with the lengths that must then change too.
+
+        ``ratio`` is the new setting over the old. A length may grow as it does or as its square,
+        as with a kernel's size; by one, as with a flag for a bias; or to another axis's.
+        """
+        lengths = {length for x in self._arrays for length in x.shape}
+        for n, sets in self._equal_axes():
+            others = {round(n * ratio), round(n * ratio**2), n + 1, n - 1, *lengths} - {0, 1, n}
+            for axis, length in itertools.product(sets, sorted(m for m in others if m > 0)):
+                with suppress(SkipCheck):
+                    arrays = with_length(self._subject, self._arrays, axis, length)
+                    if point := self._at(arrays, other.description, other.layer):
+                        return point
+        return None
+
+    def unlikely(self) -> Iterator[Point]:
+        """Give each later input another rank. Forward may take that just by chance."""
+        for leaf, x in enumerate(() if self.knows_ranks else self._arrays[1:], 1):
+            is_float, batches = x.dtype.kind == "f", {*self._arrays[0].shape[:1], 2}
+            others = [resized(x[None], (n, *x.shape), is_float, self._rng) for n in batches]
+            if x.size and x.ndim > (0 if is_float else 1):
+                others += [np.asarray(x.take(0, axis)) for axis in {0, x.ndim - 1}]
+            for other in others:
+                arrays = [other if i == leaf else a for i, a in enumerate(self._arrays)]
+                if point := self._at(arrays, f"another rank for input {leaf}"):
+                    yield point
 
     def _ranks(self) -> Iterator[Point | None]:
         """Add a leading axis, and take leading ones away."""
@@ -196,7 +232,7 @@ class Variations:
                 )
                 for shift in (0.1, 0.1001)
             )
-            if soft and moved and _differ(soft, moved):
+            if soft and moved and differ(soft, moved):
                 yield soft
 
     def takes_any_number_of_inputs(self) -> bool:
@@ -204,14 +240,14 @@ class Variations:
         inputs = list(self.point.inputs)
         more = [replace(self.point, inputs=inputs + inputs[-1:] * n) for n in range(3)]
         are_taken = all(point.outputs is not None for point in more)
-        return are_taken and all(itertools.starmap(_differ, itertools.pairwise(more)))
+        return are_taken and all(itertools.starmap(differ, itertools.pairwise(more)))
 
     def optional_inputs(self) -> Iterator[Point]:
         """Leave out each optional input, or make one that the point lacks."""
         inputs, signature = list(self.point.inputs), self.point.layer.signature
         candidates: list[Sequence[Array | None]] = []
-        if signature is None and len(inputs) > 1:
-            candidates.append(inputs[:-1])
+        if signature is None:
+            candidates += [inputs[:-count] for count in (1, 2) if len(inputs) > count]
         for position, spec in enumerate(parse(signature).inputs if signature else ()):
             for other in self._alternatives(position) if spec.optional else ():
                 candidates.append([other if i == position else x for i, x in enumerate(inputs)])
@@ -220,16 +256,18 @@ class Variations:
             if point.outputs is not None:
                 yield point
         if signature is None:
-            yield from itertools.islice(self._with_one_more_input(), 1)
+            yield from itertools.islice(self._with_more_inputs(), 1)
 
-    def _with_one_more_input(self) -> Iterator[Point]:
-        """Yield the points at which forward uses a further input, such as a bias."""
-        y = np.asarray((self.point.outputs or [0])[0])
-        shapes = [y.shape[-1:], y.shape, *(x.shape for x in self._arrays)]
-        for shape in dict.fromkeys([*shapes, *((n,) for whole in shapes for n in whole)]):
-            inputs = [*self.point.inputs, self._rng.uniform(0.5, 1.5, shape)]
-            point = replace(self.point, inputs=inputs, description="one more input")
-            if point.outputs is not None and _differ(point, self.point):
+    def _with_more_inputs(self) -> Iterator[Point]:
+        """Yield the points at which forward uses more inputs: a bias, or an LSTM's two states."""
+        outputs = [np.shape(y) for y in self.point.outputs or [0]]
+        shapes = [outputs[0][-1:], *outputs, *(x.shape for x in self._arrays)]
+        shapes += [(n,) for whole in shapes for n in whole]
+        for count, shape in itertools.product((1, 2), dict.fromkeys(shapes)):
+            more = self._rng.uniform(0.5, 1.5, (count, *shape))
+            inputs = [*self.point.inputs, *map(np.asarray, more)]
+            point = replace(self.point, inputs=inputs, description="more inputs")
+            if point.outputs is not None and differ(point, self.point):
                 yield point
 
     def _alternatives(self, position: int) -> Iterator[Array | None]:

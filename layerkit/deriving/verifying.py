@@ -49,7 +49,7 @@ def _failures(backward: Any, paths: Sequence[Path]) -> Iterator[Failure]:
         for point in [*path.probes, *path.unserved]:
             subject = Subject(point.example(backward), 0, default_registry)
             outcome = subject.gradients
-            is_loud = subject.error or any(f.cause == "shape" for f in outcome.findings)
+            is_loud = subject.error or all(f.cause == "shape" for f in outcome.findings)
             is_doubtful = outcome.status != "pass" and not point.description
             if is_doubtful or (
                 outcome.status == "fail" and not (is_loud and point in path.unserved)

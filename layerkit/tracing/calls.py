@@ -95,14 +95,15 @@ def _innermost_site(error: BaseException) -> Site | None:
     return site
 
 
-def agree(a: Any, b: Any) -> bool:
-    """Say whether two results are the same, but for the rounding of the less precise one."""
+def agree(a: Any, b: Any, inputs: Sequence[Any] = ()) -> bool:
+    """Say whether two results are the same, but for their rounding or that of their inputs."""
     a, b = np.asarray(a), np.asarray(b)
     if a.shape != b.shape:
         return False
     if not (is_inexact(a) and is_inexact(b)):
         return bool(np.array_equal(a, b))
-    tolerance = max(float(np.finfo(array.dtype).eps) for array in (a, b)) ** 0.5
+    floats = filter(is_inexact, (a, b, *inputs))
+    tolerance = max(float(np.finfo(array.dtype).eps) for array in floats) ** 0.5
     size = float(np.abs(b[np.isfinite(b)]).max(initial=0))
     with np.errstate(all="ignore"):
         return bool(np.allclose(a, b, rtol=tolerance, atol=tolerance * size, equal_nan=True))

@@ -4,13 +4,18 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
 from .sites import Site
 
 _serial_numbers = itertools.count()
+
+#: The functions of a loop and of a placeholder take an Evaluation and the node: see ``loops``.
+Form = Literal[
+    "name", "call", "method", "attribute", "operator", "index", "template", "loop", "placeholder"
+]
 
 
 class Operation(NamedTuple):
@@ -20,9 +25,9 @@ class Operation(NamedTuple):
     name: str
     #: Computes the value from the arguments, and changes none of them.
     function: Callable[..., Any]
-    #: "np.sum" is a call, "sum" a method, "T" an attribute, and "+" an operator.
+    #: "np.sum" is a call, "sum" a method, "T" an attribute, "+" an operator, "f({0})" a template.
     spelling: str
-    form: Literal["name", "call", "method", "attribute", "operator", "index"] = "call"
+    form: Form = "call"
     #: Whether the spelling writes into the first argument. The function writes into a copy.
     is_update: bool = False
 
@@ -44,10 +49,26 @@ class Node:
     label: str | None = None
     #: A node comes after its arguments in this order.
     serial: int = field(default_factory=_serial_numbers.__next__)
+    #: For a placeholder, the node that its value comes from.
+    source: Node | None = field(default=None, repr=False)
+    #: The placeholders that its value depends on. Outside all loops there are none.
+    unbound: frozenset[Node] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.unbound = frozenset([self] if self.operation.form == "placeholder" else [])
+        self.unbound = self.unbound.union(*(parent.unbound for parent in self.parents()))
+        if self.operation.form == "loop":
+            targets, _, carries = self.args
+            self.unbound -= {*targets, *(state for state, _, _ in carries.values())}
 
     def parents(self) -> list[Node]:
         """List the nodes among the arguments, once for each use."""
         return list(found_in((self.args, self.kwargs), Node))
+
+    def with_args(self, args: Iterable[Any], kwargs: Mapping[str, Any] | None = None) -> Node:
+        """Return a new node that has the same value, from other arguments."""
+        kwargs = self.kwargs if kwargs is None else kwargs
+        return replace(self, args=tuple(args), kwargs=kwargs, serial=next(_serial_numbers))
 
     def computed(self, value_of: Callable[[Node], Any]) -> Any:
         """Apply the operation to other values of the arguments."""
@@ -73,16 +94,16 @@ def found_in(nest: Any, kind: type) -> Iterator[Any]:
             yield from found_in(item, kind)
 
 
-def replaced(nest: Any, kind: type, replace: Callable[[Any], Any]) -> Any:
+def replaced(nest: Any, kind: type, change: Callable[[Any], Any]) -> Any:
     """Return a copy of ``nest`` with a replacement for each object that ``found_in`` yields."""
     if type(nest) is kind:
-        return replace(nest)
+        return change(nest)
     if type(nest) is slice:
-        return slice(*replaced((nest.start, nest.stop, nest.step), kind, replace))
+        return slice(*replaced((nest.start, nest.stop, nest.step), kind, change))
     if type(nest) is dict:
-        return {key: replaced(item, kind, replace) for key, item in nest.items()}
+        return {key: replaced(item, kind, change) for key, item in nest.items()}
     if issubclass(type(nest), tuple | list):
-        items = [replaced(item, kind, replace) for item in nest]
+        items = [replaced(item, kind, change) for item in nest]
         return items if isinstance(nest, list) else tuple(items)
     return nest
 
@@ -104,20 +125,75 @@ def ancestors(nest: Any, parents: Callable[[Node], Iterable[Node]] = Node.parent
     return sorted(seen, key=lambda node: node.serial)
 
 
-class Evaluation:
-    """The value that each node has at another point: with these values for some of the nodes."""
+def rebuilt(
+    nest: Any, replacements: Mapping[Node, Node], kept: Iterable[Node] = ()
+) -> dict[Node, Node]:
+    """Return what each node becomes if some are replaced. One that needs none of them stays."""
+    new = {node: node for node in kept}
 
-    def __init__(self, given: Mapping[Node, Any]) -> None:
-        self._values = dict(given)
+    def needs(node: Node) -> list[Node]:
+        if node in new:
+            return []
+        return [replacements[node]] if node in replacements else node.parents()
+
+    waiting = ancestors(nest, needs)[::-1]
+    while waiting:
+        node = waiting[-1]
+        if missing := [parent for parent in needs(node) if parent not in new]:
+            waiting.extend(missing[::-1])  # a replacement is younger than its users
+            continue
+        waiting.pop()
+        if node in new:
+            continue
+        if node in replacements:
+            new[node] = new[replacements[node]]
+        elif all(new[parent] is parent for parent in node.parents()):
+            new[node] = node
+        else:
+            new[node] = node.with_args(*replaced((node.args, node.kwargs), Node, new.__getitem__))
+    return new
+
+
+class Evaluation:
+    """The value that each node has at another point: with these values for some of the nodes.
+
+    Args:
+        given: Those values.
+        outside: For one turn of a loop, gives the nodes that depend on none of those placeholders.
+        turn: In which turn to evaluate a node of a loop's body, if it is asked for by itself.
+    """
+
+    def __init__(
+        self, given: Mapping[Node, Any], outside: Callable[[Any], Any] | None = None, turn: int = -1
+    ) -> None:
+        self._given, self._values, self._outside, self.turn = given, dict(given), outside, turn
 
     def assign(self, node: Node, value: Any) -> None:
         """Give one more node its value."""
         self._values[node] = value
 
+    def in_turn(self, turn: int) -> Evaluation:
+        """Return the same point, in another turn of its loops."""
+        known = {node: value for node, value in self._values.items() if not node.unbound}
+        return Evaluation(known, turn=turn)
+
     def __call__(self, nest: Any) -> Any:
         """Return ``nest`` with each node's value at this point in its place."""
-        values = self._values
-        for node in ancestors(nest, lambda node: () if node in values else node.parents()):
-            if node not in values:
-                values[node] = node.computed(values.__getitem__)
-        return replaced(nest, Node, values.__getitem__)
+        for node in ancestors(nest, self._needs):
+            if node not in self._values:
+                self._values[node] = self._computed(node)
+        return replaced(nest, Node, self._values.__getitem__)
+
+    def _is_outside(self, node: Node) -> bool:
+        return self._outside is not None and node.unbound.isdisjoint(self._given)
+
+    def _needs(self, node: Node) -> list[Node]:
+        is_direct = node in self._values or node.operation.form == "loop" or self._is_outside(node)
+        return [] if is_direct else node.parents()
+
+    def _computed(self, node: Node) -> Any:
+        if self._outside and self._is_outside(node):
+            return self._outside(node)
+        if node.operation.form in ("loop", "placeholder"):
+            return node.operation.function(self, node)
+        return node.computed(self._values.__getitem__)

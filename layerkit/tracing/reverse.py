@@ -7,16 +7,19 @@ from typing import Any
 
 import numpy
 
+from .loops.graph import LOOP, REVERSE_LOOP, gradient_state, invariants, is_inside
 from .nodes import Node, ancestors, found_in, replaced, values_in
 from .operations import PART
 from .rules import RULES
 from .rules.common import JOINS, Rule, Scattered, np, shape_of, summed
 from .sites import Untraceable
 from .trace import Trace, is_inexact
-from .tracer import Tracer, value_of
+from .tracer import Tracer, node_of, value_of
 
 #: May replace the share that a node sends to its argument: (node, argument, share, upstream).
 Edit = Callable[[Node, Node, Any, Any], Any]
+#: The gradients that have reached each node so far.
+Arrived = dict[Node, list[Any]]
 
 
 class Reverse:
@@ -44,24 +47,76 @@ class Reverse:
 
     def run(self, outputs: Sequence[Node | None], upstream: Sequence[Any]) -> dict[Node, Any]:
         """Send each output's upstream gradient back. Return the gradient of each input, by node."""
-        arrived: dict[Node, list[Any]] = defaultdict(list)
+        arrived: Arrived = defaultdict(list)
         for output, gradient in zip(outputs, upstream, strict=True):
             if output is not None and output.is_active and gradient is not None:
                 arrived[output].append(gradient)
 
-        is_kept = self._trace is not None
         with numpy.errstate(all="ignore"):
-            for node in reversed(ancestors(list(arrived), _active_parents)):
-                if node not in arrived:
-                    continue
-                gradient = summed(arrived.pop(node), self._handle(node))
-                if is_kept or not node.args:
-                    self.gradients[node] = gradient
-                for argument, share in self._shares(node, gradient):
-                    share = self._edit(node, argument, share, gradient) if self._edit else share
-                    if share is not None:
-                        arrived[argument].append(share)
+            self._visit(arrived)
         return self.gradients
+
+    def _visit(self, arrived: Arrived, loop: Node | None = None) -> None:
+        """Send on what has arrived at each node; with a loop, just as far as its body goes."""
+        is_kept = self._trace is not None
+        for node in reversed(ancestors(list(arrived), _active_parents)):
+            if node not in arrived or (loop and not (is_inside(node, loop) and node.args)):
+                continue
+            gradient = summed(arrived.pop(node), self._handle(node))
+            if is_kept or not node.args:
+                self.gradients[node] = gradient
+            is_a_loop = node.operation is LOOP
+            shares = (
+                self._turns(node, gradient, arrived) if is_a_loop else self._shares(node, gradient)
+            )
+            for argument, share in shares:
+                share = self._edit(node, argument, share, gradient) if self._edit else share
+                if share is not None:
+                    arrived[argument].append(share)
+
+    def _turns(
+        self, loop: Node, of_finals: Sequence[Any], arrived: Arrived
+    ) -> Iterator[tuple[Node, Any]]:
+        """Make the loop that takes a loop's turns from last to first.
+
+        It has two kinds of states. The gradient of each of forward's states goes from turn to turn.
+        And each array that the body reads from outside has a sum, to which every turn adds.
+        """
+        assert self._trace is not None
+        targets, _, carries = loop.args
+        active = {i: carry for i, carry in carries.items() if carry[0].is_active}
+        sums = {node: gradient_state(node) for node in invariants(loop) if node.is_active}
+        gradients = {i: gradient_state(updated) for i, (_, _, updated) in active.items()}
+
+        in_turn: Arrived = defaultdict(list)
+        for gradient in (*sums.values(), *gradients.values()):
+            if gradient.source and gradient.source.is_active:
+                in_turn[gradient.source].append(self._handle(gradient))
+        self._visit(in_turn, loop)
+
+        states = []
+        for i, (state, initial, _) in active.items():
+            final = self._trace.add(PART, (loop, i), {})
+            start = self._total([] if of_finals[i] is None else [of_finals[i]], final)
+            like = gradients[i] if initial is None else state
+            states.append((gradients[i], start, self._total(in_turn[state], like)))
+        for node, total in sums.items():
+            start = self._total(arrived.pop(node, []), node)
+            states.append((total, start, self._total(in_turn[node], node)))
+
+        placeholders = (*targets, *(state for state, _, _ in carries.values()))
+        reverse = Node(REVERSE_LOOP, (placeholders, loop, dict(enumerate(states))), {}, None, True)
+        reverse.value = REVERSE_LOOP.function(values_in, reverse)
+        sources = [*(initial for _, initial, _ in active.values()), *sums]
+        for number, source in enumerate(sources):
+            if any(node.is_active for node in found_in(source, Node)):
+                share = self._handle(self._trace.add(PART, (reverse, number), {}))
+                yield from self._distributed(source, share, None)
+
+    def _total(self, shares: Sequence[Any], node: Node) -> Any:
+        """Return the node for the sum of a node's gradients, which may be none."""
+        like = self._handle(node)
+        return node_of(summed(shares, like) if shares else np.zeros_like(like))
 
     def _handle(self, nest: Any) -> Any:
         """Return what a rule gets for nodes."""
@@ -119,13 +174,17 @@ class Reverse:
             for index, item in enumerate(argument):
                 if any(node.is_active for node in found_in(item, Node)):
                     yield from self._distributed(item, share[index], upstream)
-        elif isinstance(share, Scattered | list):
+        elif type(share) in (Scattered, list):
             yield argument, share
         else:
-            if numpy.iscomplexobj(value_of(share)) and not numpy.iscomplexobj(argument.value):
+            if _is_complex(value_of(share)) and not _is_complex(argument.value):
                 share = share.real
             is_symbolic = self._trace is not None and self._trace.is_symbolic
             yield argument, share if is_symbolic else _without_false_nans(share, upstream)
+
+
+def _is_complex(value: Any) -> bool:
+    return any(map(_is_complex, value)) if type(value) is list else numpy.iscomplexobj(value)
 
 
 def _active_parents(node: Node) -> list[Node]:

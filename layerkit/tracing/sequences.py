@@ -19,18 +19,20 @@ ITEM: Operation = GETITEM._replace(name="iterated")
 _UNPACKING = ("UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND", "CALL_FUNCTION_EX")
 
 
+def is_in_a_loop(trace: Trace) -> bool:
+    """Say whether the iteration that is starting is a loop of a symbolic trace, not unpacking."""
+    if not (trace.is_symbolic and trace.is_in_users_code):
+        return False
+    return site_of(users_frame()).instruction().opname not in _UNPACKING
+
+
 def items(trace: Trace, sequence: Node) -> list[Node]:
-    """Return a node for each item of a tuple, a list or a range. For an array, just pin it."""
-    is_loop, before, after = False, 0, 0
+    """Return a node for each item of a tuple, a list or a range that is unpacked."""
+    before, after = 0, 0
     if trace.is_symbolic and trace.is_in_users_code:
         instruction = site_of(users_frame()).instruction()
-        is_loop = instruction.opname not in _UNPACKING
         if instruction.opname == "UNPACK_EX":  # as in `first, *middle, last = x.shape`
             after, before = divmod(instruction.arg or 0, 256)
-    if is_loop:
-        trace.pin(trace.add(call_of(len, "len"), (sequence,), {}))
-    if isinstance(sequence.value, np.ndarray):
-        return []
 
     middle = sequence
     if before or after:

@@ -2,6 +2,7 @@
 
 import ast
 import dis
+import functools
 import inspect
 import itertools
 import linecache
@@ -51,8 +52,14 @@ class Site(NamedTuple):
 
     def instruction(self) -> dis.Instruction:
         """Return the instruction itself."""
-        earlier = (i for i in dis.get_instructions(self.code) if i.offset <= self.offset)
-        return max(earlier, key=lambda instruction: instruction.offset)
+        return _instruction_at(self.code, self.offset)
+
+
+@functools.lru_cache(maxsize=1024)
+def _instruction_at(code: CodeType, offset: int) -> dis.Instruction:
+    """Once Python has specialised an instruction, a frame may give an offset inside it."""
+    earlier = (i for i in dis.get_instructions(code) if i.offset <= offset)
+    return max(earlier, key=lambda instruction: instruction.offset)
 
 
 def is_users(frame: FrameType) -> bool:

@@ -12,6 +12,7 @@ import builtins
 import copy
 import functools
 import inspect
+import itertools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from types import CellType, CodeType, FunctionType, MethodType, ModuleType
@@ -21,10 +22,11 @@ import numpy as np
 
 from ..core.arrays import read_only, unbroadcast
 from ..core.devices import array_module, is_array, to_device
+from . import iteration
 from .kinds import NUMBERS, is_data, is_exception, is_numerical, is_plain_class, is_users
 from .nodes import Node, Operation, found_in, replaced, variable
 from .operations import GETITEM, attribute, call_of, method
-from .trace import Trace
+from .trace import Trace, is_inexact
 from .tracer import Tracer, node_of, record, trace_of, value_of, wrapped
 
 #: These would demand a plain value.
@@ -147,7 +149,7 @@ def _isinstance(value: Any, kinds: Any) -> Any:
 
 _STAND_IN_BUILTINS = vars(builtins) | {name: builtin(name) for name in _BUILTINS}
 _STAND_IN_BUILTINS |= {"getattr": _asking(getattr), "hasattr": _asking(hasattr)}
-_STAND_IN_BUILTINS |= {"isinstance": _isinstance}
+_STAND_IN_BUILTINS |= {"isinstance": _isinstance, **iteration.BUILTINS}
 
 
 def _stand_in(trace: Trace | None, value: Any, spelling: str | None = None) -> Any:
@@ -156,14 +158,18 @@ def _stand_in(trace: Trace | None, value: Any, spelling: str | None = None) -> A
         return value
     if isinstance(value, ModuleType):
         spelling = {"numpy": "np", "math": "math"}.get(value.__name__, spelling)
-        is_replaced = is_numerical(value) or is_users(value)
+        is_replaced = is_numerical(value) or is_users(value) or value is itertools
         return ModuleStandIn(value, spelling, trace) if is_replaced else value
+    if value is np.ndindex:
+        return iteration.ndindex
+    if value is itertools.product:
+        return iteration.product
     if value is unbroadcast:
         return lambda gradient, shape: record(UNBROADCAST, (gradient, shape), {}, trace)
     if value is array_module:
         return lambda array: ModuleStandIn(np, "np", trace)
     if callable(value) and is_numerical(value):
-        if value in (np.errstate, np.ndindex, np.ndarray) or is_exception(value):
+        if value in (np.errstate, np.ndarray) or is_exception(value):
             return value
         return _primitive(trace, value, spelling)
     if trace is None:
@@ -233,7 +239,9 @@ def _call_helper(
         *found_in((args, kwargs), ObjectStandIn),
         *found_in((args, kwargs), ModuleStandIn),
     ]
-    if not trace.is_symbolic or operation is None or may_change:
+    # A loop's state may start as a constant, and all turns must have the same steps.
+    may_get_a_gradient = trace.open_loops and any(is_inexact(node.value) for node in nodes)
+    if not trace.is_symbolic or operation is None or may_change or may_get_a_gradient:
         return traced()
     if not any(node.is_active for node in nodes):
         whole = as_one_operation()
@@ -377,6 +385,7 @@ def _setting(trace: Trace, node: Node) -> Any:
     """Return what traced code gets for an attribute. A write to that leaves the real one alone."""
     value = node.value
     if trace.is_symbolic:
+        trace.settings.append(node)
         trace.note_whether_none(node)
     if is_plain_class(type(value)):
         return ObjectStandIn(value, trace, node)

@@ -34,6 +34,18 @@ class Condition(NamedTuple):
     site: Site | None
 
 
+class UnrolledLoop(NamedTuple):
+    """A ``for`` loop that has run to its end. The nodes of a turn follow that turn's item."""
+
+    sequence: Node
+    #: The number of turns, which is pinned. It comes just before the first item.
+    length: Node
+    items: Sequence[Node]
+    #: Comes just after the last turn.
+    end: Node
+    site: Site
+
+
 class Trace:
     """Makes nodes, and keeps what the graph alone does not show.
 
@@ -44,6 +56,8 @@ class Trace:
         nodes: All, in the order in which they ran.
         conditions: Those that have decided a branch.
         pinned: The nodes whose plain value Python took, as for a loop, and where.
+        settings: What a symbolic trace has read from ``self``.
+        loops: Those over a traced sequence, in the order in which they have ended.
         last_frame: Where the last operation came from. Its variables give the nodes their names.
         forced: The outcome to give the condition with this number, whatever its value is.
         probes: The same graph at other points, where a rule may ask about them.
@@ -54,6 +68,9 @@ class Trace:
         self.nodes: list[Node] = []
         self.conditions: list[Condition] = []
         self.pinned: list[tuple[Node, Site]] = []
+        self.settings: list[Node] = []
+        self.loops: list[UnrolledLoop] = []
+        self.open_loops = 0
         self.last_frame: FrameType | None = None
         self.forced: dict[int, bool] = {}
         self.probes: Sequence[Evaluation] = ()

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from . import operations, sequences
+from .loops import recording
 from .nodes import Node, Operation, found_in, replaced
 from .operations import GETITEM, PART, SETITEM, attribute, call_of, method
 from .sites import users_frame
@@ -125,13 +126,18 @@ class Tracer:
         return record(GETITEM, (self, index), {})
 
     def __iter__(self) -> Iterator[Any]:
-        nodes = sequences.items(self._trace, self._node)
-        if isinstance(self._node.value, np.ndarray):  # each row is a view
-            return (self[row] for row in range(len(self)))
-        return (wrapped(self._trace, node) for node in nodes)
+        trace, node = self._trace, self._node
+        is_array = isinstance(node.value, np.ndarray)  # then each row is a view
+        if not sequences.is_in_a_loop(trace):
+            if is_array:
+                return (self[row] for row in range(len(self)))
+            return (wrapped(trace, item) for item in sequences.items(trace, node))
+        if is_array:
+            return (self[row] for row in Tracer(trace, recording.indices(trace, node)))
+        return recording.turns(trace, node, partial(wrapped, trace))
 
-    def __reversed__(self) -> Iterator[Any]:
-        return iter(list(self)[::-1])
+    def __reversed__(self) -> Any:
+        return self[::-1] if self._trace.is_symbolic else iter(self[::-1])
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return record(method("__call__"), (self, *args), kwargs)  # as in x.dtype.type(0.5)

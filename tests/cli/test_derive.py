@@ -23,7 +23,7 @@ class Scan(Sine):
     signature = "x: t"
 
     def forward(self, inputs):
-        return sum(numpy.sin(x) for x in inputs[0])
+        return sum(numpy.sin(x) for x in inputs[0] if x > -9)
 """
 
 

@@ -176,13 +176,6 @@ def test_the_tracer_is_loaded_only_when_it_is_used():
     subprocess.run([sys.executable, "-c", program], check=True)
 
 
-def loop(self, x):
-    total = x[0]
-    for t in range(1, len(x)):  # here
-        total = np.tanh(total) + x[t]
-    return total
-
-
 def unsaved_draw(self, x):
     return x * self.rng.normal(size=x.shape)  # here
 
@@ -207,7 +200,6 @@ def by_value(self, x):
 @pytest.mark.parametrize(
     ("body", "advice"),
     [
-        (loop, "whole arrays"),
         (unsaved_draw, "self.noise"),
         (plain_python, "Write this step"),
         (swallowed, "no rule for the derivative of `np.i0`"),
@@ -292,8 +284,8 @@ def test_a_length_that_is_read_in_a_function_from_a_dict_is_refused():
         lk.derive(Layer(), np.random.default_rng(1).standard_normal((3, 4)))
 
 
-#: The loops, and a function that is looked up by name.
-REFUSED = {"FourierEncoding", "Sinkhorn", "SelectiveScan", "GraphSage"}
+#: It looks a function up by name.
+REFUSED = {"GraphSage"}
 
 
 @pytest.mark.slow

@@ -1,6 +1,6 @@
 """Scores derive, second derivatives and the naming of mistakes on a group of these layers.
 
-python -m tests.paper_layers.score first|second|third [derive] [order] [name] [-k TEXT] [-v]
+python -m tests.paper_layers.score first|second|...|fifth [derive] [order] [name] [-k TEXT] [-v]
 """
 
 import argparse
@@ -25,7 +25,7 @@ def derived(cls):
     try:
         source = lk.derive(cls)
     except lk.errors.DeriveError as error:
-        return "refused for a loop" if "A loop over" in str(error) else "refused", str(error)
+        return "refused for a loop" if "turns of this loop" in str(error) else "refused", str(error)
     except Exception as error:
         return "crashed", repr(error)
     examples = with_derived_backward(cls, source).elsewhere(np.random.default_rng(0))

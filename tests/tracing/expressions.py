@@ -106,6 +106,7 @@ EXPRESSIONS = {
     "interp": lambda x, q, v: np.interp(x, np.cumsum(q) - 3, v),
     "logaddexp2": lambda v, x: np.logaddexp2(x, v),
     "insert": lambda x, c: np.insert(x**2, 1, c, axis=1),
+    "matrix power": lambda m: np.linalg.matrix_power(m, 3),
     "multi dot": lambda m, x, w: np.linalg.multi_dot([m, x, w]),
     "norm": lambda x: (np.linalg.norm(x), np.linalg.norm(x, 3, 1), np.linalg.norm(x, np.inf, 0)),
     "reduce": lambda x: (np.add.reduce(x), np.multiply.reduce(x), np.logaddexp.reduce(x, 1)),

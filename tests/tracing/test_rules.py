@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 import layerkit as lk
+from layerkit.deriving.paths import Path
+from layerkit.deriving.points import given_points
 from layerkit.tracing.calls import TracedCall, as_tuple, fresh_call
 from layerkit.tracing.nodes import variable
 from layerkit.tracing.reverse import Reverse
@@ -11,6 +13,7 @@ from layerkit.tracing.rules import RULES
 from layerkit.tracing.trace import Trace
 from layerkit.tracing.tracer import Tracer, node_of
 from tests.tracing.expressions import EXPRESSIONS, WITH_SCIPY, inputs_for
+from tests.tracing.loops import forwards
 
 ALL = EXPRESSIONS | WITH_SCIPY
 
@@ -84,4 +87,7 @@ def test_every_rule_is_tried():
         Reverse(call.trace).run(outputs, upstream)
         used |= {node.operation.name for node in call.trace.nodes}
     tried = {id(RULES[name]) for name in used & RULES.keys()}
+    for body in forwards.DERIVED:  # only a rolled loop has lists
+        point = given_points(forwards.layer_of(body))[0]
+        tried |= {id(RULES.get(node.operation.name)) for node in Path(point).forward}
     assert [name for name, rules in RULES.items() if id(rules) not in tried] == []

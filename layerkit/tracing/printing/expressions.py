@@ -66,8 +66,7 @@ class Expressions:
     def _operation(self, node: Node, first: str | None = None) -> str:
         operation, args = node.operation, list(node.args)
         spelling = operation.spelling
-        if spelling.startswith("np."):
-            spelling = self._numpy + spelling[2:]
+        spelling = re.sub(r"\bnp\.", f"{self._numpy}.", spelling)
         if is_a_draw(node):
             raise Untraceable(
                 "Backward needs these random numbers, and cannot draw them again. Keep them, or "
@@ -82,6 +81,8 @@ class Expressions:
         written = [first or self._of(args[0]), *map(self._of, args[1:])] if args else []
         if operation.form == "operator":
             return f" {spelling} ".join(written) if args[1:] else spelling + written[0]
+        if operation.form == "template":
+            return spelling.format(*written)
         if operation.form == "attribute":
             return f"{written[0]}.{spelling}"
         if operation.form == "index":

@@ -6,17 +6,20 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..calls import TracedCall
+from ..loops.graph import drawn_like
 from ..nodes import Evaluation, Node, ancestors, found_in, variable
+from ..operations import SETITEM
 from ..reverse import Reverse
 from ..tracer import Tracer, node_of
 from .factors import FactorSteps
-from .idioms import IDIOM_RULES, shortcuts
+from .idioms import IDIOM_RULES, is_basic_index, shortcuts
 from .kinks import Rules
 from .limits import LimitSteps
-from .names import gradient_name, label_forward, plain_name, suggest
+from .names import label_forward, label_gradient, label_terms
 from .owners import OwnerSteps
 from .rewriting import Graph
 from .shapes import ShapeSteps
+from .tapes import with_tapes
 
 #: A path is needless if the gradients without it differ by no more than this many roundings.
 _ROUNDINGS = 1000
@@ -45,7 +48,7 @@ class Differentiation:
     ) -> None:
         self.call, self.trace, self.outputs = call, call.trace, outputs
         label_forward(call, stored)
-        self.upstream = [variable("", _drawn_like(y.value), is_active=True) for y in outputs]
+        self.upstream = [variable("", drawn_like(y.value), is_active=True) for y in outputs]
         self._saved = {
             node: variable(spelling, node.value, is_active=node.is_active)
             for name, nest in stored.items()
@@ -56,36 +59,42 @@ class Differentiation:
     def prepare(self, point: Evaluation) -> None:
         """Give a probe the values of the upstream gradients, and of what is saved."""
         for upstream, output in zip(self.upstream, self.outputs, strict=True):
-            point.assign(upstream, _drawn_like(point(output)))
+            point.assign(upstream, drawn_like(point(output)))
         for node, saved in self._saved.items():
             point.assign(saved, point(node))
 
-    def raw(self, rules: Rules, cut: Sequence[Node] = ()) -> list[Node | None]:
-        """Return each input's gradient as the rules give it, without the paths through ``cut``."""
+    def raw(
+        self, rules: Rules, cut: Sequence[Node] = (), first_writes: Sequence[Node] = ()
+    ) -> list[Node | None]:
+        """Return each input's gradient as the rules give it.
+
+        The paths through ``cut`` are left out, and ``first_writes`` are taken to overwrite nothing.
+        """
         reverse = Reverse(
             self.trace,
             {**rules, **IDIOM_RULES},
             lambda _, source, share, __: None if source in cut else share,
-            shortcuts(ancestors(self.outputs)),
+            shortcuts(ancestors(self.outputs), first_writes),
         )
         found = reverse.run(self.outputs, [Tracer(self.trace, node) for node in self.upstream])
         for node, gradient in found.items():
             if type(gradient) is Tracer:
-                # An unnamed step's gradient gets a variable only if it needs one.
-                suggest(node_of(gradient), gradient_name(node.label or f"?{plain_name(node)}"))
+                label_gradient(node_of(gradient), node)
         return [node_of(found.get(node)) for node in self.call.inputs]
 
     def tidied(
         self, rules: Rules, hard_points: Sequence[Evaluation], *, knows_ranks: bool
     ) -> Backward:
         """Return the graph to print."""
-        graph = Graph(self.trace, self.raw(rules, self._needless_maxima(rules)))
+        raw = self.raw(rules, self._needless_maxima(rules), self._first_writes(rules))
+        graph = Graph(self.trace, raw)
         self._simplify(graph, knows_ranks=knows_ranks)
         graph.rewrite(LimitSteps(graph, hard_points))
         graph.rewrite(FactorSteps(graph))
         graph.rewrite()
-        gradients = map(self._in_inputs_dtype, self.call.inputs, graph.roots)
-        return Backward(self.call.inputs, self.upstream, list(gradients))
+        gradients = list(map(self._in_inputs_dtype, self.call.inputs, graph.roots))
+        label_terms(gradients, self.upstream)
+        return Backward(self.call.inputs, self.upstream, with_tapes(gradients))
 
     def condition(self, node: Node) -> Node:
         """Return a condition of forward, in terms of what backward has at hand."""
@@ -121,6 +130,16 @@ class Differentiation:
                 cut.append(node)
         return cut
 
+    def _first_writes(self, rules: Rules) -> list[Node]:
+        """Find the writes, as in a loop's ``out[t] = y``, whose gradient need not be cleared."""
+        nodes = [node for node in ancestors(self.outputs) if node.is_active and node.unbound]
+        writes = [n for n in nodes if n.operation is SETITEM and is_basic_index(n.args[1])]
+        whole, first = self.raw(rules) if writes else [], list[Node]()
+        for node in writes:
+            if self._are_same(whole, self.raw(rules, first_writes=[*first, node])):
+                first.append(node)
+        return first
+
     def _are_same(self, these: Sequence[Node | None], those: Sequence[Node | None]) -> bool:
         if [a is None for a in these] != [b is None for b in those]:
             return False
@@ -146,11 +165,6 @@ class Differentiation:
                 )
                 return cast
         return gradient
-
-
-def _drawn_like(output: Any) -> Any:
-    draw = np.random.default_rng(np.size(output)).uniform(1, 2, np.shape(output))
-    return np.asarray(draw, np.result_type(output))
 
 
 def _places(spelling: str, nest: Any) -> Iterator[tuple[str, Node]]:

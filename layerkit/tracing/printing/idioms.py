@@ -7,8 +7,13 @@ Taken as one operation, each has a short formula in its own result.
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from ..nodes import Node, Operation
-from ..rules.common import Rule, unbroadcast
+import numpy as np
+
+from ..nodes import Node, Operation, ancestors
+from ..operations import ADD_INTO, GETITEM
+from ..rules.common import Rule, may_repeat, unbroadcast
+from ..sequences import are_same
+from .reads import value_parents
 
 
 def _through_gate(g: Any, y: Any, a: Any, u: Any, t: Any) -> Any:
@@ -22,7 +27,7 @@ IDIOM_RULES: dict[str, list[Rule | None]] = {
 }
 
 
-def shortcuts(nodes: Iterable[Node]) -> dict[Node, Node]:
+def shortcuts(nodes: Iterable[Node], first_writes: Iterable[Node]) -> dict[Node, Node]:
     """Return, for each node that ends an idiom, the one operation to differentiate in its place."""
     idioms: list[Callable[[Node], Node | None]] = [
         _softmax,
@@ -30,8 +35,16 @@ def shortcuts(nodes: Iterable[Node]) -> dict[Node, Node]:
         _gated,
         _inverse_root,
         _square,
+        _add_into,
     ]
-    return {node: shortcut for node in nodes for idiom in idioms if (shortcut := idiom(node))}
+    found = {node: _instead(node, ADD_INTO.name, *node.args) for node in first_writes}
+    return found | {node: other for node in nodes for idiom in idioms if (other := idiom(node))}
+
+
+def is_basic_index(index: Any) -> bool:
+    """Say whether an index is made of numbers and slices that no input's values decide."""
+    nodes = ancestors(index, value_parents)
+    return not any(isinstance(node.value, np.ndarray) for node in nodes) and not may_repeat(index)
 
 
 def _is(node: Any, name: str) -> bool:
@@ -101,3 +114,13 @@ def _square(node: Node) -> Node | None:
     """A * a."""
     is_square = _is(node, "multiply") and node.args[0] is node.args[1]
     return _instead(node, "square", node.args[0]) if is_square else None
+
+
+def _add_into(node: Node) -> Node | None:
+    """A[i] = a[i] + b."""
+    if _is(node, "setitem") and _is(total := node.args[2], "add") and is_basic_index(node.args[1]):
+        old, added = total.args
+        is_read = type(old) is Node and old.operation is GETITEM
+        if is_read and are_same(old.args, node.args[:2]):
+            return _instead(node, ADD_INTO.name, *old.args, added)
+    return None

@@ -8,8 +8,11 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from ..calls import TracedCall
-from ..nodes import Node
+from ..loops.graph import GRADIENT
+from ..nodes import Node, ancestors
+from .reads import value_parents
 
+TERM = "?term"
 _NOUNS = {
     **{"add": "total", "subtract": "difference", "multiply": "product", "divide": "ratio"},
     **{"matmul": "product", "einsum": "product", "dot": "product", "negative": "negated"},
@@ -20,6 +23,7 @@ _NOUNS = {
     **{"sum": "total", "max": "peak", "min": "least", "sqrt": "root", "where": "chosen"},
     **{"reshape": "reshaped", "T": "transposed", "clip": "clipped", "floor_divide": "length"},
     **{"concatenate": "joined", "stack": "stacked", "pad": "padded", "absolute": "magnitude"},
+    **{"range": "steps", "placeholder": "state", "name": "input"},
 }
 
 
@@ -39,6 +43,22 @@ def label_forward(call: TracedCall, stored: Mapping[str, Any]) -> None:
         node.label = next((name for name in names if name and name.strip("_")), None)
 
 
+def label_gradient(gradient: Node, of: Node) -> None:
+    """Label a gradient after its value. An unnamed step's gets a variable only if it needs one."""
+    suggest(gradient, gradient_name(of.label or f"?{plain_name(of)}"))
+
+
+def label_terms(gradients: Any, upstream: Iterable[Node]) -> None:
+    """Tell the unnamed parts of gradients from forward's values."""
+    terms = set(upstream)
+    for node in ancestors(gradients):
+        if node.operation is GRADIENT and node.source:
+            label_gradient(node, node.source)
+        if node.operation is GRADIENT or terms.intersection(value_parents(node)):
+            terms.add(node)
+            node.label = node.label or TERM
+
+
 def suggest(node: Node, label: str | None) -> None:
     """Label a node, unless it has a label that is as good."""
     if label and (node.label is None or ("?" in node.label and "?" not in label)):
@@ -47,8 +67,10 @@ def suggest(node: Node, label: str | None) -> None:
 
 def plain_name(node: Node) -> str:
     """Make up a name from the operation."""
+    if type(node.value) is list:
+        return "parts"
     if type(node.value) is int:
-        return "n"
+        return "i" if node.unbound else "n"
     if type(node.value) is tuple and all(type(item) is int for item in node.value):
         return "shape"
     name = node.operation.spelling if node.operation.name == "helper" else node.operation.name

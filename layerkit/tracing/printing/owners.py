@@ -2,36 +2,31 @@
 
 A rule asks for the shape of its argument, which backward would then have to compute again. Most
 often an input or an upstream gradient has the same shape, or has all of its lengths.
+
+Two lengths are taken for the same if they agree at all probes. That is no evidence for a length
+that no probe has changed, nor while some integer setting is the same at all of them.
 """
 
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from typing import Any
 
-import numpy
-
 from ..nodes import Node, ancestors, found_in
 from ..operations import GETITEM
 from ..rules.common import np
 from ..tracer import record
+from .reads import ATTRIBUTES, LIKE, is_array, value_parents
 from .rewriting import Graph
-
-_ATTRIBUTES = ("shape", "size", "ndim", "dtype", "len")
-_LIKE = ("zeros_like", "ones_like", "empty_like", "full_like")
-
-
-def value_parents(node: Node) -> list[Node]:
-    """List the arguments whose elements matter, and not just their shape or dtype."""
-    skipped = node.operation.name in (*_ATTRIBUTES, *_LIKE) and _is_array(node.args[0])
-    return list(found_in((node.args[skipped:], node.kwargs), Node))
-
-
-def _is_array(node: Any) -> bool:
-    return type(node) is Node and isinstance(node.value, numpy.ndarray | numpy.generic)
 
 
 def _is_of_a_shape(node: Node) -> bool:
     return type(node.args[0]) is Node and node.args[0].operation.name == "shape"
+
+
+def _have_varied(shapes: Sequence[tuple[int, ...]]) -> bool:
+    """Say whether each length but those of 1 differs between some probes."""
+    each_axis = zip(*(reversed(shape) for shape in shapes), strict=False)
+    return all(len(set(lengths)) > 1 or lengths[0] == 1 for lengths in each_axis)
 
 
 class OwnerSteps:
@@ -39,7 +34,8 @@ class OwnerSteps:
 
     def __init__(self, graph: Graph, leaves: Sequence[Node]) -> None:
         self.graph = graph
-        self.leaves = [leaf for leaf in leaves if _is_array(leaf)]
+        self.leaves = [leaf for leaf in leaves if is_array(leaf)]
+        self._has_tied_setting = any(map(self._is_tied, graph.trace.settings))
         self._is_needed = set(ancestors(graph.roots, value_parents))
         #: The rebuilt nodes that are computed in any case, and the lengths that forward has.
         self._needed: list[Node] = []
@@ -49,28 +45,38 @@ class OwnerSteps:
         """Return the same shape, length, dtype or blank array, from a cheaper owner."""
         name, owner = node.operation.name, node.args[0] if node.args else None
         result = None
-        if name in (*_ATTRIBUTES, *_LIKE) and _is_array(owner) and owner not in self.leaves:
+        if self._has_tied_setting:
+            return None
+        if name in (*ATTRIBUTES, *LIKE) and is_array(owner) and owner not in self.leaves:
             result = self._from_another(node)
         elif node.operation is GETITEM and type(node.value) is int:
             result = self._one_length(node)
-        if result is None and old in self._is_needed and _is_array(node) and node.site:
+        if result is not None or node.unbound:  # a loop's body is not at hand outside it
+            return result
+        if old in self._is_needed and is_array(node) and node.site:
             self._needed.append(node)
-        if result is None and type(node.value) is int and not self._computes_arrays(node):
+        if type(node.value) is int and not self._computes_arrays(node):
             self._lengths.append(node)
-        return result
+        return None
+
+    def _is_tied(self, setting: Node) -> bool:
+        is_integer = bool(list(found_in(setting.value, int)))
+        return is_integer and len(set(map(repr, self.graph.values(setting)))) == 1
 
     def _computes_arrays(self, nest: Any) -> bool:
         at_hand = {*self.leaves, *self._needed}
         nodes = ancestors(nest, lambda node: () if node in at_hand else node.parents())
-        return any(_is_array(node) and node not in at_hand for node in nodes)
+        return any(is_array(node) and node not in at_hand for node in nodes)
 
     def _from_another(self, node: Node) -> Any:
         graph, owner = self.graph, node.args[0]
         is_length = node.operation.name in ("size", "len")
         if is_length and (length := self._length(graph.values(node))) is not None:
             return length
+        if node.operation.name not in ("ndim", "dtype") and not _have_varied(graph.shapes(owner)):
+            return None
         others = self.leaves if owner in self._needed else [*self.leaves, *self._needed]
-        is_blank = node.operation.name in _LIKE
+        is_blank = node.operation.name in LIKE
         for other in others:
             if is_blank and graph.shapes(other) != graph.shapes(owner):
                 continue
@@ -108,7 +114,7 @@ class OwnerSteps:
 
     def _length(self, wanted: list[int]) -> Any:
         """Return an expression that has these values at the probes, if one is at hand."""
-        for length in self._all_lengths():
+        for length in self._all_lengths() if len(set(wanted)) > 1 else ():
             with suppress(IndexError):
                 if self.graph.values(length) == wanted:
                     return length

@@ -33,8 +33,10 @@ class Graph:
         distinct: dict[Hashable, Node] = {}
         for old in ancestors(self.roots):
             node = old
-            if old.operation.form != "name":
-                args, kwargs = replaced((old.args, old.kwargs), Node, new.__getitem__)
+            args, kwargs = replaced((old.args, old.kwargs), Node, new.__getitem__)
+            if old.operation.form == "loop":
+                node = old.with_args(args)
+            elif old.operation.form not in ("name", "placeholder"):
                 node = self.trace.add(old.operation, args, kwargs)
                 node.site = old.site
             result = node_of(step(node, old))
@@ -70,7 +72,7 @@ def is_from_a_rule(node: Any, *names: str) -> bool:
 
 def _key(node: Node) -> Hashable:
     operation = node.operation
-    if operation.form == "name":
+    if operation.form in ("name", "placeholder"):
         return operation.spelling or node
     return operation.spelling, operation.form, _frozen((node.args, node.kwargs))
 

@@ -1,38 +1,41 @@
-"""The statements of one path through backward.
+"""The statements of one path through backward, or of one loop's body.
 
 A node gets a variable if the user has named it, if it is used twice, or if its line would be too
 long. Any other is written where it is used.
 """
 
+import textwrap
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
+from ..loops.graph import invariants, is_loop, outer_parents
 from ..nodes import Node, ancestors, found_in
 from ..operations import PART, method
 from ..sequences import ITEM
 from .expressions import Expressions
-from .gradients import Backward
-from .names import Namespace, plain_name
-from .owners import value_parents
+from .names import TERM, Namespace, plain_name
+from .reads import value_parents
+from .tapes import forwards
+from .writes import is_new, views_of, written_states
 
 #: The room for a name and its expression, in characters.
 _WIDTH = 73
 #: These cost nothing, and are short enough to repeat.
-_FREE = ("shape", "size", "ndim", "dtype", "len", "T")
+_FREE = ("shape", "size", "ndim", "dtype", "len", "T", "range")
 
 
 class Statements:
-    """Writes the lines that compute each input's gradient.
+    """Writes the lines that give some variables their values.
 
     Args:
-        backward: The graph.
-        inputs: The name of each input.
-        results: The name of each input's gradient; None for one that no path gives any.
-        upstream: The name of each upstream gradient.
+        results: The node for each of those variables, or None.
+        variables: The nodes that have a variable already.
         taken: The names that are not free.
         uses_xp: Whether NumPy is to be called ``xp``.
+        writable: Those of ``variables`` that may be written into.
 
     Attributes:
         lines: The result.
@@ -40,21 +43,21 @@ class Statements:
 
     def __init__(
         self,
-        backward: Backward,
-        inputs: Sequence[str],
-        results: Sequence[str | None],
-        upstream: Sequence[str],
+        results: Mapping[str, Node | None],
+        variables: Mapping[Node, str],
         taken: Iterable[str],
         *,
         uses_xp: bool,
+        writable: Collection[Node] = (),
     ) -> None:
-        self._taken, self._roots = set(taken), backward.gradients
-        self._variables = dict(zip(backward.inputs, inputs, strict=False))
-        self._variables |= zip(backward.upstream, upstream, strict=True)
+        self._taken, self._roots = set(taken), list(results.values())
+        self._variables, self._writable, self._uses_xp = dict(variables), writable, uses_xp
+        self._given = variables
         self._write = Expressions(self._variables, uses_xp=uses_xp)
-        nodes = ancestors(backward.gradients)
-        parents = [parent for node in nodes for parent in node.parents()]
-        self._uses = Counter([*parents, *found_in(backward.gradients, Node)])
+        self._nodes = nodes = self._needed(self._roots)
+        parents = [p for node in nodes if node not in variables for p in outer_parents(node)]
+        repeated = [p for node in nodes if is_loop(node) for p in invariants(node)]
+        self._uses = Counter([*parents, *repeated, *found_in(self._roots, Node)])
         # What forward unpacks, as in `n, c = x.shape[:2]`, is unpacked again.
         items = Counter(node.args[0] for node in nodes if node.operation is ITEM and node.label)
         unpacked = {whole for whole, count in items.items() if 1 < count == self._uses[whole]}
@@ -65,51 +68,80 @@ class Statements:
         ]
         self.lines: list[str] = []
 
-        gradients = dict(zip(results, [*backward.gradients, *[None] * len(results)], strict=False))
-        gradients.pop(None, None)
-        self._wanted = {node: name for name, node in reversed(gradients.items()) if node and name}
-        self._plan_updates(nodes)
-        self._label_terms(nodes, backward.upstream)
-        # A gradient that nothing else reads comes last, in the order of the inputs.
-        last = {
-            n for n in gradients.values() if n and self._uses[n] == 1 and not n.operation.is_update
-        }
+        self._wanted = {node: name for name, node in reversed([*results.items()]) if node}
+        self._plan_updates()
+        # A result that nothing else reads comes last, in the order of the results.
+        last = [n for n in self._roots if n and self._uses[n] == 1 and not n.operation.is_update]
         for node in nodes:
             if node not in self._variables and node not in last and self._needs_variable(node):
                 self._assign(node)
-        for name, gradient in gradients.items():
-            if gradient is not None and gradient not in self._variables:
-                self._assign(gradient)
-            elif gradient is None or self._variables[gradient] != name:
-                self.lines.append(f"{name} = {self._write.text(gradient)}")
+        while last := [node for node in last if node not in self._variables]:
+            self._assign(next(filter(self._gets_its_name, last), last[0]))
+        self._rename({name: n for name, n in results.items() if self._write.text(n) != name})
 
-    def _label_terms(self, nodes: Sequence[Node], upstream: Sequence[Node]) -> None:
-        """Tell the unnamed parts of gradients from forward's values."""
-        terms = set(upstream)
-        for node in nodes:
-            if terms.intersection(value_parents(node)):
-                terms.add(node)
-                node.label = node.label or "?term"
+    def _needed(self, nest: Any, done: Collection[Node] = ()) -> list[Node]:
+        """List the nodes that these need, down to those that have a variable or are ``done``."""
+        return ancestors(
+            nest, lambda n: () if n in self._variables or n in done else outer_parents(n)
+        )
 
-    def _plan_updates(self, nodes: Sequence[Node]) -> None:
+    def _in_use(self, *more: Any, done: Collection[Node] = ()) -> set[str]:
+        """Return the variables that the results, or these nodes, still need."""
+        needed = self._needed([self._roots, more], done)
+        return {self._variables[node] for node in needed if node in self._variables}
+
+    def _gets_its_name(self, node: Node) -> bool:
+        """Say whether nothing else needs the old value of the variable that a result is for."""
+        return self._wanted[node] not in self._in_use(done=[node])
+
+    def _rename(self, results: Mapping[str, Node | None]) -> None:
+        values = [self._write.text(node) for node in results.values()]
+        if results.keys() & set(values):
+            self.lines.append(f"{', '.join(results)} = {', '.join(values)}")
+        else:
+            self.lines += [f"{name} = {value}" for name, value in zip(results, values, strict=True)]
+
+    def _plan_updates(self) -> None:
         """Give the start of a chain of writes the name that its end is to have."""
-        for node in reversed(nodes):
-            if node.operation.is_update and self._may_overwrite(target := node.args[0]):
-                target.label = node.label or target.label
+        for node in reversed(self._nodes):
+            if not (node.operation.is_update and self._is_writable(target := node.args[0])):
+                continue
+            if self._uses[target] == 1 or target.operation is PART:
+                target.label = target.label if node.label in (None, TERM) else node.label
                 if node in self._wanted:
                     self._wanted[target] = self._wanted[node]
 
-    def _may_overwrite(self, target: object) -> bool:
-        """Say whether an array is new, and nothing else reads it."""
-        if type(target) is not Node or self._uses[target] > 1:
+    def _is_writable(self, target: object) -> bool:
+        if type(target) is not Node:
             return False
-        operation = target.operation
-        is_new = operation.name.partition("_")[0] in ("zeros", "ones", "empty", "full", "copy")
-        is_new = is_new or operation.name in ("array", "eye", "flatten", "where", "list")
-        return is_new or operation.is_update or operation.form == "operator"
+        return target in self._writable or (is_new(target) and target not in self._given)
+
+    def _may_overwrite(self, target: Any, write: Node) -> bool:
+        """Say whether a node may write into an array. In a loop, first write all that reads it."""
+        if not self._is_writable(target):
+            return False
+        if self._uses[target] == 1:
+            return True
+        views = views_of(target, self._nodes)
+        later = self._needed(self._roots, done=[write])
+        readers = [
+            node
+            for node in later
+            if node not in (write, *views, *self._variables) and views & set(value_parents(node))
+        ]
+        is_read_meanwhile = (
+            is_loop(write) and sum(map(views.__contains__, outer_parents(write))) > 1
+        )
+        is_kept = not views.isdisjoint(self._roots) or write in self._needed(readers)
+        if is_read_meanwhile or is_kept or (readers and not target.unbound):
+            return False
+        for node in self._needed(readers):
+            if node not in self._variables and (node in readers or self._needs_variable(node)):
+                self._assign(node)
+        return True
 
     def _needs_variable(self, node: Node) -> bool:
-        if node in self._wanted or node.operation.is_update:
+        if node in self._wanted or node.operation.is_update or is_loop(node):
             return True
         if node.label and "?" not in node.label and not self._is_setting(node):
             return True
@@ -129,22 +161,30 @@ class Statements:
             return bool(node.operation.spelling) or not isinstance(node.value, np.ndarray)
         if node.operation.name == "negative":
             return self._is_setting(node.args[0])
-        is_length = node.operation.form == "index" and type(node.value) is int
+        is_offset = node.operation.name in ("add", "subtract") and bool(node.unbound)
+        is_length = (node.operation.form == "index" or is_offset) and type(node.value) in (
+            int,
+            range,
+        )
         is_cheap = is_length or node.operation.name in _FREE or node.operation.form == "attribute"
         return is_cheap and all(p in self._variables or self._is_free(p) for p in node.parents())
 
-    def _name(self, node: Node) -> str:
+    def _name(self, node: Node, *still_read: Any, label: str | None = None) -> str:
         """Give a node its variable. As in forward, a name is used again once its value is done."""
         self._variables[node] = ""
-        needed = ancestors(self._roots, lambda n: () if n in self._variables else n.parents())
-        in_use = {self._variables[n] for n in needed if n in self._variables}
-        fresh = Namespace(self._taken | in_use).new(node.label or plain_name(node))
-        self._variables[node] = name = self._wanted.get(node) or fresh
+        in_use = self._in_use(still_read)
+        name = self._wanted.get(node)
+        if name is None or name in in_use:
+            name = Namespace(self._taken | in_use).new(label or node.label or plain_name(node))
+        self._variables[node] = name
         return name
 
     def _assign(self, node: Node) -> None:
         if node.operation.is_update:
             self._update(node)
+            return
+        if is_loop(node):
+            self._loop(node)
             return
         expression = self._narrowed(node)
         parts = {part.args[1]: part for part in self._parts if part.args[0] is node}
@@ -172,16 +212,57 @@ class Statements:
 
     def _update(self, node: Node) -> None:
         target = node.args[0]
-        if self._may_overwrite(target):
+        if type(target) is list:
+            name = self._name(node, node.args)
+            self.lines.append(f"{name} = {self._write.text(target)}")
+        elif self._may_overwrite(target, node):
             if target not in self._variables:
                 self._assign(target)
             name = self._variables[target]
         else:
-            copy = self._write.definition(Node(method("copy"), (target,), {}, None, False))
-            label = node.label or plain_name(node)
-            fresh = Namespace({*self._taken, *self._variables.values()}).new(label)
-            name = self._wanted.get(node) or fresh
+            copy = self._copy(target)
+            name = self._name(node, node.args[1:], node.kwargs)
+            del self._variables[node]
             self.lines.append(f"{name} = {copy}")
         self._taken.add(name)  # a part of the line must not get the name of what it writes to
         self.lines.append(self._narrowed(node, name))
         self._variables[node] = name
+
+    def _copy(self, array: Node) -> str:
+        return self._write.definition(Node(method("copy"), (array,), {}, None, False))
+
+    def _loop(self, loop: Node) -> None:
+        """Write ``state = initial`` for each state, and then the ``for`` statement."""
+        targets, sequence, carries = loop.args
+        written = written_states(loop)
+        starts = {}
+        for state, initial, _ in carries.values():
+            is_shared = state in written and type(initial) is Node
+            is_shared = is_shared and not self._may_overwrite(initial, loop)
+            starts[state] = self._copy(initial) if is_shared else self._write.text(initial)
+
+        self._variables[loop] = ""
+        finals = {part.args[1]: part for part in self._parts if part.args[0] is loop}
+        initials = [initial for _, initial, _ in carries.values()]
+        read, results = [sequence, *invariants(loop)], {}
+        for number, (state, initial, updated) in carries.items():
+            del initials[0]
+            final = finals.get(number, state)
+            if starts[state] == (state.label or "").replace("?", ""):  # it takes over that variable
+                self._wanted.setdefault(final, starts[state])
+            name = self._name(final, read, initials, label=state.label)
+            self._variables[state], results[name] = name, updated
+            read.append(state)
+            if initial is not None and starts[state] != name:
+                self.lines.append(f"{name} = {starts[state]}")
+
+        is_reversed, items = forwards(sequence)
+        source = f"reversed({self._write.text(items)})" if is_reversed else self._write.text(items)
+        taken = self._taken | self._in_use(read) - results.keys()
+        used = set(ancestors(list(results.values())))
+        for target in targets:
+            self._name(target, read, targets)
+        names = [self._variables[target] if target in used else "_" for target in targets]
+        body = Statements(results, self._variables, taken, uses_xp=self._uses_xp, writable=written)
+        lines = textwrap.indent("\n".join(body.lines), "    ")
+        self.lines.append(f"for {', '.join(names)} in {source}:\n{lines}")

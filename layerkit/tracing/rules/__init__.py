@@ -12,7 +12,17 @@ For complex values, the gradient of z = a + ib is ∂L/∂a − i ∂L/∂b, so 
 where its function is holomorphic.
 """
 
-from . import composites, elementwise, fourier, indexing, linalg, movement, products, reductions
+from . import (
+    composites,
+    elementwise,
+    fourier,
+    indexing,
+    linalg,
+    lists,
+    movement,
+    products,
+    reductions,
+)
 from .common import RULES
 
 __all__ = [
@@ -22,6 +32,7 @@ __all__ = [
     "fourier",
     "indexing",
     "linalg",
+    "lists",
     "movement",
     "products",
     "reductions",

@@ -103,7 +103,7 @@ def summed(shares: Sequence[Any], like: Any) -> Any:
     """Add up the gradients that have reached the value ``like``."""
     scattered = [share for share in shares if isinstance(share, Scattered)]
     whole = [share for share in shares if not isinstance(share, Scattered)]
-    if isinstance(like, tuple | list):  # several results, of which some may be unused
+    if isinstance(like, tuple | list) and not whole:  # several results, of which some may be unused
         parts: list[Any] = [None] * len(like)
         for i, values in scattered:
             parts[i] = values if parts[i] is None else parts[i] + values

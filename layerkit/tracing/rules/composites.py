@@ -75,6 +75,12 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any) -> Any:
     return np.concatenate([before, inserted, after], axis)
 
 
+def _matrix_power(a: Any, n: Any) -> Any:
+    if n < 1:
+        raise TypeError("this function can be traced for a power of 1 or more")
+    return reduce(matmul, [a] * n)
+
+
 DEFINITIONS.update(
     {
         "average": _average,
@@ -87,6 +93,7 @@ DEFINITIONS.update(
         "interp": _interp,
         "insert": _insert,
         "logaddexp2": lambda a, b: np.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
+        "linalg.matrix_power": _matrix_power,
         "linalg.multi_dot": lambda arrays: reduce(matmul, arrays),
     }
 )

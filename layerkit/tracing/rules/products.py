@@ -44,7 +44,7 @@ def _matmul_right(g: Any, y: Any, a: Any, b: Any) -> Any:
     if always(b.ndim == 1):
         return g * a if always(a.ndim == 1) else g.reshape(-1) @ _rows(a)
     if always(b.ndim == 2):
-        return _rows(a).T @ _rows(g)
+        return a[:, None] * g if always(a.ndim == 1) else _rows(a).T @ _rows(g)
     if always(a.ndim == 1):
         return a[:, None] * g[..., None, :]
     return unbroadcast(transposed(a) @ g, b)

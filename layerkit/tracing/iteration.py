@@ -1,0 +1,70 @@
+"""Stand-ins for ``enumerate``, ``zip`` and their kin, which keep a loop's indices traced.
+
+In a symbolic trace, each is written as plain loops over traced ranges, which can be rolled up.
+"""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from .loops.recording import LENGTH, RANGE
+from .operations import call_of
+from .tracer import Tracer, record, value_of
+
+
+def _is_symbolic(value: Any) -> bool:
+    return type(value) is Tracer and value._trace.is_symbolic
+
+
+def _enumerate(sequence: Any, start: Any = 0) -> Iterator[Any]:
+    if not _is_symbolic(sequence):
+        return enumerate(sequence, start)
+    indices = record(RANGE, (record(LENGTH, (sequence,), {}),), {})
+    return ((i + start if start else i, sequence[i]) for i in indices)
+
+
+def _zip(*sequences: Any, strict: bool = False) -> Iterator[Any]:
+    if not (sequences and all(map(_is_symbolic, sequences))):
+        return zip(*sequences, strict=strict)
+    lengths = [record(LENGTH, (sequence,), {}) for sequence in sequences]
+    shortest = record(call_of(min, "min"), tuple(lengths), {}) if lengths[1:] else lengths[0]
+    indices = record(RANGE, (lengths[0] if strict else shortest,), {})
+    return (tuple(sequence[i] for sequence in sequences) for i in indices)
+
+
+def _sum(items: Any, start: Any = 0) -> Any:
+    """Take a list that a loop may have filled as a whole, if all its items have one shape."""
+    if type(items) is list and items and all(map(_is_symbolic, items)) and items[0]._trace.loops:
+        shapes = {getattr(value_of(item), "shape", None) for item in items}
+        if len(shapes) == 1 and None not in shapes:
+            total = record(call_of(np.sum), (items,), {"axis": 0})
+            return total if type(start) is int and start == 0 else start + total
+    return sum(items, start)
+
+
+def product(*sequences: Any, repeat: int = 1) -> Iterator[Any]:
+    """Stand for ``itertools.product``."""
+    if not any(map(_is_symbolic, sequences)):
+        return itertools.product(*sequences, repeat=repeat)
+    return _nested([s if _is_symbolic(s) else tuple(s) for s in sequences] * repeat)
+
+
+def ndindex(*shape: Any) -> Iterator[Any]:
+    """Stand for ``np.ndindex``."""
+    if len(shape) == 1 and isinstance(shape[0], tuple):
+        shape = tuple(shape[0])
+    return product(*(record(RANGE, (length,), {}) for length in shape))
+
+
+def _nested(sequences: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
+    if not sequences:
+        yield ()
+        return
+    for item in sequences[0]:
+        for others in _nested(sequences[1:]):
+            yield (item, *others)
+
+
+BUILTINS = {"enumerate": _enumerate, "zip": _zip, "sum": _sum}

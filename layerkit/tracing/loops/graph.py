@@ -1,0 +1,124 @@
+"""A loop as one node of the graph.
+
+Its arguments are ``(targets, sequence, carries)``, and it stands for::
+
+    state = initial
+    for target in sequence:
+        state = updated
+
+``carries`` has a ``(state, initial, updated)`` for each variable that goes from turn to turn, under
+a number. The loop's value has the final states under the same numbers. Targets and states are
+*placeholders*, and the *body* is all that depends on them. What does not is outside the loop, even
+if the user has written it inside.
+"""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ..nodes import Evaluation, Node, Operation, ancestors, found_in
+
+Carries = Mapping[int, tuple[Node, Any, Any]]
+Evaluate = Callable[[Any], Any]
+
+
+def _turns(outside: Evaluate, loop: Node) -> Iterator[Evaluation]:
+    """Yield the values of the body in each turn."""
+    (target,), sequence, carries = loop.args
+    states = {state: _as_state(state, outside(initial)) for state, initial, _ in carries.values()}
+    for item in outside(sequence):
+        yield (turn := Evaluation({target: item, **states}, outside))
+        states = {state: turn(updated) for state, _, updated in carries.values()}
+
+
+def _as_state(state: Node, initial: Any) -> Any:
+    """A sum may start as Python's 0. The rules will ask for its shape."""
+    return np.float64(initial) if state.is_active and type(initial) in (int, float) else initial
+
+
+def _run_forward(outside: Evaluate, loop: Node) -> tuple[Any, ...]:
+    turns = list(_turns(outside, loop))
+    carries = loop.args[2].values()
+    if not turns:
+        return tuple(_as_state(state, outside(initial)) for state, initial, _ in carries)
+    return tuple(turns[-1](updated) for _, _, updated in carries)
+
+
+def _run_backward(outside: Evaluate, loop: Node) -> tuple[Any, ...]:
+    _, forward, carries = loop.args
+    states = {state: outside(initial) for state, initial, _ in carries.values()}
+    for forward_turn in reversed(list(_turns(outside, forward))):
+        turn = Evaluation(states, forward_turn)
+        states = {state: turn(updated) for state, _, updated in carries.values()}
+    return tuple(states.values())
+
+
+def _in_one_turn(point: Evaluation, placeholder: Node) -> Any:
+    """A state that starts as a number is given the shape that it has after the first turn."""
+    assert placeholder.source is not None
+    turn = list(_turns(point, placeholder.source))[point.turn]
+    for state, initial, updated in placeholder.source.args[2].values():
+        if state is placeholder and state.is_active and type(initial) in (int, float):
+            return turn(state) + np.zeros_like(turn(updated))
+    return turn(placeholder)
+
+
+def _drawn(point: Evaluation, placeholder: Node) -> Any:
+    return drawn_like(point(placeholder.source))
+
+
+def drawn_like(value: Any) -> Any:
+    """Return numbers that can stand for the gradient of a value."""
+    if isinstance(value, list):
+        return [drawn_like(item) for item in value]
+    draw = np.random.default_rng(np.size(value)).uniform(1, 2, np.shape(value))
+    return np.asarray(draw, np.result_type(value))
+
+
+LOOP = Operation("loop", _run_forward, "for", "loop")
+#: Has a LOOP in place of a sequence, and that loop's placeholders as its targets. It takes that
+#: loop's turns from last to first, and its body may read any of their values.
+REVERSE_LOOP = Operation("reverse_loop", _run_backward, "for reversed", "loop")
+#: A target or a state of a LOOP, which is its ``source``.
+PLACEHOLDER = Operation("placeholder", _in_one_turn, "", "placeholder")
+#: A state of a REVERSE_LOOP: the gradient of its ``source``.
+GRADIENT = Operation("gradient", _drawn, "", "placeholder")
+
+
+def gradient_state(node: Node) -> Node:
+    """Make the placeholder for the gradient of a node."""
+    return Node(GRADIENT, (), {}, drawn_like(node.value), is_active=True, source=node)
+
+
+def is_loop(node: Any) -> bool:
+    """Say whether it is the node of a loop, in either direction."""
+    return type(node) is Node and node.operation.form == "loop"
+
+
+def is_inside(node: Node, loop: Node) -> bool:
+    """Say whether a node that a loop needs is in its body."""
+    return not node.unbound <= loop.unbound
+
+
+def invariants(loop: Node) -> list[Node]:
+    """List what the body reads from outside the loop."""
+    updates = [updated for _, _, updated in loop.args[2].values()]
+    nodes = ancestors(updates, lambda node: node.parents() if is_inside(node, loop) else ())
+    return [node for node in nodes if not is_inside(node, loop)]
+
+
+def outer_parents(node: Node) -> list[Node]:
+    """List a node's arguments. For a loop, list what it takes from outside instead."""
+    if not is_loop(node):
+        return node.parents()
+    _, sequence, carries = node.args
+    initials = [initial for _, initial, _ in carries.values()]
+    return [*found_in((sequence, initials), Node), *invariants(node)]
+
+
+def at_both_ends(point: Evaluation, nodes: Sequence[Node]) -> list[Evaluation]:
+    """Return a point in the last turn of each loop, and in the first; neither if one has none."""
+    loops = [node for node in nodes if is_loop(node)]
+    ends = [point, point.in_turn(0)] if loops else [point]
+    return [end for end in ends if all(len(end(loop.args[1])) for loop in loops)]

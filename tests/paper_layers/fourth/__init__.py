@@ -1,0 +1,1 @@
+"""Forwards of fifty layers from machine-learning papers, by field."""

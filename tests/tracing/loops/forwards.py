@@ -1,0 +1,215 @@
+"""Forwards with a loop. Each takes the instance, x of shape (t, n), and w of shape (n, n)."""
+
+import itertools
+
+import numpy as np
+
+import layerkit as lk
+
+
+def recurrence(self, x, w):
+    h = x[0]
+    for t in range(1, len(x)):
+        h = np.tanh(h @ w) + x[t]
+    return h
+
+
+def stacked_states(self, x, w):
+    h, states = np.zeros(len(w)), []
+    for row in x:
+        h = np.tanh(row + h @ w)
+        states.append(h)
+    return np.stack(states, axis=-1)
+
+
+def written_outputs(self, x, w):
+    out, running = np.empty_like(x), 0
+    for t in reversed(range(len(x))):
+        out[t] = running = x[t] + self.rate * w[0] * running
+    return out
+
+
+def states_in_one_array(self, x, w):
+    states = np.zeros((len(x) + 1, len(w)))
+    for t in range(len(x)):
+        states[t + 1] = np.tanh(w[0] * states[t]) + x[t]
+    return states[1:]
+
+
+def start_that_is_also_an_invariant(self, x, w):
+    z = x
+    for _ in range(self.steps):
+        z = self.rate * np.sin(z @ w) + x
+    return z
+
+
+def two_turns_back(self, x, w):
+    terms = [x, x @ w]
+    for k in range(2, self.steps + 2):
+        terms.append(np.sin(terms[k - 1]) @ w - terms[-2])
+    return np.concatenate(terms, -1)
+
+
+def swapped_states(self, x, w):
+    a, b = x, x @ w
+    for _ in range(self.steps):
+        a, b = b, np.tanh(a) * b
+    return a, b
+
+
+def sum_of_a_generator(self, x, w):
+    return sum(np.roll(row, i) * w[0] for i, row in enumerate(x))
+
+
+def sum_of_a_list(self, x, w):
+    return sum([np.sin(k * x) @ w for k in range(self.steps)])
+
+
+def zipped(self, x, w):
+    total = 0.0
+    for a, b in zip(x[1:], x[:-1], strict=True):
+        total += np.tanh(a @ w @ b)
+    return total
+
+
+def nested(self, x, w):
+    table = np.zeros((len(x) + 1, len(w) + 1))
+    for i in range(len(x)):
+        for j in range(len(w)):
+            table[i + 1, j + 1] = np.tanh(table[i, j + 1] - table[i + 1, j]) + x[i, j] * w[j, j]
+    return table[-1, -1]
+
+
+def nested_comprehension(self, x, w):
+    return np.array([[np.tanh(a @ b) for b in w] for a in x])
+
+
+def shifted_sum(self, x, w):
+    padded, out = np.pad(x, ((self.steps, 0), (0, 0))), np.zeros_like(x)
+    for k in range(self.steps):
+        out += padded[k : k + len(x)] @ w
+    return out
+
+
+def overwritten_in_each_turn(self, x, w):
+    out = x.copy()
+    for t in range(len(x)):
+        out[t] = np.tanh(out.sum(axis=0) @ w)
+    return out
+
+
+def overlapping_writes(self, x, w):
+    out = np.zeros((len(x) + 1, len(w)))
+    for t in range(len(x)):
+        out[t : t + 2] = x[t] @ w
+    return out
+
+
+def chunks_of_unequal_lengths(self, x, w):
+    chunks = [x[i : i + 2] * x[i : i + 2].mean(axis=0) for i in range(0, len(x), 2)]
+    return np.concatenate(chunks) @ w
+
+
+def list_from_the_other_end(self, x, w):
+    h, states = w[0], []
+    for row in x[::-1]:
+        h = np.sin(h) * row
+        states.append(h)
+    return np.array(states[::-1])
+
+
+def one_after_another(self, x, w):
+    h = w[0]
+    for row in x:
+        h = np.tanh(h + row)
+    for _ in range(self.steps):
+        h = np.sin(h @ w)
+    return h
+
+
+def branch_on_a_setting(self, x, w):
+    h = w[0]
+    for row in x:
+        h = h * row
+        if self.rate > 0:
+            h = np.tanh(h)
+    return h
+
+
+def over_all_indices(self, x, w):
+    out = np.zeros_like(x)
+    for i, j in np.ndindex(x.shape[0], x.shape[1]):
+        out[i, j] = np.sin(x[i] @ w[j])
+    return out
+
+
+def over_a_product(self, x, w):
+    pairs = itertools.product(range(self.steps), range(len(w)))
+    return sum(np.sin(k * x) * w[j] for k, j in pairs)
+
+
+def joined_by_rows_and_by_columns(self, x, w):
+    rows = np.vstack([np.sin(row @ w) for row in x])
+    return np.hstack([np.cos(k * rows) for k in range(self.steps)])
+
+
+def _sigmoid(x):
+    return 1 / (1 + np.exp(-x))
+
+
+def helper_on_a_constant_start(self, x, w):
+    h = np.zeros(len(w))
+    for row in x:
+        h = _sigmoid(h) @ w + row
+    return h
+
+
+DERIVED = [f for name, f in globals().items() if callable(f) and not name.startswith("_")]
+
+
+def branch_on_the_turn(self, x, w):
+    h = sum(np.sin(row) for row in w)
+    for t in range(len(x)):  # here
+        h = h + x[t] if t < 1000 else h * x[t]
+    return h
+
+
+def stopped_early(self, x, w):
+    h = w[0]
+    for row in x:  # here
+        h = np.tanh(h * row)
+        if h.sum() > 1000:
+            break
+    return h
+
+
+def draw_in_each_turn(self, x, w):
+    h = w[0]
+    for row in x:  # here
+        h = np.tanh(h * row) + self.rng.normal(size=len(w))
+    return h
+
+
+def counter_of_pythons(self, x, w):
+    h, weight = w[0], 1.0
+    for row in x:  # here
+        h, weight = h + weight * row, weight / 2
+    return h
+
+
+REFUSED = [branch_on_the_turn, stopped_early, draw_in_each_turn, counter_of_pythons]
+
+
+def layer_of(body):
+    class Layer(lk.Function):
+        signature = "x: t n, w: n n"
+        compute = body
+
+        def __init__(self, steps=3, rate=0.9):
+            self.steps, self.rate = steps, rate
+
+        def forward(self, inputs):
+            x, w = inputs
+            return self.compute(x, w)
+
+    return Layer
