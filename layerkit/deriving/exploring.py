@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 from collections.abc import Sequence
 
 from ..core.signature import parse
@@ -11,6 +12,7 @@ from ..tracing.operations import IS
 from ..tracing.printing.expressions import Expressions
 from ..tracing.sites import Untraceable
 from ..tracing.trace import Condition
+from . import counts
 from .paths import Path, traced
 from .points import Point
 from .settings import Settings, address_of
@@ -39,7 +41,9 @@ def explore(examples: Sequence[Point]) -> list[Path]:
             )
 
     for example in examples:
-        place(Variations(example).small())
+        small = Variations(example).small()
+        for point in (*counts.with_enough_iterations(small), small):
+            place(point)
     if paths[0].variations.takes_any_number_of_inputs():
         raise Untraceable(
             "Forward takes any number of inputs, and backward would hold for just this many. "
@@ -55,6 +59,7 @@ def explore(examples: Sequence[Point]) -> list[Path]:
             *variations.floats_for_integers(),
             *settings.ordinary(),
             *variations.ordinary(),
+            *counts.other_sequences(paths[done]),
         ):
             place(point)
         if any(_is_a_branch(c.node) for c in paths[done].conditions):
@@ -62,13 +67,22 @@ def explore(examples: Sequence[Point]) -> list[Path]:
                 place(point, is_ordinary=False)
         paths[done].unserved += [*settings.unlikely(), *variations.unlikely()]
         if any(map(is_loop, paths[done].forward)):
-            paths[done].unserved += settings.fewest_turns()
+            _require_other_counts(paths[done])
         done += 1
     for path in paths:
         path.settle()
     _require_all_branches(paths)
     _require_other_ranks(paths)
     return paths
+
+
+def _require_other_counts(path: Path) -> None:
+    """Refuse unless the rolled loops give forward's outputs for few and for many iterations."""
+    edge_cases = list(counts.edge_cases(path))
+    for point in itertools.chain(edge_cases, counts.many_iterations(path)):
+        if path.holds_at(point) and path.probe(point) is None:
+            raise path.refusal_at(point)
+    path.unserved += edge_cases
 
 
 def _retraced(path: Path, point: Point) -> Path:

@@ -14,7 +14,7 @@ import numpy as np
 
 from ..checks.layer.seeds import all_seeded
 from ..tracing.calls import TracedCall, agree
-from ..tracing.loops.graph import at_both_ends
+from ..tracing.loops.graph import at_both_ends, is_loop
 from ..tracing.loops.rolling import IrregularLoopError, rolled
 from ..tracing.nodes import Evaluation, Node, ancestors
 from ..tracing.printing.gradients import Differentiation
@@ -28,10 +28,10 @@ from .settings import address_of
 from .variations import Variations
 
 _LOOP = (
-    "The turns of this loop do not all do the same, so backward would hold for just this many. "
-    "Keep its state in arrays, move a special turn out of it, and use np.where in place of `if` "
-    "and `break`. Draw random numbers before it. If it only makes constants or axes, move it into "
-    "a helper function."
+    "This loop cannot be written for any number of iterations. All must take the same steps, with "
+    "no `if`, `break`, random draw, or plain Python number or list that steers them: use np.where "
+    "and arrays. After it, use its last values, or stack a whole list. An inner loop must always "
+    "run twice or more. If it only makes constants or axes, move it into a helper function."
 )
 _CALLED = (
     "This calls a function that the instance holds, and another instance may hold another. Call it "
@@ -163,6 +163,9 @@ class Path:
             with suppress(Exception):
                 if not np.array_equal(values(node), node.value):
                     return _pinned(node, site)
+        if loops := list(filter(is_loop, self.forward)):
+            problem = f"Its trace does not hold for {point.description or 'every example'}. {_LOOP}"
+            return Untraceable(problem, loops[-1].site)
         return Untraceable(
             f"Its trace does not hold for {point.description or 'every example'}, so some step "
             "is hidden from it. Write forward with NumPy's own functions, and settings on self."

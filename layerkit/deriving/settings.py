@@ -17,6 +17,8 @@ from .variations import Variations
 #: The attributes that lead from ``self`` to a setting, as in ``("config", "eps")``.
 Address = tuple[str, ...]
 _NOT_SETTINGS = {"needs_grad", "rng", "signature", "xp"}
+#: A setting up to this guards a division or a logarithm, and is never an array.
+_LARGEST_EPSILON = 1e-3
 
 
 def address_of(node: Any) -> Address | None:
@@ -103,31 +105,21 @@ class Settings:
         shape = getattr(self.point.inputs[0], "shape", ())
         for address in sorted(self._read & self._values.keys()):
             value = self._values[address]
-            if type(value) is float and shape:
+            if type(value) is float and abs(value) > _LARGEST_EPSILON and shape:
                 each = [value * np.linspace(0.7, 1, n) for n in (shape[-1], shape[0])]
                 yield from self._first(address, each[:1])
                 yield from self._first(address, [each[1].reshape(-1, *[1] * len(shape[1:]))])
             if type(value) is int and _is_axis(address):
                 yield from self._first(address, [None])
 
-    def fewest_turns(self) -> Iterator[Point]:
-        """Yield 0 and 1 for each integer, which may count the turns of a loop."""
-        for address in sorted(self._read & self._values.keys()):
-            for count in (0, 1) if type(self._values[address]) is int else ():
-                yield from self._first(address, [count])
-
     def _points(self, address: Address, candidates: Iterable[Any]) -> Iterator[tuple[Any, Point]]:
         for value in candidates:
-            try:
-                layer = _with_setting(self.point.layer, address, value)
-            except (AttributeError, TypeError):  # it is a property, or read-only
-                return
-            description = f"self.{'.'.join(address)} = {value!r}"
-            yield value, replace(self.point, layer=layer, description=description)
+            if (point := with_setting(self.point, address, value)) is not None:
+                yield value, point
 
     def _first(self, address: Address, candidates: Iterable[Any]) -> list[Point]:
         """Return the point with the first of these values that forward accepts, if any."""
-        return _first_finite(point for _, point in self._points(address, candidates))
+        return first_finite(point for _, point in self._points(address, candidates))
 
     def _with_lengths(self, address: Address, candidates: Iterable[Any]) -> list[Point]:
         """Do the same for an integer that the inputs' shapes must fit, such as a kernel's size."""
@@ -135,10 +127,20 @@ class Settings:
         if address not in self._read or not isinstance(old, int):
             return []
         points = (pair for pair in self._points(address, candidates) if pair[1].outputs is None)
-        return _first_finite(self._variations.fitted_to(p, new / (old or 1)) for new, p in points)
+        return first_finite(self._variations.fitted_to(p, new / (old or 1)) for new, p in points)
 
 
-def _first_finite(points: Iterable[Point | None]) -> list[Point]:
+def with_setting(point: Point, address: Address, value: Any) -> Point | None:
+    """Return the point with another value for a setting; None if that cannot be set."""
+    try:
+        layer = _with_setting(point.layer, address, value)
+    except (AttributeError, TypeError):  # it is a property, or read-only
+        return None
+    return replace(point, layer=layer, description=f"self.{'.'.join(address)} = {value!r}")
+
+
+def first_finite(points: Iterable[Point | None]) -> list[Point]:
+    """Return the first point at which forward runs and is finite, if there is one."""
     for point in filter(None, points):
         if point.outputs is not None and all(np.isfinite(y).all() for y in point.outputs):
             return [point]

@@ -87,6 +87,10 @@ class Variations:
             n = axis.length(self._arrays)
             yield self._with_length(axis, n + 1, n + 2, 2 * n, 4 * n)
 
+    def with_length(self, length: int) -> Iterator[Point | None]:
+        """Give each axis this length, as far as forward accepts that."""
+        return (self._with_length(axis, length) for axis in self._axes)
+
     def extreme(self) -> Iterator[Point]:
         """Yield the points that are only of interest if forward takes another branch there."""
         points = [

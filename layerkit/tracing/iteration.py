@@ -34,13 +34,22 @@ def _zip(*sequences: Any, strict: bool = False) -> Iterator[Any]:
     return (tuple(sequence[i] for sequence in sequences) for i in indices)
 
 
+def is_filled_by_a_loop(items: Any) -> bool:
+    """Say whether it is a list of arrays, of which a loop has made several."""
+    if type(items) is not list or not all(
+        _is_symbolic(x) and hasattr(value_of(x), "shape") for x in items
+    ):
+        return False
+    serials = [item._node.serial for item in items]
+    loops = items[0]._trace.loops if items else []
+    return any(sum(o.length.serial < s < o.end.serial for s in serials) > 1 for o in loops)
+
+
 def _sum(items: Any, start: Any = 0) -> Any:
-    """Take a list that a loop may have filled as a whole, if all its items have one shape."""
-    if type(items) is list and items and all(map(_is_symbolic, items)) and items[0]._trace.loops:
-        shapes = {getattr(value_of(item), "shape", None) for item in items}
-        if len(shapes) == 1 and None not in shapes:
-            total = record(call_of(np.sum), (items,), {"axis": 0})
-            return total if type(start) is int and start == 0 else start + total
+    """Take a loop's list as a whole, if all its items have one shape."""
+    if is_filled_by_a_loop(items) and len({value_of(item).shape for item in items}) == 1:
+        total = record(call_of(np.sum), (items,), {"axis": 0})
+        return total if type(start) is int and start == 0 else start + total
     return sum(items, start)
 
 

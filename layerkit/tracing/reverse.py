@@ -65,10 +65,10 @@ class Reverse:
             gradient = summed(arrived.pop(node), self._handle(node))
             if is_kept or not node.args:
                 self.gradients[node] = gradient
-            is_a_loop = node.operation is LOOP
-            shares = (
-                self._turns(node, gradient, arrived) if is_a_loop else self._shares(node, gradient)
-            )
+            if node.operation is LOOP:
+                shares = self._turns(node, gradient, arrived)
+            else:
+                shares = self._shares(node, gradient)
             for argument, share in shares:
                 share = self._edit(node, argument, share, gradient) if self._edit else share
                 if share is not None:

@@ -115,6 +115,7 @@ def builtin(name: str) -> StandIn:
 
     def call(*args: Any, **kwargs: Any) -> Any:
         has_tracer = any(type(arg) is Tracer for arg in args)
+        has_tracer = has_tracer or (name == "len" and iteration.is_filled_by_a_loop(args[0]))
         is_over_rows = name in ("list", "tuple") and has_tracer and isinstance(args[0], np.ndarray)
         is_over_items = name in ("max", "min") and (len(args) != 2 or kwargs)
         if not has_tracer or is_over_rows or is_over_items:
@@ -247,13 +248,13 @@ def _call_helper(
         whole = as_one_operation()
         return traced() if whole is None else whole
 
-    conditions, pinned = len(trace.conditions), len(trace.pinned)
+    conditions, pinned, loops = len(trace.conditions), len(trace.pinned), len(trace.loops)
     result = traced()
     if result is None or any(node.is_active for node in found_in(node_of(result), Node)):
         return result
     if (whole := as_one_operation()) is None:
         return result
-    del trace.conditions[conditions:], trace.pinned[pinned:]
+    del trace.conditions[conditions:], trace.pinned[pinned:], trace.loops[loops:]
     return whole
 
 
@@ -376,6 +377,14 @@ class _Options(dict[Any, Any]):
         if is_data(self._node.value.get(value_of(key))):
             return self._asked("get", key, default)
         return super().get(key, default)
+
+    def values(self) -> Any:
+        self._trace.pin(self._node)  # another instance may have more
+        return super().values()
+
+    def items(self) -> Any:
+        self._trace.pin(self._node)
+        return super().items()
 
     def __contains__(self, key: object) -> bool:
         return bool(self._asked("__contains__", key))

@@ -25,7 +25,7 @@ def derived(cls):
     try:
         source = lk.derive(cls)
     except lk.errors.DeriveError as error:
-        return "refused for a loop" if "turns of this loop" in str(error) else "refused", str(error)
+        return "refused for a loop" if "This loop cannot" in str(error) else "refused", str(error)
     except Exception as error:
         return "crashed", repr(error)
     examples = with_derived_backward(cls, source).elsewhere(np.random.default_rng(0))

@@ -23,6 +23,8 @@ def with_chains(node: Node, timeline: Timeline) -> Node | None:
     if all(new is old for new, old in zip(args, node.args, strict=True)):
         return None
     name = node.operation.name
+    if name == "len":
+        return node.with_args(args)
     if name in ("stack", "concatenate", "hstack", "vstack"):
         joined = node.with_args(args)
         joined.operation = node.operation._replace(name=f"list.{name}")

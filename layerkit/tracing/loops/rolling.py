@@ -51,6 +51,7 @@ def rolled(
     decisions = [c.node for c in trace.conditions] + [node for node, _ in trace.pinned]
     last_uses = _last_uses([*outputs, *decisions], timeline, replacements)
     last_uses.update(dict.fromkeys(outputs, len(trace.nodes)))
+    last_uses.update({new: last_uses[old] for old, new in replacements.items()})
 
     gone: set[Node] = set()
     for loop in trace.loops:

@@ -67,15 +67,19 @@ class Timeline:
         positions = [self.position(item) if type(item) is Node else -1 for item in items]
         places: list[int | None] = [None] * len(items)
         for loop in self._loops:  # an inner loop ends first
-            span = self.span(loop)
+            span, starts = self.span(loop), [self.position(item) for item in loop.items]
             inside = [i for i, position in enumerate(positions) if position in span]
             if span.stop > now:
                 continue
             if len(inside) == 1:  # it is that loop's result
                 positions[inside[0]] = span.stop
-            elif any(positions[i] < self.position(loop.items[-1]) for i in inside):
+            elif any(positions[i] < starts[-1] for i in inside):
                 for i in inside:
                     places[i] = positions[i]
+                if inside[0] and positions[inside[0]] < positions[inside[-1]] < starts[-1]:
+                    # Each turn has appended the value that it started with.
+                    for i, start in zip([inside[0] - 1, *inside], starts, strict=False):
+                        places[i] = start
         return places
 
 

@@ -9,22 +9,19 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-import numpy as np
-
 from ..loops.graph import invariants, is_loop, outer_parents
-from ..nodes import Node, ancestors, found_in
+from ..nodes import Node, ancestors
 from ..operations import PART, method
 from ..sequences import ITEM
 from .expressions import Expressions
-from .names import TERM, Namespace, plain_name
+from .names import TERM, plain_name
 from .reads import value_parents
 from .tapes import forwards
+from .variables import Variables, is_setting
 from .writes import is_new, views_of, written_states
 
 #: The room for a name and its expression, in characters.
 _WIDTH = 73
-#: These cost nothing, and are short enough to repeat.
-_FREE = ("shape", "size", "ndim", "dtype", "len", "T", "range")
 
 
 class Statements:
@@ -50,14 +47,14 @@ class Statements:
         uses_xp: bool,
         writable: Collection[Node] = (),
     ) -> None:
-        self._taken, self._roots = set(taken), list(results.values())
-        self._variables, self._writable, self._uses_xp = dict(variables), writable, uses_xp
-        self._given = variables
+        self._variables = Variables(variables, results, taken)
+        self._given, self._writable, self._uses_xp = variables, writable, uses_xp
+        self._results = self._variables.results
         self._write = Expressions(self._variables, uses_xp=uses_xp)
-        self._nodes = nodes = self._needed(self._roots)
+        self._nodes = nodes = self._variables.needed(self._results)
         parents = [p for node in nodes if node not in variables for p in outer_parents(node)]
         repeated = [p for node in nodes if is_loop(node) for p in invariants(node)]
-        self._uses = Counter([*parents, *repeated, *found_in(self._roots, Node)])
+        self._uses = Counter([*parents, *repeated, *self._results])
         # What forward unpacks, as in `n, c = x.shape[:2]`, is unpacked again.
         items = Counter(node.args[0] for node in nodes if node.operation is ITEM and node.label)
         unpacked = {whole for whole, count in items.items() if 1 < count == self._uses[whole]}
@@ -68,31 +65,15 @@ class Statements:
         ]
         self.lines: list[str] = []
 
-        self._wanted = {node: name for name, node in reversed([*results.items()]) if node}
         self._plan_updates()
         # A result that nothing else reads comes last, in the order of the results.
-        last = [n for n in self._roots if n and self._uses[n] == 1 and not n.operation.is_update]
+        last = [n for n in self._results if self._uses[n] == 1 and not n.operation.is_update]
         for node in nodes:
             if node not in self._variables and node not in last and self._needs_variable(node):
                 self._assign(node)
         while last := [node for node in last if node not in self._variables]:
-            self._assign(next(filter(self._gets_its_name, last), last[0]))
+            self._assign(next(filter(self._variables.gets_its_name, last), last[0]))
         self._rename({name: n for name, n in results.items() if self._write.text(n) != name})
-
-    def _needed(self, nest: Any, done: Collection[Node] = ()) -> list[Node]:
-        """List the nodes that these need, down to those that have a variable or are ``done``."""
-        return ancestors(
-            nest, lambda n: () if n in self._variables or n in done else outer_parents(n)
-        )
-
-    def _in_use(self, *more: Any, done: Collection[Node] = ()) -> set[str]:
-        """Return the variables that the results, or these nodes, still need."""
-        needed = self._needed([self._roots, more], done)
-        return {self._variables[node] for node in needed if node in self._variables}
-
-    def _gets_its_name(self, node: Node) -> bool:
-        """Say whether nothing else needs the old value of the variable that a result is for."""
-        return self._wanted[node] not in self._in_use(done=[node])
 
     def _rename(self, results: Mapping[str, Node | None]) -> None:
         values = [self._write.text(node) for node in results.values()]
@@ -108,8 +89,8 @@ class Statements:
                 continue
             if self._uses[target] == 1 or target.operation is PART:
                 target.label = target.label if node.label in (None, TERM) else node.label
-                if node in self._wanted:
-                    self._wanted[target] = self._wanted[node]
+                if node in self._variables.wanted:
+                    self._variables.wanted[target] = self._variables.wanted[node]
 
     def _is_writable(self, target: object) -> bool:
         if type(target) is not Node:
@@ -123,61 +104,26 @@ class Statements:
         if self._uses[target] == 1:
             return True
         views = views_of(target, self._nodes)
-        later = self._needed(self._roots, done=[write])
-        readers = [
-            node
-            for node in later
-            if node not in (write, *views, *self._variables) and views & set(value_parents(node))
-        ]
-        is_read_meanwhile = (
-            is_loop(write) and sum(map(views.__contains__, outer_parents(write))) > 1
-        )
-        is_kept = not views.isdisjoint(self._roots) or write in self._needed(readers)
-        if is_read_meanwhile or is_kept or (readers and not target.unbound):
+        later = self._variables.needed(self._results, done=[write])
+        readers = [node for node in later if views.intersection(value_parents(node))]
+        readers = [node for node in readers if node not in (write, *views, *self._variables)]
+        reads_too = is_loop(write) and sum(node in views for node in outer_parents(write)) > 1
+        is_kept = views.intersection(self._results) or write in self._variables.needed(readers)
+        if reads_too or is_kept or (readers and not target.unbound):
             return False
-        for node in self._needed(readers):
+        for node in self._variables.needed(readers):
             if node not in self._variables and (node in readers or self._needs_variable(node)):
                 self._assign(node)
         return True
 
     def _needs_variable(self, node: Node) -> bool:
-        if node in self._wanted or node.operation.is_update or is_loop(node):
+        if node in self._variables.wanted or node.operation.is_update or is_loop(node):
             return True
-        if node.label and "?" not in node.label and not self._is_setting(node):
+        if node.label and "?" not in node.label and not is_setting(node):
             return True
         if any(part.args[0] is node for part in self._parts):
             return True
-        return self._uses[node] > 1 and not self._is_free(node)
-
-    def _is_setting(self, node: Node) -> bool:
-        if node.operation.form == "name":
-            return (
-                node.operation.spelling.startswith("self.") and "[" not in node.operation.spelling
-            )
-        return node.operation.form == "attribute" and node.args[0].operation.spelling == "self"
-
-    def _is_free(self, node: Node) -> bool:
-        if node.operation.form == "name" or node in self._variables:
-            return bool(node.operation.spelling) or not isinstance(node.value, np.ndarray)
-        if node.operation.name == "negative":
-            return self._is_setting(node.args[0])
-        is_offset = node.operation.name in ("add", "subtract") and bool(node.unbound)
-        is_length = (node.operation.form == "index" or is_offset) and type(node.value) in (
-            int,
-            range,
-        )
-        is_cheap = is_length or node.operation.name in _FREE or node.operation.form == "attribute"
-        return is_cheap and all(p in self._variables or self._is_free(p) for p in node.parents())
-
-    def _name(self, node: Node, *still_read: Any, label: str | None = None) -> str:
-        """Give a node its variable. As in forward, a name is used again once its value is done."""
-        self._variables[node] = ""
-        in_use = self._in_use(still_read)
-        name = self._wanted.get(node)
-        if name is None or name in in_use:
-            name = Namespace(self._taken | in_use).new(label or node.label or plain_name(node))
-        self._variables[node] = name
-        return name
+        return self._uses[node] > 1 and not self._variables.is_free(node)
 
     def _assign(self, node: Node) -> None:
         if node.operation.is_update:
@@ -189,17 +135,20 @@ class Statements:
         expression = self._narrowed(node)
         parts = {part.args[1]: part for part in self._parts if part.args[0] is node}
         if parts and self._uses[node] == len(parts):
-            names = [self._name(parts[i]) if i in parts else "_" for i in range(len(node.value))]
+            names = [
+                self._variables.name(parts[i]) if i in parts else "_"
+                for i in range(len(node.value))
+            ]
             self.lines.append(f"{', '.join(names)}{',' * (len(names) == 1)} = {expression}")
         else:
-            self.lines.append(f"{self._name(node)} = {expression}")
+            self.lines.append(f"{self._variables.name(node)} = {expression}")
 
     def _narrowed(self, node: Node, first: str | None = None) -> str:
         """Write a node, after giving variables to the longest parts of a long line."""
-        room = _WIDTH - len(self._wanted.get(node) or node.label or plain_name(node))
+        room = _WIDTH - len(self._variables.wanted.get(node) or node.label or plain_name(node))
         while len(expression := self._write.definition(node, first)) > room:
             inner = [n for n in ancestors(node, self._unnamed_parents) if n is not node]
-            inner = [n for n in inner if not self._is_free(n)]
+            inner = [n for n in inner if not self._variables.is_free(n)]
             widths = {n: len(self._write.definition(n)) for n in inner}
             fitting = [n for n in inner if _WIDTH // 5 < widths[n] <= _WIDTH - 12]
             if not fitting:
@@ -213,7 +162,7 @@ class Statements:
     def _update(self, node: Node) -> None:
         target = node.args[0]
         if type(target) is list:
-            name = self._name(node, node.args)
+            name = self._variables.name(node, node.args)
             self.lines.append(f"{name} = {self._write.text(target)}")
         elif self._may_overwrite(target, node):
             if target not in self._variables:
@@ -221,10 +170,12 @@ class Statements:
             name = self._variables[target]
         else:
             copy = self._copy(target)
-            name = self._name(node, node.args[1:], node.kwargs)
+            name = self._variables.name(node, node.args[1:], node.kwargs)
             del self._variables[node]
             self.lines.append(f"{name} = {copy}")
-        self._taken.add(name)  # a part of the line must not get the name of what it writes to
+        self._variables.taken.add(
+            name
+        )  # a part of the line must not get the name of what it writes to
         self.lines.append(self._narrowed(node, name))
         self._variables[node] = name
 
@@ -234,35 +185,44 @@ class Statements:
     def _loop(self, loop: Node) -> None:
         """Write ``state = initial`` for each state, and then the ``for`` statement."""
         targets, sequence, carries = loop.args
-        written = written_states(loop)
+        variables, written = self._variables, written_states(loop)
+        read = [sequence, *invariants(loop)]
+        self._start_states(loop, written, read)
+        results = {variables[state]: updated for state, _, updated in carries.values()}
+        read += [state for state, _, _ in carries.values()]
+
+        is_reversed, items = forwards(sequence)
+        source = f"reversed({self._write.text(items)})" if is_reversed else self._write.text(items)
+        taken = variables.taken | (variables.in_use(read) - results.keys())
+        names = [variables.name(target, read, targets) for target in targets]
+        used = ancestors(results)
+        names = [n if target in used else "_" for n, target in zip(names, targets, strict=True)]
+        body = Statements(results, variables, taken, uses_xp=self._uses_xp, writable=written)
+        lines = textwrap.indent("\n".join(body.lines), "    ")
+        self.lines.append(f"for {', '.join(names)} in {source}:\n{lines}")
+
+    def _start_states(self, loop: Node, written: Collection[Node], read: list[Node]) -> None:
+        """Give each state a variable, which also holds its value after the loop."""
+        variables, carries = self._variables, loop.args[2]
         starts = {}
         for state, initial, _ in carries.values():
             is_shared = state in written and type(initial) is Node
             is_shared = is_shared and not self._may_overwrite(initial, loop)
             starts[state] = self._copy(initial) if is_shared else self._write.text(initial)
 
-        self._variables[loop] = ""
+        variables[loop] = ""
         finals = {part.args[1]: part for part in self._parts if part.args[0] is loop}
-        initials = [initial for _, initial, _ in carries.values()]
-        read, results = [sequence, *invariants(loop)], {}
-        for number, (state, initial, updated) in carries.items():
-            del initials[0]
+        # A state's initial value is needed until the state has a variable, and then that is.
+        needed = {state: initial for state, initial, _ in carries.values()}
+        for number, (state, initial, _) in carries.items():
             final = finals.get(number, state)
-            if starts[state] == (state.label or "").replace("?", ""):  # it takes over that variable
-                self._wanted.setdefault(final, starts[state])
-            name = self._name(final, read, initials, label=state.label)
-            self._variables[state], results[name] = name, updated
-            read.append(state)
+            if state not in written and not loop.unbound:  # all branches then share one loop
+                variables.wanted.pop(final, None)
+            is_named_so = starts[state] == (state.label or "").replace("?", "")
+            if is_named_so and not (loop.unbound and initial in self._given):  # or it is read again
+                variables.wanted.setdefault(final, starts[state])
+            needed[state] = None
+            name = variables.name(final, read, needed, label=state.label)
+            variables[state], needed[state] = name, state
             if initial is not None and starts[state] != name:
                 self.lines.append(f"{name} = {starts[state]}")
-
-        is_reversed, items = forwards(sequence)
-        source = f"reversed({self._write.text(items)})" if is_reversed else self._write.text(items)
-        taken = self._taken | self._in_use(read) - results.keys()
-        used = set(ancestors(list(results.values())))
-        for target in targets:
-            self._name(target, read, targets)
-        names = [self._variables[target] if target in used else "_" for target in targets]
-        body = Statements(results, self._variables, taken, uses_xp=self._uses_xp, writable=written)
-        lines = textwrap.indent("\n".join(body.lines), "    ")
-        self.lines.append(f"for {', '.join(names)} in {source}:\n{lines}")

@@ -23,7 +23,7 @@ from ..loops.lists import APPEND
 from ..nodes import Node, ancestors, found_in, rebuilt, replaced
 from ..operations import GETITEM, PART, method
 from .names import plain_name
-from .reads import value_parents
+from .reads import ATTRIBUTES
 from .writes import views_of
 
 _BACKWARDS = slice(None, None, -1)
@@ -146,7 +146,7 @@ def _saved(updates: list[Any], forward: Node) -> list[Node]:
         if node.unbound.isdisjoint(states) or node.unbound - {target, *states, *forward.unbound}:
             return False
         is_of_forward = node.site is not None or node.operation in (PLACEHOLDER, PART)
-        is_of_a_shape = value_parents(node) != node.parents()
+        is_of_a_shape = node.operation.name in ATTRIBUTES
         return (is_of_forward or is_of_a_shape) and not is_loop(node)
 
     return list(filter(is_saved, _read(updates, is_saved)))

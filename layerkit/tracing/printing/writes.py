@@ -9,6 +9,7 @@ from ..operations import PART
 #: The result of these may share the memory of their first argument.
 _VIEWS = {"getitem", "T", "mT", "reshape", "ravel", "squeeze", "expand_dims", "broadcast_to"}
 _VIEWS |= {"transpose", "swapaxes", "moveaxis", "flip", "diagonal", "asarray", "unbroadcast"}
+_VIEWS |= {"split", "array_split", "hsplit", "vsplit", "part", "sliding_window_view", "real"}
 
 
 def is_new(node: Node) -> bool:
@@ -41,7 +42,10 @@ def views_of(array: Node, nodes: Iterable[Node]) -> set[Node]:
     """Return an array with those of the nodes, which are in order, that may be views of it."""
     views = {array}
     for node in nodes:
-        is_a_view = node.operation.name in _VIEWS and hasattr(node.value, "__len__")
-        if is_a_view and type(node.args[0]) is Node and node.args[0] in views:
+        parents = node.parents()
+        is_a_view = node.operation.name in _VIEWS or (
+            node.operation.name == "einsum" and not parents[1:]
+        )
+        if is_a_view and hasattr(node.value, "__len__") and views.intersection(parents[:1]):
             views.add(node)
     return views

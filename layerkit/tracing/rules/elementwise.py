@@ -5,7 +5,7 @@ from functools import wraps
 from typing import Any
 
 from ..operations import call_of
-from ..tracer import record, value_of
+from ..tracer import node_of, record, value_of
 from .common import Rule, define, np, shape_of, unbroadcast
 
 #: The operations whose arguments broadcast against each other.
@@ -37,7 +37,7 @@ def elementwise(names: str, *rules: Rule | None) -> None:
 def _power_base(g: Any, y: Any, a: Any, b: Any) -> Any:
     if type(b) in (int, float) and b in (1, 2):
         return g if b == 1 else 2 * g * a
-    if np.any(np.equal(value_of(b), 0)):
+    if np.any(np.equal(value_of(b), 0)) or getattr(node_of(b), "unbound", None):  # in a loop
         return g * b * a ** (b - (b != 0))  # 0 × 0⁻¹ would be NaN
     return g * b * a ** (b - 1)
 

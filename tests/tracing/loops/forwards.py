@@ -153,6 +153,56 @@ def joined_by_rows_and_by_columns(self, x, w):
     return np.hstack([np.cos(k * rows) for k in range(self.steps)])
 
 
+def appended_before_the_update(self, x, w):
+    h, states = w[0], []
+    for row in x:
+        states.append(h)
+        h = np.tanh(h @ w + row)
+    return np.stack(states)
+
+
+def stacked_layers(self, x, w):
+    for _ in range(self.steps):
+        h, out = np.zeros(len(w)), np.zeros_like(x)
+        for t in range(len(x)):
+            out[t] = h = np.tanh(h @ w + x[t])
+        x = out
+    return x
+
+
+def list_within_each_turn(self, x, w):
+    for _ in range(self.steps):
+        x = np.stack([np.tanh(row @ w) for row in x])
+    return x
+
+
+def halves_of_a_written_state(self, x, w):
+    state = np.zeros(2 * len(w))
+    for row in x:
+        h, c = np.split(state, 2)
+        y = np.tanh(h @ w + row) * np.cos(c)
+        state[len(w) :] = h
+        state[: len(w)] = y
+    return state
+
+
+def mean_over_a_setting(self, x, w):
+    branches = [np.tanh(scale * x @ w) for scale in self.scales]
+    return sum(branches) / len(branches)
+
+
+def polynomial(self, x, w):
+    return sum(w[0] * x**k for k in range(self.steps))
+
+
+def blocks_longer_than_the_example(self, x, w):
+    out = np.zeros_like(x)
+    for start in range(0, len(x), 64):
+        block = x[start : start + 64]
+        out[start : start + 64] = np.tanh(block - block.mean(axis=0)) @ w
+    return out
+
+
 def _sigmoid(x):
     return 1 / (1 + np.exp(-x))
 
@@ -197,7 +247,40 @@ def counter_of_pythons(self, x, w):
     return h
 
 
+def late_entry_of_a_table(self, x, w):
+    for k in range(self.steps):  # here
+        x = x - (1, 1, 1, 1, 1, 1, 0.5)[k] * np.tanh(x @ w)
+    return x
+
+
+def late_branch_on_a_counter(self, x, w):
+    count = 0
+    for _ in range(self.steps):  # here
+        x, count = x + 0.01 * np.tanh(x @ w), count + 1
+        if count == 100:
+            x = x / 2
+    return x
+
+
+def last_items_of_a_list(self, x, w):
+    history = []
+    for _ in range(self.steps):  # here
+        x = np.sin(x @ w) + x
+        history.append(x)
+    return np.mean(history[-5:], axis=0)
+
+
+def branch_on_an_items_type(self, x, w):
+    for scale in self.scales:  # here
+        x = np.tanh(x @ w)
+        if scale is not None:
+            x = x * scale
+    return x
+
+
 REFUSED = [branch_on_the_turn, stopped_early, draw_in_each_turn, counter_of_pythons]
+REFUSED += [late_entry_of_a_table, late_branch_on_a_counter, last_items_of_a_list]
+REFUSED += [branch_on_an_items_type]
 
 
 def layer_of(body):
@@ -207,6 +290,7 @@ def layer_of(body):
 
         def __init__(self, steps=3, rate=0.9):
             self.steps, self.rate = steps, rate
+            self.scales = tuple(rate + k for k in range(steps))
 
         def forward(self, inputs):
             x, w = inputs

@@ -34,12 +34,19 @@ def test_no_turn_copies_or_clears_a_whole_array(body):
     assert not re.search(r"\w\.copy\(\)|\] = 0", source)
 
 
+@pytest.mark.parametrize("steps", [0, 1])
+def test_an_example_may_have_too_few_turns_to_roll_up(steps):
+    layer = forwards.layer_of(forwards.start_that_is_also_an_invariant)
+    _, derived = completed(layer, layer(steps), normal(4, 3), normal(3, 3))
+    lk.check_gradients(derived(5), normal(2, 2), normal(2, 2) / 2)
+
+
 def test_a_loop_without_a_state_needs_no_tape():
     assert "tape" not in completed(forwards.layer_of(forwards.shifted_sum))[0]
 
 
 @pytest.mark.parametrize("body", forwards.REFUSED, ids=lambda body: body.__name__)
 def test_a_loop_whose_turns_differ_is_refused_at_its_line(body):
-    with pytest.raises(DeriveError, match="turns of this loop do not all do the same") as raised:
+    with pytest.raises(DeriveError, match="This loop cannot be written") as raised:
         lk.derive(forwards.layer_of(body))
     assert str(raised.value).endswith("# here")
