@@ -12,6 +12,8 @@ Forward also takes some shapes by accident, which are no use of the layer. Three
 - the same loud failure where an axis has outgrown a longer one, as a kernel does its image, if it
   goes away once that one grows too.
 
+A length at which a recurrence has become chaotic is passed over too: it has no measurable slope.
+
 A kernel seldom checks that its arguments fit each other, and reads past the shorter one instead.
 That happens at all lengths on one side of the example's, and counts as a refusal. A missing mask
 shows between two lengths that work, such as 9 between 8 and 16, and is a failure.
@@ -97,7 +99,11 @@ class _AxisSearch(Lengths):
         try:
             try:
                 variant = self.variant(length)
-                self.errors[length] = screen.discrepancy(variant.arrays or (), variant.description)
+                error = screen.discrepancy(variant.arrays or (), variant.description)
+                if not (
+                    error and length > self.usual and self._has_become_chaotic(screen, variant)
+                ):
+                    self.errors[length] = error
                 return
             except SkipCheck as skip:
                 if isinstance(skip, Refused) and isinstance(skip.error, OutOfBoundsError):
@@ -109,6 +115,11 @@ class _AxisSearch(Lengths):
                     self.screen(screen, near)
         except MemoryError:
             self._note_memory(length)
+
+    def _has_become_chaotic(self, screen: Screen, variant: Variant) -> bool:
+        """If forward is as sensitive at the example, it has a jump there, as for ``mask == 1``."""
+        usual = self.subject.once(off_kinks)
+        return screen.is_chaotic(variant.arrays or ()) and not screen.is_chaotic(usual)
 
     def _note_memory(self, length: int) -> None:
         self._too_long = min(self._too_long, length)

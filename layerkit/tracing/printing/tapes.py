@@ -149,7 +149,8 @@ def _saved(updates: list[Any], forward: Node) -> list[Node]:
         is_of_a_shape = node.operation.name in ATTRIBUTES
         return (is_of_forward or is_of_a_shape) and not is_loop(node)
 
-    return list(filter(is_saved, _read(updates, is_saved)))
+    saved = list(filter(is_saved, _read(updates, is_saved)))
+    return [n for n in saved if not (n.operation.name in ATTRIBUTES and n.args[0] in saved)]
 
 
 def _read(updates: list[Any], is_saved: Callable[[Node], bool]) -> list[Node]:
@@ -159,7 +160,7 @@ def _read(updates: list[Any], is_saved: Callable[[Node], bool]) -> list[Node]:
 
 def _kept_as_it_is(node: Node, forward: Node, replacements: dict[Node, Node]) -> Node:
     """Copy a value if a later turn may write into its memory."""
-    body = [n for n in ancestors(forward) if is_inside(n, forward)]
+    body = [n for n in ancestors([forward, node]) if is_inside(n, forward)]
     writes = [n for n in body if n.operation.is_update and n.operation is not APPEND]
     arrays = [array for write in writes for array in (write, write.args[0])]
     if node in arrays:

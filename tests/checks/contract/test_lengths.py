@@ -140,3 +140,35 @@ def test_so_do_further_lengths_that_the_clock_cuts_short(monkeypatch):
     monkeypatch.setattr("layerkit.checks.contract.length_choice._MOST_SECONDS", -1)
     (note,) = only("lengths", doubling(lambda n: False), normal((2, 4))).notes
     assert "some further lengths went unchecked" in note.message
+
+
+def recurrence(reach):
+    """Return h = tanh(h w + x), whose backward goes back through at most ``reach`` steps."""
+
+    class Recurrence(lk.Function):
+        signature = "x: t n, w: n n"
+
+        def forward(self, inputs):
+            x, w = inputs
+            self.h = np.zeros((len(x) + 1, len(w)), x.dtype)
+            for t in range(len(x)):
+                self.h[t + 1] = np.tanh(self.h[t] @ w + x[t])
+            return self.h[1:].copy()
+
+        def backward(self, inputs, grad_outputs):
+            x, w = inputs
+            gx, gh = np.zeros_like(x), 0
+            for t in reversed(range(len(x))):
+                gx[t] = (gh + grad_outputs[0][t]) * (1 - self.h[t + 1] ** 2)
+                gh = gx[t] @ w.T if t % reach else 0
+            return gx, self.h[:-1].T @ gx
+
+    return Recurrence()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("reach", "verdict"), [(np.inf, "pass"), (16, "fail")])
+def test_lengths_at_which_a_recurrence_is_chaotic_are_passed_over(reach, verdict):
+    rng = np.random.default_rng(0)
+    x, w = rng.standard_normal((5, 16)), rng.standard_normal((16, 16))
+    assert only("lengths", recurrence(reach), x, w).verdict == verdict

@@ -186,6 +186,14 @@ def halves_of_a_written_state(self, x, w):
     return state
 
 
+def view_of_a_written_state(self, x, w):
+    state, total = w.copy(), 0
+    for row in x:
+        total = total + np.sin(np.einsum("ii->i", state) * row)
+        state[0] = np.tanh(state[0] + row)
+    return total
+
+
 def mean_over_a_setting(self, x, w):
     branches = [np.tanh(scale * x @ w) for scale in self.scales]
     return sum(branches) / len(branches)
