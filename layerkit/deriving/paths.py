@@ -73,7 +73,7 @@ class Path:
         self.trace = self.call.trace
         try:
             self.outputs, stored = rolled(self.trace, self.outputs, stored)
-        except IrregularLoopError as error:  # then all loops need a fixed number of turns
+        except IrregularLoopError as error:  # then all loops need a fixed number of iterations
             site = error.site
             self.trace.pinned.sort(key=lambda pin: pin[1] != site)  # a refusal names that one
         self.forward = list(self.trace.nodes)
@@ -138,7 +138,7 @@ class Path:
         self.trace.probes = [*self.trace.probes, *ends]
         return ends
 
-    def _in_turns(self, points: Mapping[Point, Evaluation]) -> list[Evaluation]:
+    def _in_iterations(self, points: Mapping[Point, Evaluation]) -> list[Evaluation]:
         return [end for values in points.values() for end in at_both_ends(values, self.forward)]
 
     def _serves(self, points: Mapping[Point, Evaluation], probes: Sequence[Evaluation]) -> bool:
@@ -181,14 +181,14 @@ class Path:
             if (may_vary and len(values) == 1) or any(x in sources for x in self.call.inputs):
                 raise _pinned(node, site)
 
-        if not self._serves(self.probes, self._in_turns(self.probes)):
+        if not self._serves(self.probes, self._in_iterations(self.probes)):
             served = {p: v for p, v in self.probes.items() if p is self.point or not p.description}
             for point, probe in self.probes.items():
                 more = served | {point: probe}
-                served = more if self._serves(more, self._in_turns(more)) else served
+                served = more if self._serves(more, self._in_iterations(more)) else served
             self.unserved += [point for point in self.probes if point not in served]
             self.probes = served
-        self.trace.probes = self._in_turns(self.probes)
+        self.trace.probes = self._in_iterations(self.probes)
 
 
 def _pinned(node: Node, site: Site) -> Untraceable:

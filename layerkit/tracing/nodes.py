@@ -159,23 +159,31 @@ class Evaluation:
 
     Args:
         given: Those values.
-        outside: For one turn of a loop, gives the nodes that depend on none of those placeholders.
-        turn: In which turn to evaluate a node of a loop's body, if it is asked for by itself.
+        outside: For one iteration of a loop, gives the nodes that need none of its placeholders.
+        iteration: In which to evaluate a node of a loop's body, if it is asked for by itself.
     """
 
     def __init__(
-        self, given: Mapping[Node, Any], outside: Callable[[Any], Any] | None = None, turn: int = -1
+        self,
+        given: Mapping[Node, Any],
+        outside: Callable[[Any], Any] | None = None,
+        iteration: int = -1,
     ) -> None:
-        self._given, self._values, self._outside, self.turn = given, dict(given), outside, turn
+        self._given, self._values, self._outside, self.iteration = (
+            given,
+            dict(given),
+            outside,
+            iteration,
+        )
 
     def assign(self, node: Node, value: Any) -> None:
         """Give one more node its value."""
         self._values[node] = value
 
-    def in_turn(self, turn: int) -> Evaluation:
-        """Return the same point, in another turn of its loops."""
+    def in_iteration(self, iteration: int) -> Evaluation:
+        """Return the same point, in another iteration of its loops."""
         known = {node: value for node, value in self._values.items() if not node.unbound}
-        return Evaluation(known, turn=turn)
+        return Evaluation(known, iteration=iteration)
 
     def __call__(self, nest: Any) -> Any:
         """Return ``nest`` with each node's value at this point in its place."""

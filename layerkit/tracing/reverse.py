@@ -66,7 +66,7 @@ class Reverse:
             if is_kept or not node.args:
                 self.gradients[node] = gradient
             if node.operation is LOOP:
-                shares = self._turns(node, gradient, arrived)
+                shares = self._iterations(node, gradient, arrived)
             else:
                 shares = self._shares(node, gradient)
             for argument, share in shares:
@@ -74,13 +74,13 @@ class Reverse:
                 if share is not None:
                     arrived[argument].append(share)
 
-    def _turns(
+    def _iterations(
         self, loop: Node, of_finals: Sequence[Any], arrived: Arrived
     ) -> Iterator[tuple[Node, Any]]:
-        """Make the loop that takes a loop's turns from last to first.
+        """Make the loop that takes a loop's iterations from last to first.
 
-        It has two kinds of states. The gradient of each of forward's states goes from turn to turn.
-        And each array that the body reads from outside has a sum, to which every turn adds.
+        It has two kinds of states. The gradient of each of forward's states is one. And each array
+        that the body reads from outside has a sum, to which every iteration adds.
         """
         assert self._trace is not None
         targets, _, carries = loop.args
@@ -88,21 +88,21 @@ class Reverse:
         sums = {node: gradient_state(node) for node in invariants(loop) if node.is_active}
         gradients = {i: gradient_state(updated) for i, (_, _, updated) in active.items()}
 
-        in_turn: Arrived = defaultdict(list)
+        in_body: Arrived = defaultdict(list)
         for gradient in (*sums.values(), *gradients.values()):
             if gradient.source and gradient.source.is_active:
-                in_turn[gradient.source].append(self._handle(gradient))
-        self._visit(in_turn, loop)
+                in_body[gradient.source].append(self._handle(gradient))
+        self._visit(in_body, loop)
 
         states = []
         for i, (state, initial, _) in active.items():
             final = self._trace.add(PART, (loop, i), {})
             start = self._total([] if of_finals[i] is None else [of_finals[i]], final)
             like = gradients[i] if initial is None else state
-            states.append((gradients[i], start, self._total(in_turn[state], like)))
+            states.append((gradients[i], start, self._total(in_body[state], like)))
         for node, total in sums.items():
             start = self._total(arrived.pop(node, []), node)
-            states.append((total, start, self._total(in_turn[node], node)))
+            states.append((total, start, self._total(in_body[node], node)))
 
         placeholders = (*targets, *(state for state, _, _ in carries.values()))
         reverse = Node(REVERSE_LOOP, (placeholders, loop, dict(enumerate(states))), {}, None, True)

@@ -14,7 +14,7 @@ _NOT_THE_USERS = ("layerkit.", "numpy.", "scipy.")
 
 
 class Site(NamedTuple):
-    """One instruction. Each turn of a loop, and each call of a helper, comes to the same one."""
+    """One instruction. A loop's iterations, and a helper's calls, come to the same one."""
 
     code: CodeType
     offset: int

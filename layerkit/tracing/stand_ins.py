@@ -240,7 +240,7 @@ def _call_helper(
         *found_in((args, kwargs), ObjectStandIn),
         *found_in((args, kwargs), ModuleStandIn),
     ]
-    # A loop's state may start as a constant, and all turns must have the same steps.
+    # A loop's state may start as a constant, and all iterations must have the same steps.
     may_get_a_gradient = trace.open_loops and any(is_inexact(node.value) for node in nodes)
     if not trace.is_symbolic or operation is None or may_change or may_get_a_gradient:
         return traced()

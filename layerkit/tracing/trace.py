@@ -35,13 +35,13 @@ class Condition(NamedTuple):
 
 
 class UnrolledLoop(NamedTuple):
-    """A ``for`` loop that has run to its end. The nodes of a turn follow that turn's item."""
+    """A ``for`` loop that has run to its end. An iteration's nodes follow its item."""
 
     sequence: Node
-    #: The number of turns, which is pinned. It comes just before the first item.
+    #: The number of iterations, which is pinned. It comes just before the first item.
     length: Node
     items: Sequence[Node]
-    #: Comes just after the last turn.
+    #: Comes just after the last iteration.
     end: Node
     site: Site
 

@@ -134,7 +134,7 @@ class Tracer:
             return (wrapped(trace, item) for item in sequences.items(trace, node))
         if is_array:
             return (self[row] for row in Tracer(trace, recording.indices(trace, node)))
-        return recording.turns(trace, node, partial(wrapped, trace))
+        return recording.iterations(trace, node, partial(wrapped, trace))
 
     def __reversed__(self) -> Any:
         return self[::-1] if self._trace.is_symbolic else iter(self[::-1])

@@ -6,10 +6,10 @@ Its arguments are ``(targets, sequence, carries)``, and it stands for::
     for target in sequence:
         state = updated
 
-``carries`` has a ``(state, initial, updated)`` for each variable that goes from turn to turn, under
-a number. The loop's value has the final states under the same numbers. Targets and states are
-*placeholders*, and the *body* is all that depends on them. What does not is outside the loop, even
-if the user has written it inside.
+``carries`` has a ``(state, initial, updated)`` for each variable that goes from one iteration to
+the next, under a number. The loop's value has the final states under the same numbers. Targets and
+states are *placeholders*, and the *body* is all that depends on them. What does not is outside the
+loop, even if the user has written it inside.
 """
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -23,13 +23,13 @@ Carries = Mapping[int, tuple[Node, Any, Any]]
 Evaluate = Callable[[Any], Any]
 
 
-def _turns(outside: Evaluate, loop: Node) -> Iterator[Evaluation]:
-    """Yield the values of the body in each turn."""
+def _iterations(outside: Evaluate, loop: Node) -> Iterator[Evaluation]:
+    """Yield the values of the body in each iteration."""
     (target,), sequence, carries = loop.args
     states = {state: _as_state(state, outside(initial)) for state, initial, _ in carries.values()}
     for item in outside(sequence):
-        yield (turn := Evaluation({target: item, **states}, outside))
-        states = {state: turn(updated) for state, _, updated in carries.values()}
+        yield (iteration := Evaluation({target: item, **states}, outside))
+        states = {state: iteration(updated) for state, _, updated in carries.values()}
 
 
 def _as_state(state: Node, initial: Any) -> Any:
@@ -38,30 +38,30 @@ def _as_state(state: Node, initial: Any) -> Any:
 
 
 def _run_forward(outside: Evaluate, loop: Node) -> tuple[Any, ...]:
-    turns = list(_turns(outside, loop))
+    iterations = list(_iterations(outside, loop))
     carries = loop.args[2].values()
-    if not turns:
+    if not iterations:
         return tuple(_as_state(state, outside(initial)) for state, initial, _ in carries)
-    return tuple(turns[-1](updated) for _, _, updated in carries)
+    return tuple(iterations[-1](updated) for _, _, updated in carries)
 
 
 def _run_backward(outside: Evaluate, loop: Node) -> tuple[Any, ...]:
     _, forward, carries = loop.args
     states = {state: outside(initial) for state, initial, _ in carries.values()}
-    for forward_turn in reversed(list(_turns(outside, forward))):
-        turn = Evaluation(states, forward_turn)
-        states = {state: turn(updated) for state, _, updated in carries.values()}
+    for forward_iteration in reversed(list(_iterations(outside, forward))):
+        iteration = Evaluation(states, forward_iteration)
+        states = {state: iteration(updated) for state, _, updated in carries.values()}
     return tuple(states.values())
 
 
-def _in_one_turn(point: Evaluation, placeholder: Node) -> Any:
-    """A state that starts as a number is given the shape that it has after the first turn."""
+def _in_one_iteration(point: Evaluation, placeholder: Node) -> Any:
+    """A state that starts as a number is given the shape that it has after the first iteration."""
     assert placeholder.source is not None
-    turn = list(_turns(point, placeholder.source))[point.turn]
+    iteration = list(_iterations(point, placeholder.source))[point.iteration]
     for state, initial, updated in placeholder.source.args[2].values():
         if state is placeholder and state.is_active and type(initial) in (int, float):
-            return turn(state) + np.zeros_like(turn(updated))
-    return turn(placeholder)
+            return iteration(state) + np.zeros_like(iteration(updated))
+    return iteration(placeholder)
 
 
 def _drawn(point: Evaluation, placeholder: Node) -> Any:
@@ -78,10 +78,10 @@ def drawn_like(value: Any) -> Any:
 
 LOOP = Operation("loop", _run_forward, "for", "loop")
 #: Has a LOOP in place of a sequence, and that loop's placeholders as its targets. It takes that
-#: loop's turns from last to first, and its body may read any of their values.
+#: loop's iterations from last to first, and its body may read any of their values.
 REVERSE_LOOP = Operation("reverse_loop", _run_backward, "for reversed", "loop")
 #: A target or a state of a LOOP, which is its ``source``.
-PLACEHOLDER = Operation("placeholder", _in_one_turn, "", "placeholder")
+PLACEHOLDER = Operation("placeholder", _in_one_iteration, "", "placeholder")
 #: A state of a REVERSE_LOOP: the gradient of its ``source``.
 GRADIENT = Operation("gradient", _drawn, "", "placeholder")
 
@@ -118,7 +118,7 @@ def outer_parents(node: Node) -> list[Node]:
 
 
 def at_both_ends(point: Evaluation, nodes: Sequence[Node]) -> list[Evaluation]:
-    """Return a point in the last turn of each loop, and in the first; neither if one has none."""
+    """Return a point in each loop's last iteration, and in its first; neither if one has none."""
     loops = [node for node in nodes if is_loop(node)]
-    ends = [point, point.in_turn(0)] if loops else [point]
+    ends = [point, point.in_iteration(0)] if loops else [point]
     return [end for end in ends if all(len(end(loop.args[1])) for loop in loops)]

@@ -1,8 +1,9 @@
 """A list that a loop has filled, as a state of that loop.
 
 ``list.append`` cannot be traced. All that shows is a later call, such as ``np.stack(steps)``, with
-one node from each turn in its argument. That list is made again by a chain of appends, each in the
-turn of its item. It is then a variable that goes from turn to turn, like any other.
+one node from each iteration in its argument. That list is made again by a chain of appends, each in
+the iteration of its item. It is then a variable that goes from one iteration to the next, like any
+other.
 """
 
 from typing import Any

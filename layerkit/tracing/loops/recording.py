@@ -1,4 +1,4 @@
-"""Noting which nodes each turn of a ``for`` loop makes."""
+"""Noting which nodes each iteration of a ``for`` loop makes."""
 
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -17,7 +17,7 @@ def indices(trace: Trace, sequence: Node) -> Node:
     return trace.add(RANGE, (trace.add(LENGTH, (sequence,), {}),), {})
 
 
-def turns(trace: Trace, sequence: Node, wrap: Callable[[Node], Any]) -> Iterator[Any]:
+def iterations(trace: Trace, sequence: Node, wrap: Callable[[Node], Any]) -> Iterator[Any]:
     """Yield each item of a range, a tuple or a list, as ``wrap`` makes it of its node."""
     length = trace.add(LENGTH, (sequence,), {})
     trace.pin(length)

@@ -1,20 +1,21 @@
-"""Rolling the turns of a loop up into one body.
+"""Rolling the iterations of a loop up into one body.
 
-Each turn runs the same steps, on other arguments. Write down one argument of one step for every
-turn, and that *column* is one of three things:
+Each iteration runs the same steps, on other arguments. Write down one argument of one step for
+every iteration, and that *column* is one of three things:
 
 - the same value throughout, which is then outside the loop;
-- each turn's own result of some step, which is then in the body;
-- a value from before the loop, and then results of earlier turns. That is a state. Its first entry
-  is the initial value, and the column moved up by one turn is the updated one.
+- each iteration's own result of some step, which is then in the body;
+- a value from before the loop, and then results of earlier iterations. That is a state. Its first
+  entry is the initial value, and the column moved up by one iteration is the updated one.
 
 In ``h = x[0]; for t in range(1, n): h = tanh(h) + x[t]``, the argument of tanh has the column
 (x[0], h₁, h₂), a state. Moved up, that is (h₁, h₂, h₃): the results of the addition. A value from
-two turns ago gives a state that is updated with another state.
+two iterations ago gives a state that is updated with another state.
 
-Rolling starts from what is used after the loop, and an inner loop is rolled before an outer one.
-If any column is none of the three, as when some turns take a branch, the trace stays unrolled. The
-rolled one is only a conjecture from a few turns: like any trace, it must hold at the probes.
+Rolling starts from what is used after the loop, and an inner loop is rolled before an outer one. If
+any column is none of the three, as when some iterations take a branch, the trace stays unrolled.
+The rolled one is only a conjecture from a few iterations: like any trace, it must hold at the
+probes.
 """
 
 from collections import defaultdict
@@ -34,7 +35,7 @@ from .timeline import Timeline
 
 
 class IrregularLoopError(Exception):
-    """The turns of a loop do not all do the same."""
+    """The iterations of a loop do not all do the same."""
 
     site: Site | None = None
 
@@ -55,10 +56,10 @@ def rolled(
 
     gone: set[Node] = set()
     for loop in trace.loops:
-        span, turns = timeline.span(loop), timeline.turns(loop)
-        nodes = [node for turn in turns for node in turn.values()]
+        span, iterations = timeline.span(loop), timeline.iterations(loop)
+        nodes = [node for iteration in iterations for node in iteration.values()]
         results = [node for node in nodes if last_uses[node] >= span.stop]
-        if len(turns) < 2 or not results:
+        if len(iterations) < 2 or not results:
             continue
         gone |= {loop.length, *_index_arithmetic(loop, nodes)}
         body = _Body(loop, timeline, replacements)
@@ -105,7 +106,7 @@ def _index_arithmetic(loop: UnrolledLoop, nodes: Sequence[Node]) -> set[Node]:
 
 
 def _require_no_decision(decisions: Sequence[Node], loop: UnrolledLoop, timeline: Timeline) -> None:
-    """Raise if a branch, or a plain value that Python has taken, may differ from turn to turn."""
+    """Raise if a branch, or a plain value that Python has taken, may differ between iterations."""
     span = timeline.span(loop)
     starts = [timeline.position(item) for item in loop.items]
     for decision in decisions:
@@ -126,11 +127,11 @@ class _Body:
         self, loop: UnrolledLoop, timeline: Timeline, replacements: Mapping[Node, Node]
     ) -> None:
         self._loop, self._replacements = loop, replacements
-        self._turns = timeline.turns(loop)
+        self._iterations = timeline.iterations(loop)
         self._places = {
             node: (number, step)
-            for number, turn in enumerate(self._turns)
-            for step, node in turn.items()
+            for number, iteration in enumerate(self._iterations)
+            for step, node in iteration.items()
         }
         self.made: list[Node] = []
         self._target = self._placeholder(loop.items[-1], is_active=False)
@@ -144,13 +145,13 @@ class _Body:
 
     def finals(self, results: Sequence[Node]) -> dict[Node, Node]:
         """Make the loop, and return what stands for each of these nodes after it."""
-        last_turn = [node for node in results if node in self._turns[-1].values()]
-        updates = [self._step(self._places[node][1]) for node in last_turn]
+        last_iteration = [node for node in results if node in self._iterations[-1].values()]
+        updates = [self._step(self._places[node][1]) for node in last_iteration]
         while self._open:
             carry, column = self._open.pop(0)
             carry.append(self._column(column))
-        for node, updated in zip(last_turn, updates, strict=True):
-            if node not in self._ends:  # no turn reads it from the one before
+        for node, updated in zip(last_iteration, updates, strict=True):
+            if node not in self._ends:  # no iteration reads it from the one before
                 self._ends[node] = state = self._placeholder(node, is_active=node.is_active)
                 self._carries[node] = [state, None, updated]
         if not self._ends.keys() >= set(results):
@@ -183,11 +184,11 @@ class _Body:
         return self.made[-1]
 
     def _step(self, step: Hashable) -> Node:
-        """Return the body's node for a step that every turn must have."""
+        """Return the body's node for a step that every iteration must have."""
         if step not in self._steps:
-            if not all(step in turn for turn in self._turns):
+            if not all(step in iteration for iteration in self._iterations):
                 raise IrregularLoopError
-            nodes = [turn[step] for turn in self._turns]
+            nodes = [iteration[step] for iteration in self._iterations]
             args, kwargs = self._column([self._current((n.args, n.kwargs)) for n in nodes])
             self._steps[step] = nodes[-1].with_args(args, kwargs)
             self._steps[step].is_active = any(node.is_active for node in nodes)
@@ -195,13 +196,13 @@ class _Body:
         return self._steps[step]
 
     def _column(self, column: Sequence[Any]) -> Any:
-        """Return the body's argument, from what each turn has in its place."""
+        """Return the body's argument, from what each iteration has in its place."""
         first, last = column[0], column[-1]
         if type(last) is Node and last in self._places:
-            turn, step = self._places[last]
-            if turn < len(column) - 1:
+            iteration, step = self._places[last]
+            if iteration < len(column) - 1:
                 return self._state(column)
-            if [turn.get(step) for turn in self._turns] == list(column):
+            if [iteration.get(step) for iteration in self._iterations] == list(column):
                 return self._step(step)
         elif all(type(entry) is type(first) for entry in column):
             if type(first) in (tuple, list, dict, slice):
@@ -224,8 +225,8 @@ class _Body:
         initial, last = column[0], column[-1]
         key = tuple(entry if isinstance(entry, Hashable) else repr(entry) for entry in column)
         if key not in self._carries:
-            turn, step = self._places[last]
-            end = self._turns[turn + 1].get(step)
+            iteration, step = self._places[last]
+            end = self._iterations[iteration + 1].get(step)
             if end is None or any(node in self._places for node in found_in(initial, Node)):
                 raise IrregularLoopError
             is_active = any(node.is_active for node in found_in([column, end], Node))
@@ -252,12 +253,14 @@ def _rebuilt(
     replacements: Mapping[Node, Node],
     gone: set[Node],
 ) -> tuple[Sequence[Node], Mapping[str, Any]]:
-    """Make the trace anew with its loops. What reads single turns is dead, or merely saved."""
-    of_single_turns = {item for loop in trace.loops if loop.length in gone for item in loop.items}
+    """Make the trace anew with its loops. What reads single iterations is dead, or merely saved."""
+    of_single_iterations = {
+        item for loop in trace.loops if loop.length in gone for item in loop.items
+    }
     new = rebuilt([*trace.nodes, *outputs], replacements)
     for node in sorted(set(new.values()), key=lambda node: node.serial):
-        if of_single_turns.intersection(node.parents()):
-            of_single_turns.add(node)
+        if of_single_iterations.intersection(node.parents()):
+            of_single_iterations.add(node)
         if node.operation is LOOP:
             targets, _, carries = node.args
             for placeholder in (*targets, *(state for state, _, _ in carries.values())):
@@ -268,11 +271,11 @@ def _rebuilt(
 
     trace.conditions = [c._replace(node=renewed(c.node)) for c in trace.conditions]
     trace.pinned = [(renewed(node), site) for node, site in trace.pinned if node not in gone]
-    kept = ancestors([node for node in renewed(trace.nodes) if node not in of_single_turns])
+    kept = ancestors([node for node in renewed(trace.nodes) if node not in of_single_iterations])
     trace.nodes = [node for node in kept if node.operation.form != "name"]
     stored = {
         name: nest
         for name, nest in renewed(dict(stored)).items()
-        if type(nest) is not list and of_single_turns.isdisjoint(found_in(nest, Node))
+        if type(nest) is not list and of_single_iterations.isdisjoint(found_in(nest, Node))
     }
     return renewed(list(outputs)), stored

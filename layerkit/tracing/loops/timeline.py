@@ -1,4 +1,4 @@
-"""Where each node of a trace stands among the turns of its loops."""
+"""Where each node of a trace stands among the iterations of its loops."""
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
@@ -9,8 +9,8 @@ from ..kinds import is_data
 from ..nodes import Node
 from ..trace import Trace, UnrolledLoop
 
-#: The nodes of one turn, by the step of the user's code that has made each.
-Turn = dict[Hashable, Node]
+#: The nodes of one iteration, by the step of the user's code that has made each.
+Iteration = dict[Hashable, Node]
 
 
 class Timeline:
@@ -37,7 +37,7 @@ class Timeline:
             self.add(new, self.position(old))
 
     def span(self, loop: UnrolledLoop) -> range:
-        """Return the positions of all turns of a loop."""
+        """Return the positions of all iterations of a loop."""
         return range(self.position(loop.length) + 1, self.position(loop.end))
 
     def clear(self, loop: UnrolledLoop) -> None:
@@ -45,19 +45,19 @@ class Timeline:
         for position in self.span(loop):
             self._at[position] = []
 
-    def turns(self, loop: UnrolledLoop) -> list[Turn]:
-        """Return the nodes of each turn. A step is its site, operation and count in that turn."""
+    def iterations(self, loop: UnrolledLoop) -> list[Iteration]:
+        """Return the nodes of each iteration. A step is its site, operation and count there."""
         starts = [self.position(node) for node in (*loop.items, loop.end)]
-        turns: list[Turn] = []
+        iterations: list[Iteration] = []
         for start, stop in pairwise(starts):
             seen: Counter[Hashable] = Counter()
-            turns.append({})
+            iterations.append({})
             for node in (node for nodes in self._at[start:stop] for node in nodes):
                 place = node.site and (node.site.code, node.site.instruction().offset)
                 step = place, node.operation.name
-                turns[-1][step, seen[step]] = node
+                iterations[-1][step, seen[step]] = node
                 seen[step] += 1
-        return turns
+        return iterations
 
     def places_to_append(self, items: Sequence[Any], now: int) -> list[int | None]:
         """Return where each item of a list was appended; None for one that no loop has added.
@@ -77,14 +77,14 @@ class Timeline:
                 for i in inside:
                     places[i] = positions[i]
                 if inside[0] and positions[inside[0]] < positions[inside[-1]] < starts[-1]:
-                    # Each turn has appended the value that it started with.
+                    # Each iteration has appended the value that it started with.
                     for i, start in zip([inside[0] - 1, *inside], starts, strict=False):
                         places[i] = start
         return places
 
 
 def _is_a_setting(node: Node) -> bool:
-    """A setting is read once, in whichever turn first needs it. So it belongs to none."""
+    """A setting is read once, in whichever iteration first needs it. So it belongs to none."""
     is_read = node.operation.form in ("attribute", "index") and type(node.args[0]) is Node
     owner = node.args[0].value if is_read else None
     return not (is_data(owner) or hasattr(owner, "dtype"))

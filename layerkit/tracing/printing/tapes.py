@@ -1,7 +1,7 @@
 """Making plain ``for`` loops of the reverse ones.
 
-The body of a reverse loop reads values from forward's turns. So backward first runs forward's loop
-again, and appends just those values to a list, the *tape*::
+The body of a reverse loop reads values from forward's iterations. So backward first runs forward's
+loop again, and appends just those values to a list, the *tape*::
 
     for t in range(n):
         y = np.tanh(h)
@@ -58,7 +58,7 @@ def _finals(roots: Any, loop: Node) -> list[Node]:
 
 
 def _constant_state(roots: Any) -> tuple[Node, int] | None:
-    """Find a state that no turn changes, as the gradient of a running sum is."""
+    """Find a state that no iteration changes, as the gradient of a running sum is."""
     for loop in filter(is_loop, ancestors(roots)):
         for number, (state, _, updated) in loop.args[2].items():
             if updated is state:
@@ -96,7 +96,7 @@ def _without_unused_states(roots: Any) -> Any:
 
 
 def _sums_in_place(roots: Any) -> dict[Node, Node]:
-    """Return ``total += term`` for each ``total + term`` of a gradient that every turn adds to."""
+    """Return ``total += term`` for each ``total + term`` of a gradient that a loop adds up."""
     nodes, totals, replacements = ancestors(roots), set[Node](), {}
     for loop in filter(is_loop, nodes):
         states = [state for state, _, _ in loop.args[2].values() if state.operation is GRADIENT]
@@ -159,7 +159,7 @@ def _read(updates: list[Any], is_saved: Callable[[Node], bool]) -> list[Node]:
 
 
 def _kept_as_it_is(node: Node, forward: Node, replacements: dict[Node, Node]) -> Node:
-    """Copy a value if a later turn may write into its memory."""
+    """Copy a value if a later iteration may write into its memory."""
     body = [n for n in ancestors([forward, node]) if is_inside(n, forward)]
     writes = [n for n in body if n.operation.is_update and n.operation is not APPEND]
     arrays = [array for write in writes for array in (write, write.args[0])]

@@ -43,7 +43,7 @@ def start_that_is_also_an_invariant(self, x, w):
     return z
 
 
-def two_turns_back(self, x, w):
+def two_iterations_back(self, x, w):
     terms = [x, x @ w]
     for k in range(2, self.steps + 2):
         terms.append(np.sin(terms[k - 1]) @ w - terms[-2])
@@ -91,7 +91,7 @@ def shifted_sum(self, x, w):
     return out
 
 
-def overwritten_in_each_turn(self, x, w):
+def overwritten_in_each_iteration(self, x, w):
     out = x.copy()
     for t in range(len(x)):
         out[t] = np.tanh(out.sum(axis=0) @ w)
@@ -170,7 +170,7 @@ def stacked_layers(self, x, w):
     return x
 
 
-def list_within_each_turn(self, x, w):
+def list_within_each_iteration(self, x, w):
     for _ in range(self.steps):
         x = np.stack([np.tanh(row @ w) for row in x])
     return x
@@ -225,7 +225,7 @@ def helper_on_a_constant_start(self, x, w):
 DERIVED = [f for name, f in globals().items() if callable(f) and not name.startswith("_")]
 
 
-def branch_on_the_turn(self, x, w):
+def branch_on_the_iteration(self, x, w):
     h = sum(np.sin(row) for row in w)
     for t in range(len(x)):  # here
         h = h + x[t] if t < 1000 else h * x[t]
@@ -241,7 +241,7 @@ def stopped_early(self, x, w):
     return h
 
 
-def draw_in_each_turn(self, x, w):
+def draw_in_each_iteration(self, x, w):
     h = w[0]
     for row in x:  # here
         h = np.tanh(h * row) + self.rng.normal(size=len(w))
@@ -286,7 +286,7 @@ def branch_on_an_items_type(self, x, w):
     return x
 
 
-REFUSED = [branch_on_the_turn, stopped_early, draw_in_each_turn, counter_of_pythons]
+REFUSED = [branch_on_the_iteration, stopped_early, draw_in_each_iteration, counter_of_pythons]
 REFUSED += [late_entry_of_a_table, late_branch_on_a_counter, last_items_of_a_list]
 REFUSED += [branch_on_an_items_type]
 
