@@ -116,10 +116,15 @@ def _not_passed(failure: Failure, paths: Sequence[Path]) -> Untraceable:
         f"What was derived does not pass the checker{at and f', with {at}'}: {outcome.summary}"
     ]
     lines += [f"  {line}" for line in outcome.lines if not line.startswith(REMEDY)]
-    lines.append(
-        "Look for a step that rounds, overflows or has no slope at such inputs. Write it in a "
-        "smooth and stable form, or write backward by hand."
-    )
+    if any(failure.point in path.unserved for path in paths):
+        lines.append(
+            "If it is not meant for such a call, refuse that in forward or by a signature."
+        )
+    else:
+        lines.append(
+            "Look for a step that rounds, overflows or has no slope at such inputs. Write it in a "
+            "smooth and stable form, or write backward by hand."
+        )
     nodes = [node for node in paths[0].forward if node.site and node.is_active]
     suspects = [node for node in nodes if node.operation.name in _SUSPECTS] or nodes[-1:]
     return Untraceable("\n".join(lines), suspects[0].site if suspects else None)

@@ -61,8 +61,11 @@ def _fewest_iterations(trace: Trace) -> int:
 def _counts(trace: Trace) -> dict[Address, Any]:
     """Return the integers and the sequences among the settings that the loops depend on."""
     nodes = ancestors([loop.sequence for loop in trace.loops])
-    counts = [node for node in nodes if type(node.value) in (int, tuple, list)]
-    return {address: node.value for node in counts if (address := address_of(node))}
+    values = {address: node.value for node in nodes if (address := address_of(node))}
+    values |= {address: tuple(value) for address, value in values.items() if type(value) is range}
+    return {
+        address: value for address, value in values.items() if type(value) in (int, tuple, list)
+    }
 
 
 def other_sequences(path: Path) -> Iterator[Point]:

@@ -172,6 +172,8 @@ def _near(value: Any, *, is_axis: bool) -> list[Any]:
         return [f"not {value}"]
     if type(value) in (tuple, list) and value:
         return [type(value)([other, *value[1:]]) for other in _near(value[0], is_axis=is_axis)]
+    if type(value) is range:
+        return [range(value.start + 1, value.stop + 1, value.step)]
     if value is None:
         return [-1] if is_axis else [0.7, 1]
     return []

@@ -67,6 +67,14 @@ def ndindex(*shape: Any) -> Iterator[Any]:
     return product(*(record(RANGE, (length,), {}) for length in shape))
 
 
+def ndenumerate(array: Any) -> Iterator[Any]:
+    """Stand for ``np.ndenumerate``."""
+    if type(array) is not Tracer:
+        return np.ndenumerate(array)
+    shape = [array.shape[axis] for axis in range(value_of(array).ndim)]
+    return ((index, array[index]) for index in ndindex(*shape))
+
+
 def _nested(sequences: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
     if not sequences:
         yield ()

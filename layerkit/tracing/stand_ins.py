@@ -15,7 +15,7 @@ import inspect
 import itertools
 from collections.abc import Callable, Iterator
 from contextlib import suppress
-from types import CellType, CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -26,7 +26,7 @@ from . import iteration
 from .kinds import NUMBERS, is_data, is_exception, is_numerical, is_plain_class, is_users
 from .nodes import Node, Operation, found_in, replaced, variable
 from .operations import GETITEM, attribute, call_of, method
-from .trace import Trace, is_inexact
+from .trace import Trace
 from .tracer import Tracer, node_of, record, trace_of, value_of, wrapped
 
 #: These would demand a plain value.
@@ -163,6 +163,8 @@ def _stand_in(trace: Trace | None, value: Any, spelling: str | None = None) -> A
         return ModuleStandIn(value, spelling, trace) if is_replaced else value
     if value is np.ndindex:
         return iteration.ndindex
+    if value is np.ndenumerate:
+        return iteration.ndenumerate
     if value is itertools.product:
         return iteration.product
     if value is unbroadcast:
@@ -240,8 +242,7 @@ def _call_helper(
         *found_in((args, kwargs), ObjectStandIn),
         *found_in((args, kwargs), ModuleStandIn),
     ]
-    # A loop's state may start as a constant, and all iterations must have the same steps.
-    may_get_a_gradient = trace.open_loops and any(is_inexact(node.value) for node in nodes)
+    may_get_a_gradient = trace.open_loops and any(map(trace.may_be_active, nodes))
     if not trace.is_symbolic or operation is None or may_change or may_get_a_gradient:
         return traced()
     if not any(node.is_active for node in nodes):
@@ -396,7 +397,7 @@ def _setting(trace: Trace, node: Node) -> Any:
     if trace.is_symbolic:
         trace.settings.append(node)
         trace.note_whether_none(node)
-    if is_plain_class(type(value)):
+    if is_plain_class(type(value)) or type(value) is SimpleNamespace:
         return ObjectStandIn(value, trace, node)
     if isinstance(value, np.random.Generator | np.random.RandomState) and not trace.is_symbolic:
         return copy.deepcopy(value)
@@ -407,4 +408,8 @@ def _setting(trace: Trace, node: Node) -> Any:
     traceable = (*NUMBERS, str, tuple, np.ndarray, np.dtype, np.random.Generator)
     if isinstance(value, traceable) or (type(value) is list and value and trace.is_symbolic):
         return wrapped(trace, node)
+    if isinstance(value, range | slice) and trace.is_symbolic:
+        return wrapped(trace, node)
+    if value is not None:
+        trace.pin(node)  # such as a set or an enum: what is done with it goes unrecorded
     return list(value) if type(value) is list else value

@@ -99,6 +99,10 @@ class Trace:
             )
         return node
 
+    def may_be_active(self, node: Node) -> bool:
+        """In a loop, any float may be: a state that starts as a constant gets a gradient later."""
+        return node.is_active or (self.open_loops > 0 and is_inexact(node.value))
+
     def decide(self, node: Node) -> bool:
         """Return the truth of a node, for a branch."""
         outcome = self.forced.get(len(self.conditions), bool(node.value))

@@ -260,7 +260,7 @@ def record(
     if kwargs.get("out") is not None:
         return _into(operation, args, dict(kwargs), trace)
     definition = operations.DEFINITIONS.get(operation.name)
-    if definition and any(tracer._node.is_active for tracer in found_in((args, kwargs), Tracer)):
+    if definition and any(map(trace.may_be_active, found_in(node_of((args, kwargs)), Node))):
         return definition(*args, **kwargs)
     if trace.is_symbolic and trace.is_in_users_code:
         name_variables(trace, users_frame())

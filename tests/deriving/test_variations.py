@@ -1,5 +1,7 @@
 """The probes reach calls that no example has, so that a chance fit is not taken for a rule."""
 
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 
@@ -63,3 +65,31 @@ def test_two_optional_inputs_that_come_together():
 
     _, derived = completed(Cell, Cell(), normal(3))
     lk.check_gradients(derived(), normal(4), normal(4) / 2, normal(4) / 3)
+
+
+@pytest.mark.parametrize("powers", [{2, 3}, frozenset([2]), []], ids=repr)
+def test_a_setting_that_cannot_be_recorded_is_refused(powers):
+    class Powers(lk.Function):
+        signature = "x: n"
+
+        def __init__(self):
+            self.powers = powers
+
+        def forward(self, inputs):
+            return sum((inputs[0] ** power for power in self.powers), inputs[0])
+
+    with pytest.raises(lk.errors.DeriveError, match="handed to plain Python"):
+        lk.derive(Powers)
+
+
+def test_a_setting_in_a_namespace_is_read_when_backward_runs():
+    class Power(lk.Function):
+        signature = "x: n"
+
+        def __init__(self, power=3):
+            self.config = SimpleNamespace(power=power)
+
+        def forward(self, inputs):
+            return inputs[0] ** self.config.power
+
+    lk.check_gradients(completed(Power)[1](4), normal(3))

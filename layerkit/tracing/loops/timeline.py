@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 from itertools import pairwise
 from typing import Any
 
-from ..kinds import is_data
 from ..nodes import Node
 from ..trace import Trace, UnrolledLoop
 
@@ -18,7 +17,11 @@ class Timeline:
 
     def __init__(self, trace: Trace) -> None:
         self._loops = trace.loops
-        self._at = [[] if _is_a_setting(node) else [node] for node in trace.nodes]
+        # A setting is read once, in whichever iteration first needs it. So it belongs to none.
+        settings = {
+            node for node in trace.settings if node.operation.form in ("attribute", "index")
+        }
+        self._at = [[] if node in settings else [node] for node in trace.nodes]
         self._positions = {node: i for i, nodes in enumerate(self._at) for node in nodes}
 
     def position(self, node: Node) -> int:
@@ -81,10 +84,3 @@ class Timeline:
                     for i, start in zip([inside[0] - 1, *inside], starts, strict=False):
                         places[i] = start
         return places
-
-
-def _is_a_setting(node: Node) -> bool:
-    """A setting is read once, in whichever iteration first needs it. So it belongs to none."""
-    is_read = node.operation.form in ("attribute", "index") and type(node.args[0]) is Node
-    owner = node.args[0].value if is_read else None
-    return not (is_data(owner) or hasattr(owner, "dtype"))

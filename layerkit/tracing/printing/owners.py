@@ -60,7 +60,7 @@ class OwnerSteps:
         return None
 
     def _is_tied(self, setting: Node) -> bool:
-        is_integer = bool(list(found_in(setting.value, int)))
+        is_integer = type(setting.value) is range or bool(list(found_in(setting.value, int)))
         return is_integer and len(set(map(repr, self.graph.values(setting)))) == 1
 
     def _computes_arrays(self, nest: Any) -> bool:

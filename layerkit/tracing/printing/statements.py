@@ -10,6 +10,7 @@ from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 from ..loops.graph import invariants, is_loop, outer_parents
+from ..loops.lists import APPEND
 from ..nodes import Node, ancestors
 from ..operations import PART, method
 from ..sequences import ITEM
@@ -109,7 +110,12 @@ class Statements:
         readers = [node for node in readers if node not in (write, *views, *self._variables)]
         reads_too = is_loop(write) and sum(node in views for node in outer_parents(write)) > 1
         is_kept = views.intersection(self._results) or write in self._variables.needed(readers)
-        if reads_too or is_kept or (readers and not target.unbound):
+        # A list or another loop's state may still hold it.
+        holders = [
+            n for n in self._nodes if n is not write and (is_loop(n) or n.operation is APPEND)
+        ]
+        is_held = any(views.intersection(outer_parents(node)) for node in holders)
+        if reads_too or is_kept or is_held or (readers and not target.unbound):
             return False
         for node in self._variables.needed(readers):
             if node not in self._variables and (node in readers or self._needs_variable(node)):

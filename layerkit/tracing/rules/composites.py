@@ -2,7 +2,7 @@
 
 import math
 from functools import reduce
-from operator import matmul
+from operator import add, matmul
 from typing import Any
 
 from ..operations import DEFINITIONS
@@ -64,7 +64,8 @@ def _interp(x: Any, xp: Any, fp: Any) -> Any:
     """Within the segment i, it is fᵢ + t (fᵢ₊₁ − fᵢ) for t = (x − xᵢ) / (xᵢ₊₁ − xᵢ)."""
     xp, fp = np.asarray(xp), np.asarray(fp)
     i = np.clip(np.searchsorted(xp, x) - 1, 0, xp.shape[0] - 2)
-    t = np.clip((x - xp[i]) / (xp[i + 1] - xp[i]), 0, 1)
+    width = xp[i + 1] - xp[i]
+    t = np.clip((x - xp[i]) / np.where(width == 0, 1, width), 0, 1)  # there may be one point only
     return fp[i] + t * (fp[i + 1] - fp[i])
 
 
@@ -81,6 +82,18 @@ def _matrix_power(a: Any, n: Any) -> Any:
     return reduce(matmul, [a] * n)
 
 
+def _meshgrid(*vectors: Any, indexing: Any = "xy") -> Any:
+    axes = list(range(len(vectors)))
+    if indexing == "xy":
+        axes[:2] = axes[:2][::-1]
+    lines = [
+        vector.ravel()[tuple(slice(None) if other == axis else None for other in sorted(axes))]
+        for vector, axis in zip(vectors, axes, strict=True)
+    ]
+    zeros = np.zeros_like(reduce(add, lines), bool)
+    return tuple(line + zeros for line in lines)
+
+
 DEFINITIONS.update(
     {
         "average": _average,
@@ -92,6 +105,7 @@ DEFINITIONS.update(
         "trapezoid": _trapezoid,
         "interp": _interp,
         "insert": _insert,
+        "meshgrid": _meshgrid,
         "logaddexp2": lambda a, b: np.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
         "linalg.matrix_power": _matrix_power,
         "linalg.multi_dot": lambda arrays: reduce(matmul, arrays),

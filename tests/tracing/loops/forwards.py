@@ -194,6 +194,36 @@ def view_of_a_written_state(self, x, w):
     return total
 
 
+def blank_start_on_the_tape(self, x, w):
+    horner = np.zeros_like(x)
+    for row in w:
+        horner = horner * x + row
+    return horner * sum(np.sin(k * x) for k in range(self.steps))
+
+
+def over_a_range_on_self(self, x, w):
+    return sum(np.roll(np.sin(x), shift) for shift in self.shifts) @ w
+
+
+def over_enumerated_elements(self, x, w):
+    return sum(weight * np.sin(x[:, i] * x[:, j]) for (i, j), weight in np.ndenumerate(w))
+
+
+def several_results_of_one_call(self, x, w):
+    total = 0.0
+    for row in x:
+        sign, logarithm = np.linalg.slogdet(np.outer(row, row) + w @ w.T + np.eye(len(w)))
+        total = total + sign * logarithm
+    return total
+
+
+def composite_on_a_constant_start(self, x, w):
+    p = np.eye(len(w))
+    for _ in range(self.steps):
+        p = np.tanh(np.linalg.matrix_power(p, 2) @ w)
+    return x @ p
+
+
 def mean_over_a_setting(self, x, w):
     branches = [np.tanh(scale * x @ w) for scale in self.scales]
     return sum(branches) / len(branches)
@@ -299,6 +329,7 @@ def layer_of(body):
         def __init__(self, steps=3, rate=0.9):
             self.steps, self.rate = steps, rate
             self.scales = tuple(rate + k for k in range(steps))
+            self.shifts = range(-steps, steps)
 
         def forward(self, inputs):
             x, w = inputs

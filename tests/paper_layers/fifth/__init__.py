@@ -1,0 +1,1 @@
+"""Forwards of fifty layers from machine-learning papers, grouped by field."""
