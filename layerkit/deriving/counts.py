@@ -44,9 +44,9 @@ def with_enough_iterations(point: Point) -> list[Point]:
             yield from Variations(point).with_length(length)
 
     for candidate in candidates():
-        runs = candidate is not None and first_finite([candidate])
-        if runs and _fewest_iterations(traced(runs[0])[0].trace) > max(fewest, 1):
-            return with_enough_iterations(runs[0]) or runs
+        for better in first_finite([candidate]):
+            if _fewest_iterations(traced(better)[0].trace) > max(fewest, 1):
+                return with_enough_iterations(better) or [better]
     return []
 
 
@@ -93,22 +93,25 @@ def many_iterations(path: Path) -> Iterator[Point]:
         count = value if type(value) is int else len(value)
         size, growth = _largest_array(path, path.point), 1.0
         while 0 < (2 * count) ** depth <= _MOST_ITERATIONS and size * growth**2 < _MOST_ELEMENTS:
-            for larger in _towards(2 * count, count):
-                other = larger if type(value) is int else (value * larger)[:larger]
-                if found := first_finite([with_setting(path.point, address, other)]):
-                    break
-            if not found:
+            if (larger := _up_to_twice(path.point, address, value, count)) is None:
                 break
-            yield found[0]
-            count, earlier, size = larger, size, _largest_array(path, found[0])
+            count, point = larger
+            yield point
+            earlier, size = size, _largest_array(path, point)
             growth = size / earlier
 
 
-def _towards(count: int, accepted: int) -> Iterator[int]:
-    """Yield a count, and then ones that are ever nearer to one that forward has accepted."""
-    while count > accepted:
-        yield count
-        count = (count + accepted) // 2
+def _up_to_twice(
+    point: Point, address: Address, value: Any, count: int
+) -> tuple[int, Point] | None:
+    """Double a count. If forward refuses that, try counts that are ever nearer to the old one."""
+    larger = 2 * count
+    while larger > count:
+        other = larger if type(value) is int else (value * larger)[:larger]
+        if found := first_finite([with_setting(point, address, other)]):
+            return larger, found[0]
+        larger = (larger + count) // 2
+    return None
 
 
 def _largest_array(path: Path, point: Point) -> int:

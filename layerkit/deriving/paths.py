@@ -14,8 +14,9 @@ import numpy as np
 
 from ..checks.layer.seeds import all_seeded
 from ..tracing.calls import TracedCall, agree
+from ..tracing.loops.body import IrregularLoopError
 from ..tracing.loops.graph import at_both_ends, is_loop
-from ..tracing.loops.rolling import IrregularLoopError, rolled
+from ..tracing.loops.rolling import rolled
 from ..tracing.nodes import Evaluation, Node, ancestors
 from ..tracing.printing.gradients import Differentiation
 from ..tracing.printing.reads import value_parents

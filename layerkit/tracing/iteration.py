@@ -53,26 +53,23 @@ def _sum(items: Any, start: Any = 0) -> Any:
     return sum(items, start)
 
 
-def product(*sequences: Any, repeat: int = 1) -> Iterator[Any]:
-    """Stand for ``itertools.product``."""
+def _product(*sequences: Any, repeat: int = 1) -> Iterator[Any]:
     if not any(map(_is_symbolic, sequences)):
         return itertools.product(*sequences, repeat=repeat)
     return _nested([s if _is_symbolic(s) else tuple(s) for s in sequences] * repeat)
 
 
-def ndindex(*shape: Any) -> Iterator[Any]:
-    """Stand for ``np.ndindex``."""
+def _ndindex(*shape: Any) -> Iterator[Any]:
     if len(shape) == 1 and isinstance(shape[0], tuple):
         shape = tuple(shape[0])
-    return product(*(record(RANGE, (length,), {}) for length in shape))
+    return _product(*(record(RANGE, (length,), {}) for length in shape))
 
 
-def ndenumerate(array: Any) -> Iterator[Any]:
-    """Stand for ``np.ndenumerate``."""
+def _ndenumerate(array: Any) -> Iterator[Any]:
     if type(array) is not Tracer:
         return np.ndenumerate(array)
     shape = [array.shape[axis] for axis in range(value_of(array).ndim)]
-    return ((index, array[index]) for index in ndindex(*shape))
+    return ((index, array[index]) for index in _ndindex(*shape))
 
 
 def _nested(sequences: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
@@ -82,6 +79,12 @@ def _nested(sequences: Sequence[Any]) -> Iterator[tuple[Any, ...]]:
     for item in sequences[0]:
         for others in _nested(sequences[1:]):
             yield (item, *others)
+
+
+def stand_in_for(function: Any) -> Any:
+    """Return what stands for one of the library functions above; None for any other."""
+    pairs = [(itertools.product, _product), (np.ndindex, _ndindex), (np.ndenumerate, _ndenumerate)]
+    return next((stand_in for real, stand_in in pairs if function is real), None)
 
 
 BUILTINS = {"enumerate": _enumerate, "zip": _zip, "sum": _sum}

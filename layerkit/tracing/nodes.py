@@ -154,6 +154,11 @@ def rebuilt(
     return new
 
 
+def substituted(nest: Any, replacements: Mapping[Node, Node]) -> Any:
+    """Return ``nest`` with each node as :func:`rebuilt` makes it."""
+    return replaced(nest, Node, rebuilt(nest, replacements).__getitem__)
+
+
 class Evaluation:
     """The value that each node has at another point: with these values for some of the nodes.
 

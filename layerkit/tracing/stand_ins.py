@@ -161,12 +161,8 @@ def _stand_in(trace: Trace | None, value: Any, spelling: str | None = None) -> A
         spelling = {"numpy": "np", "math": "math"}.get(value.__name__, spelling)
         is_replaced = is_numerical(value) or is_users(value) or value is itertools
         return ModuleStandIn(value, spelling, trace) if is_replaced else value
-    if value is np.ndindex:
-        return iteration.ndindex
-    if value is np.ndenumerate:
-        return iteration.ndenumerate
-    if value is itertools.product:
-        return iteration.product
+    if callable(value) and (loops := iteration.stand_in_for(value)):
+        return loops
     if value is unbroadcast:
         return lambda gradient, shape: record(UNBROADCAST, (gradient, shape), {}, trace)
     if value is array_module:
@@ -406,9 +402,8 @@ def _setting(trace: Trace, node: Node) -> Any:
     if is_array(value) and not isinstance(value, np.ndarray):
         return _stand_in(trace, value)
     traceable = (*NUMBERS, str, tuple, np.ndarray, np.dtype, np.random.Generator)
-    if isinstance(value, traceable) or (type(value) is list and value and trace.is_symbolic):
-        return wrapped(trace, node)
-    if isinstance(value, range | slice) and trace.is_symbolic:
+    is_a_sequence = isinstance(value, range | slice) or (type(value) is list and value)
+    if isinstance(value, traceable) or (is_a_sequence and trace.is_symbolic):
         return wrapped(trace, node)
     if value is not None:
         trace.pin(node)  # such as a set or an enum: what is done with it goes unrecorded

@@ -39,7 +39,7 @@ def _as_state(state: Node, initial: Any) -> Any:
 
 def _run_forward(outside: Evaluate, loop: Node) -> tuple[Any, ...]:
     iterations = list(_iterations(outside, loop))
-    carries = loop.args[2].values()
+    carries = carries_of(loop).values()
     if not iterations:
         return tuple(_as_state(state, outside(initial)) for state, initial, _ in carries)
     return tuple(iterations[-1](updated) for _, _, updated in carries)
@@ -58,7 +58,7 @@ def _in_one_iteration(point: Evaluation, placeholder: Node) -> Any:
     """A state that starts as a number is given the shape that it has after the first iteration."""
     assert placeholder.source is not None
     iteration = list(_iterations(point, placeholder.source))[point.iteration]
-    for state, initial, updated in placeholder.source.args[2].values():
+    for state, initial, updated in carries_of(placeholder.source).values():
         if state is placeholder and state.is_active and type(initial) in (int, float):
             return iteration(state) + np.zeros_like(iteration(updated))
     return iteration(placeholder)
@@ -96,6 +96,12 @@ def is_loop(node: Any) -> bool:
     return type(node) is Node and node.operation.form == "loop"
 
 
+def carries_of(loop: Node) -> Carries:
+    """Return a loop's ``(state, initial, updated)``, each under its number."""
+    carries: Carries = loop.args[2]
+    return carries
+
+
 def is_inside(node: Node, loop: Node) -> bool:
     """Say whether a node that a loop needs is in its body."""
     return not node.unbound <= loop.unbound
@@ -103,7 +109,7 @@ def is_inside(node: Node, loop: Node) -> bool:
 
 def invariants(loop: Node) -> list[Node]:
     """List what the body reads from outside the loop."""
-    updates = [updated for _, _, updated in loop.args[2].values()]
+    updates = [updated for _, _, updated in carries_of(loop).values()]
     nodes = ancestors(updates, lambda node: node.parents() if is_inside(node, loop) else ())
     return [node for node in nodes if not is_inside(node, loop)]
 

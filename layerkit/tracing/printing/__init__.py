@@ -7,7 +7,7 @@ step is needless only if it is so at every probe, and ``deriving`` checks the re
 
 ``gradients`` runs the steps in order. ``kinks`` and ``idioms`` choose the rules. ``shapes``,
 ``owners`` and ``factors`` tidy the graph through ``rewriting``, and ``limits`` guards against 0/0.
-``tapes`` makes plain loops of the reverse ones. ``names``, ``variables``, ``statements`` and
-``expressions`` write one path through forward, with ``reads`` and ``writes`` to say what may be
-done in place. ``branches`` joins the paths.
+``states`` tidies loops, and ``tapes`` makes plain ones of the reverse ones. ``names``,
+``variables``, ``statements`` and ``expressions`` write one path through forward, with ``reads`` and
+``writes`` to say what may be done in place. ``branches`` joins the paths.
 """

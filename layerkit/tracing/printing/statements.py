@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ..loops.graph import invariants, is_loop, outer_parents
+from ..loops.graph import carries_of, invariants, is_loop, outer_parents
 from ..loops.lists import APPEND
 from ..nodes import Node, ancestors
 from ..operations import PART, method
@@ -17,7 +17,7 @@ from ..sequences import ITEM
 from .expressions import Expressions
 from .names import TERM, plain_name
 from .reads import value_parents
-from .tapes import forwards
+from .tapes import unreversed
 from .variables import Variables, is_setting
 from .writes import is_new, views_of, written_states
 
@@ -197,7 +197,7 @@ class Statements:
         results = {variables[state]: updated for state, _, updated in carries.values()}
         read += [state for state, _, _ in carries.values()]
 
-        is_reversed, items = forwards(sequence)
+        is_reversed, items = unreversed(sequence)
         source = f"reversed({self._write.text(items)})" if is_reversed else self._write.text(items)
         taken = variables.taken | (variables.in_use(read) - results.keys())
         names = [variables.name(target, read, targets) for target in targets]
@@ -209,7 +209,7 @@ class Statements:
 
     def _start_states(self, loop: Node, written: Collection[Node], read: list[Node]) -> None:
         """Give each state a variable, which also holds its value after the loop."""
-        variables, carries = self._variables, loop.args[2]
+        variables, carries = self._variables, carries_of(loop)
         starts = {}
         for state, initial, _ in carries.values():
             is_shared = state in written and type(initial) is Node

@@ -14,34 +14,30 @@ loop again, and appends just those values to a list, the *tape*::
 A loop that is linear in its states needs no tape, and is just run from the other end.
 """
 
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
-from ..loops.graph import GRADIENT, LOOP, PLACEHOLDER, REVERSE_LOOP, invariants, is_inside, is_loop
+from ..loops.graph import LOOP, PLACEHOLDER, REVERSE_LOOP, invariants, is_inside, is_loop
 from ..loops.lists import APPEND
-from ..nodes import Node, ancestors, found_in, rebuilt, replaced
+from ..nodes import Node, ancestors, rebuilt, substituted
 from ..operations import GETITEM, PART, method
 from .names import plain_name
 from .reads import ATTRIBUTES
+from .states import with_tidy_states, without_unused_states
 from .writes import views_of
 
 _BACKWARDS = slice(None, None, -1)
-_ADDITIONS = ("add", "subtract")
 
 
 def with_tapes(roots: Any) -> Any:
     """Return the same values, from loops that can be printed."""
-    while constant := _constant_state(roots):
-        roots = _without_state(roots, *constant)
-    roots = _without_unused_states(roots)
-    roots = _with(roots, _sums_in_place(roots))
+    roots = with_tidy_states(roots)
     while reverse := next((n for n in ancestors(roots) if n.operation is REVERSE_LOOP), None):
         roots = _taped(roots, reverse)
-    return _without_unused_states(roots)
+    return without_unused_states(roots)
 
 
-def forwards(sequence: Node) -> tuple[bool, Node]:
+def unreversed(sequence: Node) -> tuple[bool, Node]:
     """Say whether a sequence is another one reversed, and return that one or else itself."""
     is_reversed = False
     while sequence.operation is GETITEM and sequence.args[1] == _BACKWARDS:
@@ -49,69 +45,8 @@ def forwards(sequence: Node) -> tuple[bool, Node]:
     return is_reversed, sequence
 
 
-def _with(nest: Any, replacements: Mapping[Node, Node]) -> Any:
-    return replaced(nest, Node, rebuilt(nest, replacements).__getitem__)
-
-
-def _finals(roots: Any, loop: Node) -> list[Node]:
-    return [n for n in ancestors(roots) if n.operation is PART and n.args[0] is loop]
-
-
-def _constant_state(roots: Any) -> tuple[Node, int] | None:
-    """Find a state that no iteration changes, as the gradient of a running sum is."""
-    for loop in filter(is_loop, ancestors(roots)):
-        for number, (state, _, updated) in loop.args[2].items():
-            if updated is state:
-                return loop, number
-    return None
-
-
-def _without_state(roots: Any, loop: Node, number: int) -> Any:
-    targets, sequence, carries = loop.args
-    state, initial, _ = carries[number]
-    others = {other: carry for other, carry in carries.items() if other != number}
-    replacements = {final: initial for final in _finals(roots, loop) if final.args[1] == number}
-    replacements[loop] = loop.with_args((targets, sequence, others))
-    return _with(roots, replacements | {state: initial})
-
-
-def _without_unused_states(roots: Any) -> Any:
-    loops = list(filter(is_loop, ancestors(roots)))
-    carries = [carry for loop in loops for carry in loop.args[2].values()]
-
-    def needs(node: Node) -> list[Node]:
-        if is_loop(node):
-            return [node.args[1]]
-        if node.operation is PART and is_loop(loop := node.args[0]):
-            return [loop, loop.args[2][node.args[1]][0]]
-        return [*node.parents(), *found_in([c for c in carries if c[0] is node], Node)]
-
-    used = set(ancestors(roots, needs))
-    replacements = {}
-    for loop in loops:
-        targets, sequence, old = loop.args
-        kept = {number: carry for number, carry in old.items() if carry[0] in used}
-        replacements[loop] = loop.with_args((targets, sequence, kept))
-    return _with(roots, replacements)
-
-
-def _sums_in_place(roots: Any) -> dict[Node, Node]:
-    """Return ``total += term`` for each ``total + term`` of a gradient that a loop adds up."""
-    nodes, totals, replacements = ancestors(roots), set[Node](), {}
-    for loop in filter(is_loop, nodes):
-        states = [state for state, _, _ in loop.args[2].values() if state.operation is GRADIENT]
-        totals |= {s for s in states if s.source.unbound.isdisjoint(loop.args[0])}
-    for node in nodes:
-        if totals.intersection(found_in(node.args[:1], Node)) and node.operation.name in _ADDITIONS:
-            operation = node.operation._replace(
-                spelling=f"{node.operation.spelling}=", is_update=True
-            )
-            replacements[node] = replace(node, operation=operation)
-            totals.add(node)
-    return replacements
-
-
 def _taped(roots: Any, reverse: Node) -> Any:
+    """Give forward's loop a tape, and replace the reverse loop by a plain one over that."""
     _, forward, carries = reverse.args
     (target,), sequence, forward_carries = forward.args
     updates = [updated for _, _, updated in carries.values()]
@@ -119,7 +54,7 @@ def _taped(roots: Any, reverse: Node) -> Any:
     if saved:
         if target in _read(updates, saved.__contains__):
             saved.insert(0, target)
-        entry = tuple(_kept_as_it_is(node, forward, replacements) for node in saved)
+        entry = tuple(_copied_if_overwritten(node, forward, replacements) for node in saved)
         tape = Node(PLACEHOLDER, (), {}, [], is_active=False, label="tape")
         longer = Node(APPEND, (tape, entry if entry[1:] else entry[0]), {}, [], is_active=False)
         number = len(forward.value)
@@ -134,7 +69,7 @@ def _taped(roots: Any, reverse: Node) -> Any:
         i: (state, initial, new[updated]) for i, (state, initial, updated) in carries.items()
     }
     args = (tuple(targets.values()), backwards, carries)
-    return _with(roots, replacements | {reverse: Node(LOOP, args, {}, reverse.value, True)})
+    return substituted(roots, replacements | {reverse: Node(LOOP, args, {}, reverse.value, True)})
 
 
 def _saved(updates: list[Any], forward: Node) -> list[Node]:
@@ -143,7 +78,8 @@ def _saved(updates: list[Any], forward: Node) -> list[Node]:
     states = {state for state, _, _ in carries.values()}
 
     def is_saved(node: Node) -> bool:
-        if node.unbound.isdisjoint(states) or node.unbound - {target, *states, *forward.unbound}:
+        needs_other_placeholders = node.unbound - {target, *states, *forward.unbound}
+        if needs_other_placeholders or node.unbound.isdisjoint(states):
             return False
         is_of_forward = node.site is not None or node.operation in (PLACEHOLDER, PART)
         is_of_a_shape = node.operation.name in ATTRIBUTES
@@ -158,7 +94,7 @@ def _read(updates: list[Any], is_saved: Callable[[Node], bool]) -> list[Node]:
     return ancestors(updates, lambda n: n.parents() if n.unbound and not is_saved(n) else ())
 
 
-def _kept_as_it_is(node: Node, forward: Node, replacements: dict[Node, Node]) -> Node:
+def _copied_if_overwritten(node: Node, forward: Node, replacements: dict[Node, Node]) -> Node:
     """Copy a value if a later iteration may write into its memory."""
     body = [n for n in ancestors([forward, node]) if is_inside(n, forward)]
     writes = [n for n in body if n.operation.is_update and n.operation is not APPEND]

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ..loops.graph import is_loop
+from ..loops.graph import carries_of, is_loop
 from ..nodes import Node, ancestors
 from ..operations import PART
 
@@ -16,7 +16,7 @@ def is_new(node: Node) -> bool:
     """Say whether a node's array is one that backward has made, and is no view."""
     operation = node.operation
     if operation is PART and is_loop(loop := node.args[0]):
-        return loop.args[2][node.args[1]][0] in written_states(loop)
+        return carries_of(loop)[node.args[1]][0] in written_states(loop)
     if operation.name.partition("_")[0] in ("zeros", "ones", "empty", "full", "copy"):
         return True
     is_made = operation.name in ("array", "eye", "flatten", "where", "list")
@@ -25,7 +25,7 @@ def is_new(node: Node) -> bool:
 
 def written_states(loop: Node) -> set[Node]:
     """Return the states that a loop changes in place."""
-    carries = loop.args[2].values()
+    carries = carries_of(loop).values()
     written = set()
     for node in ancestors([updated for _, _, updated in carries]):
         if node.operation.is_update:
@@ -33,7 +33,7 @@ def written_states(loop: Node) -> set[Node]:
         elif is_loop(node):
             inner = written_states(node)
             written |= {
-                id(initial) for state, initial, _ in node.args[2].values() if state in inner
+                id(initial) for state, initial, _ in carries_of(node).values() if state in inner
             }
     return {state for state, _, updated in carries if id(state) in written and is_new(updated)}
 
