@@ -53,7 +53,7 @@ class Screen:
     def is_chaotic(self, arrays: Sequence[Array]) -> bool:
         """Say whether forward magnifies a tiny change so much that no step can measure a slope.
 
-        A recurrence with large weights does, after some hundred steps. Backward has no say in this.
+        A recurrence with large weights does, at long lengths. Backward has no say in this.
         """
         function, rng = differentiated(self.probe.at(arrays)), stream(self._subject.seed, "chaos")
         moved = list(function.point)
