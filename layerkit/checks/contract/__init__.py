@@ -11,7 +11,8 @@ A check makes a note by ``subject.note``.
 - ``framework`` adds what a backend offers: ``second_order``, ``further_rules`` and its own checks.
 - One point: ``measuring`` gives its verdict, ``blame`` the rule at fault, and ``intent`` a hint.
 - Many points: ``search`` measures each, and ``screening`` only those that a cheap test doubts.
-  ``skips`` excuses a difference, ``shrinking`` cuts a failing input down, and ``cutting`` a call.
+  ``skips`` excuses a difference, with the help of ``conditioning``. ``shrinking`` cuts a failing
+  input down, and ``cutting`` a call.
 - What an example means: ``axes``, ``reach`` and ``length_choice`` for its shapes, ``integers`` and
   ``structure`` for its values. ``meaning`` makes each derived input keep that.
 """

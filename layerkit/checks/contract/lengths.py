@@ -31,6 +31,7 @@ from ..report import failures, notes, reasons
 from ..report.data import Outcome
 from .axes import Axis, free_axes, with_length
 from .check import SkipCheck
+from .conditioning import is_ill_conditioned
 from .length_choice import BROADCASTING, FURTHER, Lengths, further_lengths, off_kinks
 from .reach import LONG_LENGTHS, accepted_near, reaches
 from .screening import CANDIDATES_MEASURED, Screen, screening, worst_first
@@ -118,8 +119,11 @@ class _AxisSearch(Lengths):
 
     def _has_become_chaotic(self, screen: Screen, variant: Variant) -> bool:
         """If forward is as sensitive at the example, it has a jump there, as for ``mask == 1``."""
-        usual = self.subject.once(off_kinks)
-        return screen.is_chaotic(variant.arrays or ()) and not screen.is_chaotic(usual)
+
+        def is_chaotic(arrays: Sequence[Array]) -> bool:
+            return is_ill_conditioned(screen.probe.at(arrays), self.subject.epsilon)
+
+        return is_chaotic(variant.arrays or ()) and not is_chaotic(self.subject.once(off_kinks))
 
     def _note_memory(self, length: int) -> None:
         self._too_long = min(self._too_long, length)

@@ -1,15 +1,13 @@
 """Searching many derived inputs: a cheap test of each, and the whole check of the worst few."""
 
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from itertools import zip_longest
 
 import numpy as np
 
 from ...core.arrays import Array
 from ..gradients.screening import discrepancy_at
-from ..gradients.thresholds import CHAOS_CHANGE, CHAOS_ROUNDINGS, CHAOS_STEP
-from ..gradients.vectors import largest
 from ..layer.protocol import BackwardError
 from ..layer.seeds import stream
 from ..layer.unwritten import filling
@@ -49,23 +47,6 @@ class Screen:
         if is_unwritten:
             return np.inf
         raise SkipCheck(reasons.not_finite(description))
-
-    def is_chaotic(self, arrays: Sequence[Array]) -> bool:
-        """Say whether forward magnifies a tiny change so much that no step can measure a slope.
-
-        A recurrence with large weights does, at long lengths. Backward has no say in this.
-        """
-        function, rng = differentiated(self.probe.at(arrays)), stream(self._subject.seed, "chaos")
-        moved = list(function.point)
-        for i, leaf in enumerate(function.leaves):
-            if leaf.requires_grad:
-                moved[i] = moved[i] * (1 + CHAOS_STEP * rng.standard_normal(moved[i].shape))
-        with suppress(SkipCheck), refusals("a nearby input"):
-            before, after = function.forward(function.point), function.forward(moved)
-            change = max(largest(b - a) for a, b in zip(before, after, strict=True))
-            share = max(CHAOS_CHANGE, CHAOS_ROUNDINGS * self._subject.epsilon)
-            return change > share * max(map(largest, before))
-        return False
 
     def _discrepancy(self, arrays: Sequence[Array], description: str) -> float | None:
         layer = self.probe.at(arrays)

@@ -155,6 +155,7 @@ def fault_at(subject: Subject, variant: Variant) -> Fault | None:
             return Fault("shape", first_wrong)
 
         skips.skip_if_statistics_of_nothing(layer, variant)
+        skips.skip_if_ill_conditioned(subject, layer, variant)
         skips.skip_if_negligible(subject, layer, variant)
         if variant.seeks_kinks:
             skips.skip_if_kink_between_calls(layer, variant)

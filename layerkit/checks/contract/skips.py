@@ -15,6 +15,7 @@ from ..report import reasons
 from ..report.tracebacks import unwrapped
 from .blame import verdict_alone
 from .check import SkipCheck
+from .conditioning import is_ill_conditioned
 from .measuring import differentiated, measure
 from .runs import upstream_for
 from .subject import Subject, Variant
@@ -46,10 +47,19 @@ def skip_if_negligible(subject: Subject, layer: OpenLayer, variant: Variant) -> 
         raise SkipCheck(reasons.negligible(variant.description))
 
 
+def skip_if_ill_conditioned(subject: Subject, layer: OpenLayer, variant: Variant) -> None:
+    """Skip finite gradients where forward is far more sensitive than at the example."""
+    with subject.open() as usual:
+        if is_ill_conditioned(usual, subject.epsilon):
+            return
+        usual_size = _size(differentiated(usual).forward(usual.point))
+    if is_ill_conditioned(layer, subject.epsilon, usual_size) and _has_finite_gradients(layer):
+        raise SkipCheck(reasons.ill_conditioned(variant.description))
+
+
 def skip_if_kink_between_calls(layer: OpenLayer, variant: Variant) -> None:
     """Skip a kink inside a composite of right calls: ``relu(x) - relu(-x)`` has slope 0 at 0."""
-    is_finite = all(np.isfinite(gradient).all() for gradient in _gradients(layer).values())
-    if is_finite and _is_composite_of_right_calls(layer):
+    if _has_finite_gradients(layer) and _is_composite_of_right_calls(layer):
         raise SkipCheck(reasons.kink_between_calls(variant.description))
 
 
@@ -77,6 +87,10 @@ def _is_composite_of_right_calls(layer: OpenLayer) -> bool:
     if calls is None or any(call.is_layer for call in calls):
         return False
     return all(verdict_alone(call, layer.example.declared) == "pass" for call in calls)
+
+
+def _has_finite_gradients(layer: OpenLayer) -> bool:
+    return all(np.isfinite(gradient).all() for gradient in _gradients(layer).values())
 
 
 def _gradients(layer: OpenLayer, only_output: int | None = None) -> dict[Leaf, Array]:

@@ -346,7 +346,7 @@ NEGLIGIBLE_AT_LARGE_MEAN = 1e-3
 POLE_GROWTH = 1e12
 #: unless the inputs have grown by more than this factor.
 INPUT_GROWTH = 10
-#: Forward is chaotic if this relative change of its inputs changes an output by this share,
+#: Forward is ill-conditioned if this relative change of its inputs moves an output by this share,
 CHAOS_STEP, CHAOS_CHANGE = 1e-10, 1e-5
 #: and by more than this many roundings.
 CHAOS_ROUNDINGS = 100

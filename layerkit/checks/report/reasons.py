@@ -121,6 +121,11 @@ def on_a_pole(where: str) -> str:
     return f"forward is all but infinite on {where}"
 
 
+def ill_conditioned(where: str) -> str:
+    """Forward magnifies rounding there, so no step can measure a slope."""
+    return f"forward is ill-conditioned on {where}"
+
+
 def negligible(where: str) -> str:
     """The error there is next to nothing beside the usual gradient."""
     return f"on {where} the gradient is lost in rounding"
