@@ -1,7 +1,7 @@
 """Layers in the style of papers, each with a right backward, and some with a planted mistake.
 
-All are model-written and model-labelled. The tracer was developed on ``first``. Each later set
-was written blind, and scored once before it was read. From ``third`` on, they have no backwards.
+All are model-written and model-labelled. The tracer was first developed on ``first``. Each later
+set was written blind, and scored before it was read. From ``third`` on, they have no backwards.
 """
 
 import importlib

@@ -1,6 +1,6 @@
 """Scores derive, second derivatives and the naming of mistakes on a group of these layers.
 
-python -m tests.paper_layers.score first|second|...|fifth [derive] [order] [name] [-k TEXT] [-v]
+python -m tests.paper_layers.score first|second|... [derive] [order] [name] [-k TEXT] [-v]
 """
 
 import argparse

@@ -1,0 +1,1 @@
+"""Forward passes of layers from papers, written in ordinary NumPy."""
