@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from ..errors import DeviceError, InputError
+from ..errors import DeviceError, GraphError, InputError
 from . import mistakes, randomness
 from .arrays import Array, Arrays, Gradients, Outputs, read_only
 from .devices import array_module, is_array, on_gpu
@@ -27,8 +27,11 @@ class _OnFirstUse:
     def __get__(self, call: Function | None, owner: type) -> np.random.Generator:
         if call is None:
             return self  # type: ignore[return-value]
-        generator = np.random.default_rng(randomness.rng().integers(2**63, size=2))
+        seed = randomness.rng().integers(2**63, size=2)
+        generator = np.random.default_rng(seed)
         _set(call, "rng", generator)
+        if "needs_grad" in vars(call):  # else it is the instance, whose calls will all share this
+            _set(call, "_rng_seed", seed)
         return generator
 
 
@@ -56,6 +59,7 @@ class Function:
     rng = _OnFirstUse()
     xp: Any = np
     _has_slots = False
+    _rng_seed: Any = None
 
     def __init_subclass__(cls, **kwargs: Any) -> None:
         super().__init_subclass__(**kwargs)
@@ -76,6 +80,18 @@ class Function:
 
     def check_type_forward(self, inputs: Arrays) -> None:
         """Raise ``lk.InputError`` for inputs that break a rule beyond the signature."""
+
+    def replay_rng(self) -> np.random.Generator:
+        """Return a generator that repeats ``forward``'s draws from ``self.rng``, in their order.
+
+        With it, ``backward`` can make a mask again, and ``forward`` need not keep that.
+        """
+        if self._rng_seed is None:
+            raise GraphError(
+                f"{type(self).__name__} cannot repeat its draws: forward has made none, or the "
+                "instance has an rng of its own. Seed it with lk.seed, or keep the draws on self."
+            )
+        return np.random.default_rng(self._rng_seed)
 
     @classmethod
     def apply(cls, *args: Any, **kwargs: Any) -> Result:

@@ -1,10 +1,12 @@
 """``lk.derive``: the source of a backward, from forward alone.
 
 A trace shows one call. So forward is run at many ``points``: the examples, their ``variations`` in
-lengths, ranks and optional inputs, other ``settings``, and other ``counts`` for its loops. Points
-at which forward takes the same branches share a trace, and are its probes (``paths``,
-``exploring``). ``source`` prints each path and joins them, and ``verifying`` hands the result to
-the checker. ``writing`` puts it into the user's file.
+lengths, ranks and optional inputs, other ``settings`` and ``choices`` of a string, and other
+``counts`` for its loops. Points at which forward takes the same branches share a trace, and are its
+probes (``paths``, ``exploring``). ``forcing`` and ``fallbacks`` look for branches that none takes.
+
+``source`` prints each path and joins them, with ``guards`` against calls that it does not serve.
+``verifying`` hands the result to the checker, and ``writing`` puts it into the user's file.
 """
 
 from .api import derive

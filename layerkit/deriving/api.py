@@ -16,6 +16,7 @@ from ..tracing.nodes import Evaluation
 from ..tracing.printing.kinks import Rules, tables_for
 from ..tracing.sites import Untraceable
 from .exploring import explore
+from .guards import Guard, guards_against
 from .paths import Path
 from .points import Point, given_points
 from .source import Source
@@ -62,7 +63,7 @@ def derive_from(examples: Sequence[Point]) -> str:
         name = type(examples[0].layer).__name__
         try:
             return _checked_source(explore(examples))
-        except (ValueError, IndexError, TypeError) as error:
+        except (ValueError, IndexError, TypeError, AttributeError) as error:
             raise DeriveError(
                 f"No backward for {name}. One formula does not serve all shapes that forward "
                 f"takes: {brief(error)}\nGive the class a signature, which limits them."
@@ -73,23 +74,29 @@ def derive_from(examples: Sequence[Point]) -> str:
 
 def _checked_source(paths: Sequence[Path]) -> str:
     """Try each choice of slopes at kinks. A fault at a new point becomes one more probe."""
-    failures = []
+    failures: list[Failure] = []
     for rules in tables_for({node.operation.name for path in paths for node in path.forward}):
         hard_points: dict[Path, list[Evaluation]] = {path: [] for path in paths}
+        guards: list[Guard] = []
         source = ""
         for _ in range(_ATTEMPTS):
-            earlier, source = source, _source(rules, hard_points)
+            earlier, source = source, _source(rules, hard_points, guards)
             if source == earlier:
                 break
             if (failure := first_failure(source, paths)) is None:
                 return source
-            failures.append(failure)
+            learned = {path: path.learn_from(_point_of(failure)) for path in paths}
             for path in paths:
-                hard_points[path] += path.learn_from(_point_of(failure))
+                hard_points[path] += learned[path]
+            if not any(learned.values()) or failure.point in [f.point for f in failures]:
+                guards += guards_against(failure.point, paths)
+            failures.append(failure)
     raise _not_passed(failures[0], paths)
 
 
-def _source(rules: Rules, hard_points: Mapping[Path, Sequence[Evaluation]]) -> str:
+def _source(
+    rules: Rules, hard_points: Mapping[Path, Sequence[Evaluation]], guards: Sequence[Guard]
+) -> str:
     graphs = {
         path: path.differentiation.tidied(rules, hard, knows_ranks=path.variations.knows_ranks)
         for path, hard in hard_points.items()
@@ -99,7 +106,7 @@ def _source(rules: Rules, hard_points: Mapping[Path, Sequence[Evaluation]]) -> s
             "Forward is flat or stepped, so every gradient is zero. For a straight-through "
             "estimator, add a surrogate_forward(self, inputs), and derive again."
         )
-    return Source(graphs).text()
+    return Source(graphs).text(guards)
 
 
 def _point_of(failure: Failure) -> Point:

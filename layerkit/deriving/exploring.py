@@ -4,15 +4,19 @@ from __future__ import annotations
 
 import itertools
 from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
 
 from ..core.signature import parse
 from ..tracing.loops.graph import is_loop
 from ..tracing.nodes import Node, ancestors, found_in
-from ..tracing.operations import IS
+from ..tracing.operations import GETITEM, IS
 from ..tracing.printing.expressions import Expressions
 from ..tracing.sites import Untraceable
 from ..tracing.trace import Condition
-from . import counts
+from . import choices, counts
+from .fallbacks import require_no_fallback
+from .forcing import conditions_before_errors, only_raises
 from .paths import Path, traced
 from .points import Point
 from .settings import Settings, address_of
@@ -32,6 +36,8 @@ def explore(examples: Sequence[Point]) -> list[Path]:
                 if is_ordinary and not path.admit(point):
                     paths[index] = _retraced(path, point)
                 return
+        if paths and point.description and point.is_beyond_measuring(examples[0]):
+            return
         paths.append(Path(point))
         if len(paths) > MOST_PATHS:
             raise Untraceable(
@@ -53,7 +59,9 @@ def explore(examples: Sequence[Point]) -> list[Path]:
     done = 0
     while done < len(paths):
         variations = paths[done].variations
-        settings = Settings(variations, paths[done].forward)
+        settings = Settings(
+            variations, [*paths[done].forward, *conditions_before_errors(paths[done])]
+        )
         for point in (
             *variations.optional_inputs(),
             *variations.floats_for_integers(),
@@ -62,18 +70,35 @@ def explore(examples: Sequence[Point]) -> list[Path]:
             *counts.other_sequences(paths[done]),
         ):
             place(point)
+        for point in choices.others(paths[done]):
+            with suppress(Untraceable):  # then backward raises for that string
+                place(point)
         if any(_is_a_branch(c.node) for c in paths[done].conditions):
             for point in (*settings.extreme(), *variations.extreme()):
                 place(point, is_ordinary=False)
+        for point in _at_other_dtypes(paths[done]):
+            place(point)
         paths[done].unserved += [*settings.unlikely(), *variations.unlikely()]
         if any(map(is_loop, paths[done].forward)):
             _require_other_counts(paths[done])
+            require_no_fallback(paths[done])
         done += 1
     for path in paths:
         path.settle()
     _require_all_branches(paths)
     _require_other_ranks(paths)
+    _require_all_inputs(paths)
     return paths
+
+
+def _at_other_dtypes(path: Path) -> list[Point]:
+    """List the points with integers for floats at which a test of a dtype comes out otherwise."""
+    tests = [c for c in path.conditions if _is_a_branch(c.node) and _is_of_dtypes(c.node)]
+    points = []
+    for point in path.variations.integers_for_floats() if tests else ():
+        with suppress(Exception):
+            points += [point] * any(bool(path.at(point)(c.node)) != c.outcome for c in tests)
+    return points
 
 
 def _require_other_counts(path: Path) -> None:
@@ -102,9 +127,10 @@ def _require_all_branches(paths: Sequence[Path]) -> None:
     """Refuse if a branch was never taken, unless all that it does is to raise an error."""
     seen = {_identity(c) for path in paths for c in path.conditions}
     for path in paths:
-        for number, condition in enumerate(path.conditions):
+        for condition in path.conditions:
             other = _identity(condition._replace(outcome=not condition.outcome))
-            if other not in seen and _may_differ(path, condition) and not _raises(path, number):
+            is_open = other not in seen and _may_differ(path, condition)
+            if is_open and not (_is_a_branch(condition.node) and only_raises(path, condition)):
                 raise Untraceable(_unexplored(path, condition), condition.site)
             seen.add(other)
 
@@ -124,17 +150,39 @@ def _require_other_ranks(paths: Sequence[Path]) -> None:
                 )
 
 
+def _require_all_inputs(paths: Sequence[Path]) -> None:
+    """Refuse a forward that would use one more input than any probe has."""
+    point = max((path.point for path in paths), key=lambda point: len(point.inputs))
+    longer = replace(point, inputs=[*point.inputs, point.inputs[-1]])
+    if point.layer.signature is not None or longer.outputs is not None:
+        return
+    try:
+        traced(longer)
+    except Untraceable as refusal:
+        site = refusal.site
+        if site and not (site.is_on_the_way_to_an_error() or site.is_an_unpacking()):
+            raise Untraceable(
+                "Forward takes more inputs than any example has. Add an example with all of them. "
+                "If it takes any number, unpack a fixed number instead, as in `a, b = inputs`.",
+                site,
+            ) from None
+
+
 def _identity(condition: Condition) -> object:
-    """Identify a branch, in all paths. One line may test many strings, as ``in`` does."""
+    """Identify a branch, in all paths. One line may test many strings, or a setting's items."""
     node = condition.node
     if _is_a_branch(node):
-        return condition.site, tuple(found_in(node.args, str)), condition.outcome
+        items = [n for n in node.parents() if n.operation is GETITEM and address_of(n.args[0])]
+        keys = [repr(n.args[1]) for n in items if type(n.args[1]) in (int, str)]
+        return condition.site, (*found_in(node.args, str), *keys), condition.outcome
     return address_of(node.args[0]) or node.args[0].operation.spelling, condition.outcome
 
 
 def _may_differ(path: Path, condition: Condition) -> bool:
     """Say whether a call with a gradient might take the other branch."""
     node = condition.node
+    if any(node.args == choice.args for choice in path.trace.choices):
+        return False  # backward raises for a string that was not tried
     if _is_a_branch(node):
         return not _is_of_dtypes(node)  # each float dtype was tried
     # A value that is None might be given. One that is given was tried as None already.
@@ -147,17 +195,6 @@ def _is_of_dtypes(node: Node) -> bool:
         return True
     parents = node.parents()
     return bool(parents) and all(map(_is_of_dtypes, parents))
-
-
-def _raises(path: Path, number: int) -> bool:
-    """Say whether the other branch of a condition leads to a ``raise`` or a failed ``assert``."""
-    condition = path.conditions[number]
-    try:
-        if _is_a_branch(condition.node):
-            traced(path.point, {number: not condition.outcome})
-    except Untraceable as refusal:
-        return refusal.site is not None and refusal.site.is_on_the_way_to_an_error()
-    return False
 
 
 def _unexplored(path: Path, condition: Condition) -> str:

@@ -6,15 +6,18 @@ outputs too. If it does not, some length or setting has slipped out of it, and i
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+import inspect
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import suppress
 from typing import Any
 
 import numpy as np
 
 from ..checks.layer.seeds import all_seeded
+from ..core.function import Function
 from ..tracing.calls import TracedCall, agree
-from ..tracing.loops.body import IrregularLoopError
+from ..tracing.loops import triangles
+from ..tracing.loops.building import IrregularLoopError
 from ..tracing.loops.graph import at_both_ends, is_loop
 from ..tracing.loops.rolling import rolled
 from ..tracing.nodes import Evaluation, Node, ancestors
@@ -29,10 +32,10 @@ from .settings import address_of
 from .variations import Variations
 
 _LOOP = (
-    "This loop cannot be written for any number of iterations. All must take the same steps, with "
-    "no `if`, `break`, random draw, or plain Python number or list that steers them: use np.where "
-    "and arrays. After it, use its last values, or stack a whole list. An inner loop must always "
-    "run twice or more. If it only makes constants or axes, move it into a helper function."
+    "This loop cannot be written for any number of iterations. It must go over a range, an array "
+    "or a setting, with no `break`, and no plain Python number or list that steers it. An example "
+    "must take each of its branches. After it, use its last values, or stack a whole list. If it "
+    "only makes constants or axes, move it into a helper function."
 )
 _CALLED = (
     "This calls a function that the instance holds, and another instance may hold another. Call it "
@@ -42,14 +45,13 @@ _TAKEN_APART = (
     "Here a length, a setting or an input's value is handed to plain Python, so backward would "
     "hold for just this one. Write this step with NumPy's functions, or keep its result on self."
 )
+#: The call, its outputs, and what forward has stored.
+Traced = tuple[TracedCall, Sequence[Node], Mapping[str, Any]]
 
 
-def traced(
-    point: Point, forced: dict[int, bool] | None = None
-) -> tuple[TracedCall, Sequence[Node], Mapping[str, Any]]:
-    """Trace forward at a point. Return the call, its outputs, and what forward has stored."""
-    trace = Trace(is_symbolic=True)
-    trace.forced = forced or {}
+def traced(point: Point, trace: Trace | None = None) -> Traced:
+    """Trace forward at a point."""
+    trace = trace or Trace(is_symbolic=True)
     call = TracedCall(point.call(), point.inputs, trace)
     with all_seeded(0):
         outputs = call.run("forward")
@@ -57,6 +59,37 @@ def traced(
         if len(point.methods) > 1:
             outputs = call.run(point.methods[-1])
     return call, [y for y in outputs if y is not None], stored
+
+
+def skipping(iterations: Collection[tuple[Site, int]]) -> Trace:
+    """Return a new symbolic trace that leaves out these iterations."""
+    trace = Trace(is_symbolic=True)
+    trace.skipped = iterations
+    return trace
+
+
+def _with_rolled_loops(point: Point) -> Traced:
+    """Trace forward, and roll up its loops. If that fails, each needs a fixed count."""
+    call, outputs, stored = traced(point)
+    try:
+        return call, *rolled(call.trace, outputs, stored)
+    except IrregularLoopError as error:
+        site = error.site
+        call.trace.pinned.sort(key=lambda pin: pin[1] != site)  # a refusal names that one
+    if skipped := triangles.short_iterations(call.trace):
+        with suppress(IrregularLoopError, Untraceable, ValueError, IndexError):
+            return _without(skipped, point) or (call, outputs, stored)
+    return call, outputs, stored
+
+
+def _without(skipped: Collection[tuple[Site, int]], point: Point) -> Traced | None:
+    """Roll up the loops from their other iterations; None if too few of those are left."""
+    call, outputs, stored = traced(point, skipping(skipped))
+    if any(len(loop.items) < min(2, loop.length.value) for loop in call.trace.loops):
+        return None
+    outputs, stored = rolled(call.trace, outputs, stored)
+    triangles.recompute([*call.trace.nodes, *outputs])
+    return call, outputs, stored
 
 
 class Path:
@@ -70,15 +103,10 @@ class Path:
 
     def __init__(self, point: Point) -> None:
         self.point = point
-        self.call, self.outputs, stored = traced(point)
+        self.call, self.outputs, stored = _with_rolled_loops(point)
         self.trace = self.call.trace
-        try:
-            self.outputs, stored = rolled(self.trace, self.outputs, stored)
-        except IrregularLoopError as error:  # then all loops need a fixed number of iterations
-            site = error.site
-            self.trace.pinned.sort(key=lambda pin: pin[1] != site)  # a refusal names that one
         self.forward = list(self.trace.nodes)
-        self.differentiation = Differentiation(self.call, self.outputs, stored)
+        self.differentiation = Differentiation(self.call, self.outputs, stored, self._own_rng())
         self.differentiation.raw(RULES)  # a rule may branch too, as on keepdims
         self.conditions = list(self.trace.conditions)
         self.variations = Variations(point)
@@ -89,6 +117,12 @@ class Path:
                 "Forward gives other outputs when it is traced. Draw random numbers from self.rng, "
                 "keep no state between calls, and test flags with `if flag`, not `is True`."
             )
+
+    def _own_rng(self) -> Node | None:
+        """Find ``self.rng``, unless the instance has one that goes on from call to call."""
+        if inspect.getattr_static(self.point.layer, "rng") is not vars(Function)["rng"]:
+            return None
+        return next((node for node in self.forward if address_of(node) == ("rng",)), None)
 
     def at(self, point: Point) -> Evaluation:
         """Return the values of this path's nodes at any point."""
@@ -137,7 +171,7 @@ class Path:
         if values is None or not self._serves({point: values}, [*self.trace.probes, *ends]):
             return []
         self.trace.probes = [*self.trace.probes, *ends]
-        return ends
+        return ends or [values]
 
     def _in_iterations(self, points: Mapping[Point, Evaluation]) -> list[Evaluation]:
         return [end for values in points.values() for end in at_both_ends(values, self.forward)]

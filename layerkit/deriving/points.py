@@ -3,13 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from ..checks.contract.check import SkipCheck
+from ..checks.contract.conditioning import is_ill_conditioned
+from ..checks.contract.subject import Subject
 from ..checks.examples import Examples, NoExamplesError, build, needs_arguments
+from ..checks.gradients import thresholds
 from ..checks.layer.seeds import all_seeded
 from ..checks.layer.turns import taking_turns
 from ..checks.report.tracebacks import brief, own_frames
@@ -26,6 +31,11 @@ from ..registry import default_registry
 from ..tracing.calls import as_tuple, fresh_call, on_cpu
 from ..tracing.nodes import found_in
 from ..tracing.trace import is_inexact
+
+
+def _no_gradients(self: object, inputs: Sequence[object], grad_outputs: object) -> list[None]:
+    """Stand for the backward that is yet to be derived."""
+    return [None] * len(inputs)
 
 
 @dataclass(eq=False)
@@ -68,7 +78,22 @@ class Point:
             return None
         return None if is_nan or not any(map(is_inexact, outputs)) else outputs
 
-    def example(self, backward: Callable[..., Any]) -> Example:
+    def is_beyond_measuring(self, example: Point) -> bool:
+        """Say whether forward is too sensitive here for the checker to measure a slope.
+
+        If it is as sensitive at the example, it just has a jump, as for ``mask == 1``.
+        """
+        return self._is_ill_conditioned and not example._is_ill_conditioned
+
+    @cached_property
+    def _is_ill_conditioned(self) -> bool:
+        inputs = [x.astype(float) if x is not None and is_inexact(x) else x for x in self.inputs]
+        subject = Subject(replace(self, inputs=inputs).example(), 0, default_registry)
+        with suppress(SkipCheck), subject.open() as layer:
+            return is_ill_conditioned(layer, thresholds.EPSILON)
+        return False
+
+    def example(self, backward: Callable[..., Any] = _no_gradients) -> Example:
         """Return the point as an Example, whose instance is of a subclass with this backward."""
         layer, cls = _copy_for_call(self.layer), type(self.layer)
         members = {"backward": backward, "__slots__": (), "__module__": cls.__module__}

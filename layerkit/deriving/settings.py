@@ -2,6 +2,7 @@
 
 import copy
 import dis
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -62,7 +63,8 @@ class Settings:
         #: Those that forward branches on with isinstance: as a rule, a number or a tuple of them.
         self._typed = {address_of(n.args[0]) for n in nodes if n.operation.name == "isinstance"}
         codes = {node.site.code for node in nodes if node.site}
-        self._tests_for_none = any(map(_tests_for_none, codes))
+        #: What forward asks of its values in ways that cannot be traced.
+        self._untraced_tests = {test for code in codes for test in _untraced_tests(code)}
         for name in _NOT_SETTINGS:
             self._values.pop((name,), None)
 
@@ -78,13 +80,29 @@ class Settings:
                 # Which lengths go together may depend on the setting, so they vary here too.
                 for point in fitted or (found if _is_axis(address) else []):
                     yield from filter(None, Variations(point).longer())
-            if self._tests_for_none and address in self._read and not _is_axis(address):
-                yield from self._first(address, [None] if _may_be_none(value) else [])
+            if address in self._read and not _is_axis(address):
+                yield from self._by_identity(address, value)
             if _is_axis(address) and type(value) is int:
                 yield from self._first(address, [(0, -1)])
             if isinstance(value, str):
                 for other in dict.fromkeys(self._compared.get(address, ())):
                     yield from self._first(address, [other] if other != value else [])
+
+    def _by_identity(self, address: Address, value: Any) -> Iterator[Point]:
+        """Yield None, True and False, if forward has an ``is`` for them and it may matter."""
+        for other in (None, True, False):
+            if other is value or repr(other) not in self._untraced_tests:
+                continue
+            # As a rule, None for a flag means False, and for a string it means any other string.
+            usual = (
+                [made_up(value)]
+                if isinstance(value, str)
+                else [False] * isinstance(value, bool | np.bool_)
+            )
+            alike = self._first(address, usual) if other is None else []
+            for point in self._first(address, [other]):
+                if all(differ(point, same) for same in alike):
+                    yield point
 
     def extreme(self) -> Iterator[Point]:
         """Yield the values that are only of interest if forward takes another branch there."""
@@ -94,6 +112,13 @@ class Settings:
                 yield from self._first(address, value[:1])
             elif address in self._typed:
                 yield from self._first(address, [(value,) * n for n in (2, 1, 3)])
+            if type(value) in (tuple, list):  # as for `if "mean" in self.terms`
+                items = dict.fromkeys(self._compared.get(address, ()))
+                for item in items:
+                    rest = [other for other in value if other != item]
+                    yield from self._first(
+                        address, [type(value)([*rest, *[item] * (item not in value)])]
+                    )
             if type(value) in (int, float):
                 bounds = [c for c in self._compared.get(address, ()) if not isinstance(c, str)]
                 others = [0, 1, 2, -value, *(c + step for c in bounds for step in (0, -1, 1))]
@@ -109,6 +134,8 @@ class Settings:
                 each = [value * np.linspace(0.7, 1, n) for n in (shape[-1], shape[0])]
                 yield from self._first(address, each[:1])
                 yield from self._first(address, [each[1].reshape(-1, *[1] * len(shape[1:]))])
+            if type(value) in (int, float) and "type" in self._untraced_tests:
+                yield from self._first(address, [(value, value + 1)])
             if type(value) is int and _is_axis(address):
                 yield from self._first(address, [None])
 
@@ -139,6 +166,11 @@ def with_setting(point: Point, address: Address, value: Any) -> Point | None:
     return replace(point, layer=layer, description=f"self.{'.'.join(address)} = {value!r}")
 
 
+def made_up(value: str) -> str:
+    """Return a string that forward cannot know. If it takes that, it has a default."""
+    return f"not {value}"
+
+
 def first_finite(points: Iterable[Point | None]) -> list[Point]:
     """Return the first point at which forward runs and is finite, if there is one."""
     for point in filter(None, points):
@@ -151,13 +183,18 @@ def _is_axis(address: Address) -> bool:
     return bool(re.search(r"(^|_)(axis|axes|dims?)$", address[-1]))
 
 
-def _may_be_none(value: Any) -> bool:
-    return value is not None and not isinstance(value, bool | np.bool_ | str)
+def _untraced_tests(code: CodeType) -> Iterator[str]:
+    """Yield "None", "True" and "False" for an ``is`` with them, and "type" for a test of one.
 
-
-def _tests_for_none(code: CodeType) -> bool:
-    """Say whether code has an ``is None``. Without one, forward takes a None just by chance."""
-    return any(i.opname.endswith(("_NONE", "IS_OP")) for i in dis.get_instructions(code))
+    Without such a test, forward takes a value of another type just by chance.
+    """
+    for before, instruction in itertools.pairwise(dis.get_instructions(code)):
+        if instruction.opname.endswith("_NONE"):
+            yield "None"
+        elif instruction.opname == "IS_OP":
+            yield repr(before.argval)
+        elif instruction.opname.startswith("MATCH_") or instruction.argval == "type":
+            yield "type"
 
 
 def _near(value: Any, *, is_axis: bool) -> list[Any]:
@@ -169,7 +206,7 @@ def _near(value: Any, *, is_axis: bool) -> list[Any]:
         others = [0, 1, -1, -2] if is_axis else [value + 1, value * 2, value // 2, value - 1]
         return [other for other in others if other != value and (is_axis or other)]
     if isinstance(value, str):
-        return [f"not {value}"]
+        return [made_up(value)]
     if type(value) in (tuple, list) and value:
         return [type(value)([other, *value[1:]]) for other in _near(value[0], is_axis=is_axis)]
     if type(value) is range:

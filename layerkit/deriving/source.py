@@ -1,6 +1,7 @@
 """The source of the whole backward: the paths' statements, joined and formatted."""
 
 import ast
+import re
 import subprocess
 import textwrap
 from collections.abc import Mapping, Sequence
@@ -17,6 +18,8 @@ from ..tracing.printing.gradients import Backward
 from ..tracing.printing.names import Namespace, gradient_name
 from ..tracing.printing.statements import Statements
 from ..tracing.sites import Untraceable
+from . import choices
+from .guards import Guard
 from .paths import Path
 
 #: A backward with more statements is not worth reading.
@@ -36,7 +39,20 @@ class Source:
         nodes = ancestors([backward.gradients for backward in graphs.values()])
         spellings = [n.operation.spelling for n in nodes if n.operation.form in ("name", "call")]
         used = {spelling.partition(".")[0] for spelling in spellings}
-        names = Namespace({*used, "self", "inputs", "grad_outputs", "np", "xp", "lk", "math"})
+        names = Namespace(
+            {
+                *used,
+                "self",
+                "inputs",
+                "grad_outputs",
+                "np",
+                "xp",
+                "lk",
+                "math",
+                "itertools",
+                "scipy",
+            }
+        )
         names.taken |= {"len", "slice", "range", "reversed", "float", "int", "bool"}
         self._inputs = [names.new(self._input_label(i)) for i in range(self._counts[-1])]
         self._results = [
@@ -65,7 +81,7 @@ class Source:
                 return names.new(name)
         return names.new(gradient_name(label))
 
-    def text(self) -> str:
+    def text(self, guards: Sequence[Guard]) -> str:
         """Return the function's source."""
         body = self._joined(list(self._graphs))
         if sum(line.count("\n") + 1 for line in body) > MOST_STATEMENTS:
@@ -76,22 +92,24 @@ class Source:
         results = ", ".join(name or "None" for name in self._results)
         if len(self._counts) > 1:
             results = f"({results})[:len(inputs)]"
-        body = [*body, f"return {results}"]
-        lines = [*self._opening(names_read("\n".join(body))), *body]
+        tests = [guard.statement(self._inputs[guard.position]) for guard in dict.fromkeys(guards)]
+        body = [*tests, *body, f"return {results}"]
+        lines = [*self._opening("\n".join(body)), *body]
         header = "def backward(self, inputs, grad_outputs):\n"
         return formatted(header + textwrap.indent("\n".join(lines), "    "))
 
-    def _opening(self, used: set[str]) -> list[str]:
-        lines = []
+    def _opening(self, body: str) -> list[str]:
+        lines, used = [], names_read(body)
         if used & set(self._inputs):
             absent = ", None" * (self._counts[-1] - self._counts[0])
             given = f"(*inputs{absent})[:{len(self._inputs)}]" if absent else "inputs"
             lines.append(f"{_targets(self._inputs, used)} = {given}")
         if "xp" in used:
             lines.insert(0, "xp = self.xp")
-        if "scipy" in used:  # as for the slope of gammaln
-            lines.insert(0, "import scipy.special")
-        return lines
+        modules = sorted(
+            set(re.findall(r"\bscipy\.\w+|\bitertools\b", body))
+        )  # as for the slope of gammaln
+        return [*(f"import {module}" for module in modules), *lines]
 
     def _statements(self, path: Path) -> list[str]:
         upstream = self._upstream[: len(path.outputs)]
@@ -104,7 +122,8 @@ class Source:
         variables |= zip(backward.upstream, upstream, strict=True)
         lines = Statements(results, variables, self._taken, uses_xp=self._uses_xp).lines
         used = names_read("\n".join(lines))
-        return [f"{_targets(upstream, used)} = grad_outputs"] * bool(used & set(upstream)) + lines
+        unpacking = [f"{_targets(upstream, used)} = grad_outputs"] * bool(used & set(upstream))
+        return [*choices.tests(path, list(self._graphs)), *unpacking, *lines]
 
     def _joined(self, paths: Sequence[Path]) -> list[str]:
         """Split the paths by the first condition that tells some of them from the others."""

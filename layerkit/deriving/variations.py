@@ -26,17 +26,12 @@ from .points import Point, differ
 _SETS_TRIED = 40
 
 
-def _no_gradients(self: object, inputs: Sequence[object], grad_outputs: object) -> list[None]:
-    """Stand for the backward that is yet to be derived."""
-    return [None] * len(inputs)
-
-
 class Variations:
     """Makes points from one. Forward has yet to accept them."""
 
     def __init__(self, point: Point) -> None:
         self.point = point
-        self._subject = Subject(point.example(_no_gradients), 0, default_registry)
+        self._subject = Subject(point.example(), 0, default_registry)
         self._arrays = self._subject.arrays
         self._named = named_axes(self._subject, self._arrays)
         self._rng = np.random.default_rng(0)
@@ -102,6 +97,10 @@ class Variations:
         for factor in (0.01, 100, -1, 0):
             arrays = [np.asarray(x * factor) if x.dtype.kind == "f" else x for x in self._arrays]
             points.append(self._at(arrays, f"inputs × {factor}"))
+        for x in self._arrays:  # a sign, or the order of two rows, may decide a branch
+            for other in (-x, np.flip(x, 0)) if x.dtype.kind == "f" and x.ndim else ():
+                arrays = [other if a is x else a for a in self._arrays]
+                points.append(self._at(arrays, "other values"))
         for flag in (False, True):
             arrays = [np.full_like(x, flag) if x.dtype.kind == "b" else x for x in self._arrays]
             points.append(self._at(arrays, f"masks that are all {flag}"))
@@ -180,7 +179,7 @@ class Variations:
             yield from self._other_last_axes()
 
     def _other_last_axes(self) -> Iterator[Point | None]:
-        """Add an axis at the end of the first input, and of those that end as it does."""
+        """Add a last axis to the first input and to those that end as it does, or take it away."""
         first = self._arrays[0].shape
         same = [i for i, x in enumerate(self._arrays) if x.shape == first]
         spatial = [
@@ -192,6 +191,9 @@ class Variations:
                 x = arrays[leaf]
                 arrays[leaf] = resized(x[..., None], (*x.shape, 2), x.dtype.kind == "f", self._rng)
             yield self._at(arrays, "one more axis at the end")
+            if all(self._arrays[leaf].ndim > 2 and self._arrays[leaf].size for leaf in chosen):
+                arrays = [x[..., 0] if i in chosen else x for i, x in enumerate(self._arrays)]
+                yield self._at(arrays, "one axis less at the end")
 
     def _places_of_leading_axes(self) -> Iterator[dict[int, int]]:
         """Yield sets of inputs that may share them, with the place at which they start in each."""
@@ -206,7 +208,9 @@ class Variations:
             alike = [i for i, x in enumerate(self._arrays) if x.shape[:1] == first[:1] and x.size]
             same = [i for i, x in enumerate(self._arrays) if x.shape == first]
             matrices = [i for i, x in enumerate(self._arrays) if x.ndim == len(first) and x.size]
-            for chosen in dict.fromkeys([(0,), tuple(same), tuple(alike), tuple(matrices)]):
+            # A weight may be as long as the batch by chance. Weights come after the data.
+            leading = [tuple(alike[:count]) for count in range(1, len(alike) + 1)]
+            for chosen in dict.fromkeys([tuple(same), *leading, tuple(matrices)]):
                 yield dict.fromkeys(chosen, 0) | dots
 
     def _broadcast(self) -> Iterator[Point | None]:
@@ -239,6 +243,15 @@ class Variations:
             if soft and moved and differ(soft, moved):
                 yield soft
 
+    def integers_for_floats(self) -> Iterator[Point]:
+        """Make a boolean mask, 0s and 1s, or labels of each later float input."""
+        for x in self._arrays[1:]:
+            others = [x > 0, (x > 0).astype(int), x.argmax(-1)] if x.ndim and x.size else []
+            for other in others if x.dtype.kind == "f" else ():
+                arrays = [np.asarray(other) if a is x else a for a in self._arrays]
+                if point := self._at(arrays, "integers in place of floats"):
+                    yield point
+
     def takes_any_number_of_inputs(self) -> bool:
         """Say whether one more input, and another, each change the outputs."""
         inputs = list(self.point.inputs)
@@ -259,14 +272,18 @@ class Variations:
             point = replace(self.point, inputs=arrays, description="other optional inputs")
             if point.outputs is not None:
                 yield point
-        if signature is None:
-            yield from itertools.islice(self._with_more_inputs(), 1)
+        by_rank: dict[int, Point] = {}  # which rank is meant is not known, so each is tried
+        for point in self._with_more_inputs() if signature is None else ():
+            if all(len(point.inputs) == len(other.inputs) for other in by_rank.values()):
+                by_rank.setdefault(getattr(point.inputs[-1], "ndim", 0), point)
+        yield from by_rank.values()
 
     def _with_more_inputs(self) -> Iterator[Point]:
         """Yield the points at which forward uses more inputs: a bias, or an LSTM's two states."""
         outputs = [np.shape(y) for y in self.point.outputs or [0]]
         shapes = [outputs[0][-1:], *outputs, *(x.shape for x in self._arrays)]
-        shapes += [(n,) for whole in shapes for n in whole]
+        lengths = sorted({n for whole in shapes for n in whole})
+        shapes += [*itertools.product(lengths), *itertools.product(lengths, lengths)]
         for count, shape in itertools.product((1, 2), dict.fromkeys(shapes)):
             more = self._rng.uniform(0.5, 1.5, (count, *shape))
             inputs = [*self.point.inputs, *map(np.asarray, more)]

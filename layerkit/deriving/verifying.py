@@ -51,8 +51,9 @@ def _failures(backward: Any, paths: Sequence[Path]) -> Iterator[Failure]:
             outcome = subject.gradients
             is_loud = subject.error or all(f.cause == "shape" for f in outcome.findings)
             is_doubtful = outcome.status != "pass" and not point.description
+            is_wrong = outcome.status == "fail" and not (is_loud and point in path.unserved)
             if is_doubtful or (
-                outcome.status == "fail" and not (is_loud and point in path.unserved)
+                is_wrong and (is_loud or not point.is_beyond_measuring(paths[0].point))
             ):
                 yield Failure(point, outcome)
 

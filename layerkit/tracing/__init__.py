@@ -16,6 +16,6 @@ hold at every point, so a *symbolic* trace also records lengths, shapes, dtypes 
 
 ``nodes`` and ``tracer`` record. ``stand_ins`` reach the calls that NumPy does not dispatch, such as
 ``np.zeros``; ``kinds`` says which value gets which, and ``calls`` runs a Function with them.
-``rules`` and ``reverse`` differentiate. ``loops`` keeps the number of a loop's turns out of a
-symbolic trace, with the help of ``iteration``.
+``rules`` and ``reverse`` differentiate. ``loops`` keeps the number of a loop's iterations out of a
+symbolic trace, with the help of ``iteration``. ``draws`` records random numbers.
 """

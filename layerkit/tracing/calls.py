@@ -23,6 +23,7 @@ def fresh_call(
     call = _copy_for_call(function)
     object.__setattr__(call, "needs_grad", tuple(needs_grad))
     object.__setattr__(call, "rng", np.random.default_rng(seed))
+    object.__setattr__(call, "_rng_seed", seed)
     return call
 
 
@@ -42,6 +43,7 @@ class TracedCall:
 
     def __init__(self, call: Function, inputs: Sequence[Array | None], trace: Trace) -> None:
         self.trace = trace
+        trace.is_in_users_code = False
         trace.module_globals = getattr(sys.modules.get(type(call).__module__), "__dict__", {})
         self.owner = variable("self", call)
         self.inputs = [

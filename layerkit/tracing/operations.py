@@ -54,6 +54,16 @@ GETITEM = Operation("getitem", operator.getitem, "", "index")
 #: One of the arrays that a function such as ``np.split`` returns.
 PART = Operation("part", operator.getitem, "", "index")
 IS = Operation("is", operator.is_, "is", "operator")
+#: A list whose length is a setting is traced as one array, with a row for each item.
+PIECES = Operation(
+    "pieces",
+    lambda *args: np.stack(np.split(*args)),
+    "np.stack(np.split({0}, {1}, {2}))",
+    "template",
+)
+COPIES = Operation("copies", lambda a, n: np.stack([a] * n), "np.stack([{0}] * {1})", "template")
+#: NumPy's objects that make an array when they are indexed, as in ``np.r_[a, b]``.
+INDEXERS = {getattr(np, name): name for name in ("r_", "c_", "mgrid", "ogrid")}
 
 #: These write into their first argument, and return nothing.
 _WRITING = {"copyto", "fill_diagonal", "place", "put", "put_along_axis", "putmask"}
@@ -85,6 +95,11 @@ SUBTRACT_FROM = Operation(
 )
 
 
+def indexing(indexer: Any) -> Operation:
+    """Return the operation ``indexer[index]``, for one of the ``INDEXERS``."""
+    return Operation(INDEXERS[indexer], operator.getitem, "", "index")
+
+
 def name_of(function: Any) -> str:
     """Return a function's key in the table: "exp", "linalg.inv", "add.at", "scipy.linalg.expm"."""
     if isinstance(function, np.vectorize):
@@ -93,7 +108,7 @@ def name_of(function: Any) -> str:
     if isinstance(ufunc := getattr(function, "__self__", None), np.ufunc):
         return f"{ufunc.__name__}.{name}"
     package, *modules = str(getattr(function, "__module__", "")).split(".")
-    if package == "numpy" and modules[:1] in (["linalg"], ["fft"], ["random"]):
+    if package == "numpy" and modules[:1] in (["linalg"], ["fft"], ["random"], ["polynomial"]):
         return f"{modules[0]}.{name}"
     if isinstance(function, np.ufunc) or package in ("numpy", "math", "builtins"):
         return name

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy
 
-from .loops.graph import LOOP, REVERSE_LOOP, gradient_state, invariants, is_inside
+from .loops.graph import LOOP, REVERSE_LOOP, gradient_state, invariants, is_branch, is_inside
 from .nodes import Node, ancestors, found_in, replaced, values_in
 from .operations import PART
 from .rules import RULES
@@ -85,7 +85,11 @@ class Reverse:
         assert self._trace is not None
         targets, _, carries = loop.args
         active = {i: carry for i, carry in carries.items() if carry[0].is_active}
-        sums = {node: gradient_state(node) for node in invariants(loop) if node.is_active}
+        # What the body reads, each with the node that it is outside. A branch reads through states.
+        read = {node: node for node in invariants(loop) if node.is_active}
+        read |= {state: initial for state, initial, updated in active.values() if updated is state}
+        active = {i: carry for i, carry in active.items() if carry[0] not in read}
+        sums = {node: gradient_state(node) for node in read}
         gradients = {i: gradient_state(updated) for i, (_, _, updated) in active.items()}
 
         in_body: Arrived = defaultdict(list)
@@ -98,16 +102,16 @@ class Reverse:
         for i, (state, initial, _) in active.items():
             final = self._trace.add(PART, (loop, i), {})
             start = self._total([] if of_finals[i] is None else [of_finals[i]], final)
-            like = gradients[i] if initial is None else state
+            like = gradients[i] if initial is None or is_branch(loop) else state
             states.append((gradients[i], start, self._total(in_body[state], like)))
         for node, total in sums.items():
-            start = self._total(arrived.pop(node, []), node)
+            start = self._total(arrived.pop(read[node], []), read[node])
             states.append((total, start, self._total(in_body[node], node)))
 
         placeholders = (*targets, *(state for state, _, _ in carries.values()))
         reverse = Node(REVERSE_LOOP, (placeholders, loop, dict(enumerate(states))), {}, None, True)
         reverse.value = REVERSE_LOOP.function(values_in, reverse)
-        sources = [*(initial for _, initial, _ in active.values()), *sums]
+        sources = [*(initial for _, initial, _ in active.values()), *read.values()]
         for number, source in enumerate(sources):
             if any(node.is_active for node in found_in(source, Node)):
                 share = self._handle(self._trace.add(PART, (reverse, number), {}))

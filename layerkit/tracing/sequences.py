@@ -16,14 +16,13 @@ from .trace import Trace
 
 #: The same as ``GETITEM``, for an item that came from iterating.
 ITEM: Operation = GETITEM._replace(name="iterated")
-_UNPACKING = ("UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND", "CALL_FUNCTION_EX")
 
 
 def is_in_a_loop(trace: Trace) -> bool:
     """Say whether the iteration that is starting is a loop of a symbolic trace, not unpacking."""
     if not (trace.is_symbolic and trace.is_in_users_code):
         return False
-    return site_of(users_frame()).instruction().opname not in _UNPACKING
+    return not site_of(users_frame()).is_an_unpacking()
 
 
 def items(trace: Trace, sequence: Node) -> list[Node]:

@@ -11,6 +11,7 @@ from types import CodeType, FrameType
 from typing import NamedTuple
 
 _NOT_THE_USERS = ("layerkit.", "numpy.", "scipy.")
+_UNPACKING = ("UNPACK_SEQUENCE", "UNPACK_EX", "LIST_EXTEND", "CALL_FUNCTION_EX")
 
 
 class Site(NamedTuple):
@@ -49,6 +50,30 @@ class Site(NamedTuple):
                 if is_raising and block[0].lineno <= self.line <= (block[-1].end_lineno or 0):
                     return True
         return self.whole_line().startswith("assert")
+
+    def is_an_unpacking(self) -> bool:
+        """Say whether this takes a sequence apart, as ``a, b = pair`` and ``f(*pair)`` do."""
+        return self.instruction().opname in _UNPACKING
+
+    def leaves(self, loop: "Site", outcome: bool) -> bool:
+        """Say whether a condition with this outcome goes straight on to a loop's next iteration.
+
+        It does for ``continue``, and where it passes over an ``if`` that ends the loop's body.
+        """
+        instructions = list(dis.get_instructions(self.code))
+        places = {instruction.offset: place for place, instruction in enumerate(instructions)}
+        place, is_decided = places[self.instruction().offset], False
+        while True:
+            name, target = instructions[place].opname, instructions[place].argval
+            if name.startswith("POP_JUMP") and name.endswith(("TRUE", "FALSE")) and not is_decided:
+                is_decided = True
+                place = places[target] if name.endswith(str(outcome).upper()) else place + 1
+            elif name in ("JUMP_BACKWARD", "JUMP_FORWARD"):
+                place = places[target]
+            elif name in ("TO_BOOL", "NOP", "NOT_TAKEN", "EXTENDED_ARG"):
+                place += 1
+            else:
+                return self.code is loop.code and instructions[place] == loop.instruction()
 
     def instruction(self) -> dis.Instruction:
         """Return the instruction itself."""

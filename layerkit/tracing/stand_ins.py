@@ -25,9 +25,9 @@ from ..core.devices import array_module, is_array, to_device
 from . import iteration
 from .kinds import NUMBERS, is_data, is_exception, is_numerical, is_plain_class, is_users
 from .nodes import Node, Operation, found_in, replaced, variable
-from .operations import GETITEM, attribute, call_of, method
+from .operations import GETITEM, INDEXERS, attribute, call_of, indexing, method
 from .trace import Trace
-from .tracer import Tracer, node_of, record, trace_of, value_of, wrapped
+from .tracer import Tracer, chosen, node_of, record, trace_of, value_of, wrapped
 
 #: These would demand a plain value.
 _BUILTINS = ("float", "int", "len", "list", "max", "min", "range", "tuple")
@@ -85,6 +85,16 @@ class ModuleStandIn:
         return _stand_in(self._trace, value, self._spelling and f"{self._spelling}.{name}")
 
 
+class _IndexerStandIn:
+    """An object such as ``np.r_``."""
+
+    def __init__(self, real: Any, trace: Trace | None) -> None:
+        self._real, self._trace = real, trace
+
+    def __getitem__(self, index: Any) -> Any:
+        return record(indexing(self._real), (self._real, index), {}, self._trace)
+
+
 def _primitive(trace: Trace | None, function: Any, spelling: str | None) -> StandIn:
     operation = call_of(function, spelling)
 
@@ -114,10 +124,14 @@ def builtin(name: str) -> StandIn:
         operation = operation._replace(name=f"{name}imum")
 
     def call(*args: Any, **kwargs: Any) -> Any:
+        if name in ("max", "min") and len(args) != 2 and not kwargs:
+            return iteration.extreme(name, call, *args)
+        if name == "len" and type(args[0]) is iteration.Items:
+            return args[0].count
         has_tracer = any(type(arg) is Tracer for arg in args)
         has_tracer = has_tracer or (name == "len" and iteration.is_filled_by_a_loop(args[0]))
         is_over_rows = name in ("list", "tuple") and has_tracer and isinstance(args[0], np.ndarray)
-        is_over_items = name in ("max", "min") and (len(args) != 2 or kwargs)
+        is_over_items = name in ("max", "min") and kwargs
         if not has_tracer or is_over_rows or is_over_items:
             return real(*args, **kwargs)
         return record(operation, args, kwargs)
@@ -129,6 +143,7 @@ def _asking(real: Callable[..., Any]) -> Callable[..., Any]:
     """Return ``getattr`` or ``hasattr``, recorded for a setting that may be absent."""
 
     def call(owner: Any, name: str, *default: Any) -> Any:
+        name = chosen(name)
         if type(owner) is ObjectStandIn and (default or real is hasattr):
             instance, trace, node, stored = owner.__state__
             is_a_setting = node and name not in stored and is_data(getattr(instance, name, None))
@@ -163,6 +178,8 @@ def _stand_in(trace: Trace | None, value: Any, spelling: str | None = None) -> A
         return ModuleStandIn(value, spelling, trace) if is_replaced else value
     if callable(value) and (loops := iteration.stand_in_for(value)):
         return loops
+    if any(value is indexer for indexer in INDEXERS):
+        return _IndexerStandIn(value, trace)
     if value is unbroadcast:
         return lambda gradient, shape: record(UNBROADCAST, (gradient, shape), {}, trace)
     if value is array_module:
@@ -304,6 +321,8 @@ class ObjectStandIn:
                 )
             if isinstance(member, property) and isinstance(member.fget, FunctionType):
                 return _copied(trace, member.fget)(self)
+        if node and trace.is_symbolic and not (name.startswith("__") or hasattr(real, name)):
+            trace.decide(trace.add(call_of(hasattr, "hasattr"), (node, name), {}))  # as in a `try`
         value = getattr(real, name)
         if node is None or (callable(value) and not is_plain_class(type(value))):
             vars(self)[name] = _stand_in(trace, _unbound(trace, value))
@@ -375,8 +394,19 @@ class _Options(dict[Any, Any]):
             return self._asked("get", key, default)
         return super().get(key, default)
 
-    def values(self) -> Any:
+    def __missing__(self, key: Any) -> Any:
+        self.__contains__(key)  # a branch, if the code catches the error
+        raise KeyError(key)
+
+    def __iter__(self) -> Iterator[Any]:
         self._trace.pin(self._node)  # another instance may have more
+        return super().__iter__()
+
+    def keys(self) -> Any:
+        return list(self)
+
+    def values(self) -> Any:
+        self._trace.pin(self._node)
         return super().values()
 
     def items(self) -> Any:

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from types import FrameType
 from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 
 from ..core.arrays import read_only
-from .nodes import Evaluation, Node, Operation, found_in, values_in
-from .operations import FLAT, IS
+from .nodes import Evaluation, Node, Operation, ancestors, found_in, values_in
+from .operations import FLAT, IS, PLAIN
 from .sites import Site, Untraceable, site_of, users_frame
 
 #: A trace keeps every intermediate value, so it is refused beyond these.
@@ -32,6 +32,17 @@ class Condition(NamedTuple):
     node: Node
     outcome: bool
     site: Site | None
+    #: How many conditions came before it.
+    number: int
+
+
+class Moment(NamedTuple):
+    """The variables of a function that runs a loop: between two iterations, or at a condition."""
+
+    #: How many nodes the trace has by then.
+    position: int
+    variables: Mapping[str, Any]
+    condition: Condition | None = None
 
 
 class UnrolledLoop(NamedTuple):
@@ -44,6 +55,12 @@ class UnrolledLoop(NamedTuple):
     #: Comes just after the last iteration.
     end: Node
     site: Site
+    #: Before each iteration, and after the last.
+    starts: Sequence[Moment]
+    #: At each condition that was decided in it.
+    decisions: Sequence[Moment]
+    #: Whether iterations were left out, so that its results are not forward's.
+    is_partial: bool
 
 
 class Trace:
@@ -55,10 +72,13 @@ class Trace:
     Attributes:
         nodes: All, in the order in which they ran.
         conditions: Those that have decided a branch.
+        choices: The conditions that compare a string with the value that it has here.
         pinned: The nodes whose plain value Python took, as for a loop, and where.
         settings: What a symbolic trace has read from ``self``.
         loops: Those over a traced sequence, in the order in which they have ended.
+        open_loops: For each that is running, what is to hear of a condition.
         last_frame: Where the last operation came from. Its variables give the nodes their names.
+        skipped: The iterations to leave out, each as the site of its loop and its number.
         forced: The outcome to give the condition with this number, whatever its value is.
         probes: The same graph at other points, where a rule may ask about them.
     """
@@ -67,12 +87,14 @@ class Trace:
         self.is_symbolic = is_symbolic
         self.nodes: list[Node] = []
         self.conditions: list[Condition] = []
+        self.choices: list[Node] = []
         self.pinned: list[tuple[Node, Site]] = []
         self.settings: list[Node] = []
         self.loops: list[UnrolledLoop] = []
-        self.open_loops = 0
+        self.open_loops: list[Callable[[Condition], None]] = []
         self.last_frame: FrameType | None = None
-        self.forced: dict[int, bool] = {}
+        self.skipped: Collection[tuple[Site, int]] = ()
+        self.forced: Mapping[int, bool] = {}
         self.probes: Sequence[Evaluation] = ()
         self.is_in_users_code = True
         #: The globals of the layer's module, whose names printed source may use.
@@ -101,15 +123,27 @@ class Trace:
 
     def may_be_active(self, node: Node) -> bool:
         """In a loop, any float may be: a state that starts as a constant gets a gradient later."""
-        return node.is_active or (self.open_loops > 0 and is_inexact(node.value))
+        return node.is_active or (bool(self.open_loops) and is_inexact(node.value))
 
     def decide(self, node: Node) -> bool:
         """Return the truth of a node, for a branch."""
         outcome = self.forced.get(len(self.conditions), bool(node.value))
         if self.is_symbolic:
             site = site_of(users_frame()) if self.is_in_users_code else None
-            self.conditions.append(Condition(node, outcome, site))
+            self.conditions.append(Condition(node, outcome, site, len(self.conditions)))
+            for note in self.open_loops:
+                note(self.conditions[-1])
         return outcome
+
+    def choose(self, node: Node) -> Any:
+        """Return a string's plain value. Each other value is then another branch."""
+        for source in ancestors(node) if self.is_symbolic else ():  # as in "_" + self.method
+            if isinstance(source.value, str) and not any(
+                isinstance(p.value, str) for p in source.parents()
+            ):
+                self.choices.append(self.add(PLAIN["eq"], (source, source.value), {}))
+                self.decide(self.choices[-1])
+        return node.value
 
     def note_whether_none(self, node: Node) -> None:
         """Python's ``is None`` cannot be overloaded, so take it that the code has asked."""

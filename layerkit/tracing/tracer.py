@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from . import operations, sequences
+from . import draws, operations, sequences
 from .loops import recording
 from .nodes import Node, Operation, found_in, replaced
 from .operations import GETITEM, PART, SETITEM, attribute, call_of, method
@@ -28,6 +28,8 @@ _DROPS_THE_GRADIENT = (
 )
 #: An array's attributes that give its memory as something other than its numbers.
 _RAW = {"view", "tobytes", "data", "ctypes", "base", "flat"}
+#: Their second argument decides how many arrays they return.
+_OF_ANY_LENGTH = {"multiply", "array_split", "hsplit", "vsplit"}
 
 
 class _View(NamedTuple):
@@ -112,6 +114,11 @@ class Tracer:
     def _call_method(self, name: str, /, *args: Any, **kwargs: Any) -> Any:
         if isinstance(self, list) and name not in ("copy", "count", "index"):
             self._trace.refuse(f"`.{name}` changes a traced list. Join lists with + instead.")
+        if isinstance(self, np.random.Generator) and name == "shuffle":
+            args[0][...] = self.permutation(*args, **kwargs)
+            return None
+        if isinstance(self, np.random.Generator):
+            return record(draws.draw(name), (self, *args), kwargs)
         if name == "fill":
             self[...] = args[0]
             return None
@@ -134,7 +141,7 @@ class Tracer:
             return (wrapped(trace, item) for item in sequences.items(trace, node))
         if is_array:
             return (self[row] for row in Tracer(trace, recording.indices(trace, node)))
-        return recording.iterations(trace, node, partial(wrapped, trace))
+        return recording.iterations(trace, node, partial(wrapped, trace), _last_nodes)
 
     def __reversed__(self) -> Any:
         return self[::-1] if self._trace.is_symbolic else iter(self[::-1])
@@ -184,7 +191,7 @@ class Tracer:
         return len(self._node.value)
 
     def __hash__(self) -> int:
-        return hash(self._plain())
+        return hash(chosen(self) if isinstance(self, str) else self._plain())
 
     def __contains__(self, item: Any) -> bool:
         return bool(record(method("__contains__"), (self, item), {}))
@@ -193,7 +200,10 @@ class Tracer:
         return self._trace.decide(self._node)
 
     def __format__(self, specification: str) -> str:
-        return format(self._node.value, specification)
+        return format(value_of(chosen(self)), specification)
+
+    def __str__(self) -> str:
+        return str(value_of(chosen(self)))
 
     def __repr__(self) -> str:
         return repr(self._node.value)
@@ -224,9 +234,22 @@ def node_of(value: Any) -> Any:
     return replaced(value, Tracer, lambda tracer: tracer._node)
 
 
+def _last_nodes(value: Any) -> Any:
+    """Do the same without taking a view anew. Only a list is searched, as a loop may fill one."""
+    if type(value) is list:
+        return list(map(_last_nodes, value))
+    return value._current if type(value) is Tracer else value
+
+
 def value_of(value: Any) -> Any:
     """Return ``value`` with each Tracer's present value in its place."""
     return replaced(value, Tracer, lambda tracer: tracer._node.value)
+
+
+def chosen(value: Any) -> Any:
+    """Return the plain string for a setting that picks a function, a mode or a formula."""
+    is_a_name = type(value) is Tracer and isinstance(value, str)
+    return value._trace.choose(value._node) if is_a_name else value
 
 
 def trace_of(value: Any) -> Trace | None:
@@ -238,6 +261,8 @@ def wrapped(trace: Trace, node: Node, view: _View | None = None) -> Any:
     """Return what the code gets for a node: a Tracer, several, or the plain value."""
     value = node.value
     if isinstance(value, tuple | list) and (node.is_active or list(found_in(value, np.ndarray))):
+        if node.operation.name in _OF_ANY_LENGTH and type(node.args[1]) is Node:
+            trace.pin(trace.add(call_of(len, "len")._replace(name="count"), (node,), {}))
         parts = [wrapped(trace, trace.add(PART, (node, i), {})) for i in range(len(value))]
         return getattr(type(value), "_make", type(value))(parts)
     if trace.is_symbolic:
@@ -262,6 +287,8 @@ def record(
     definition = operations.DEFINITIONS.get(operation.name)
     if definition and any(map(trace.may_be_active, found_in(node_of((args, kwargs)), Node))):
         return definition(*args, **kwargs)
+    if whole := _as_rows(operation, args, kwargs):
+        return record(*whole, {})
     if trace.is_symbolic and trace.is_in_users_code:
         name_variables(trace, users_frame())
 
@@ -274,9 +301,26 @@ def record(
     first: Any = args[0] if args else None
     if operation.is_update:
         return _write(first, node, trace)
+    if operation.name.startswith("rng."):
+        after = (node_args[0], node, operation.spelling, *node_args[1:])
+        first._current = trace.add(draws.ADVANCED, after, node_kwargs)
     is_view = type(first) is Tracer and _shares_memory(node.value, first._node.value)
     view = _View(first, node_args[0], operation, node_args[1:], node_kwargs) if is_view else None
     return wrapped(trace, node, view)
+
+
+def _as_rows(
+    operation: Operation, args: tuple[Any, ...], kwargs: Mapping[str, Any]
+) -> tuple[Operation, tuple[Any, ...]] | None:
+    """Find ``np.split(x, n)`` and ``[x] * n`` for a traced n, whose lists have no fixed length."""
+    if not (args[1:] and type(args[1]) is Tracer and isinstance(args[1], int)):
+        return None
+    if operation.name == "split" and isinstance(args[0], np.ndarray):
+        return operations.PIECES, (*args, kwargs.get("axis", 0))[:3]
+    if operation.name == "multiply" and type(args[0]) in (list, tuple) and len(args[0]) == 1:
+        is_an_array = type(item := args[0][0]) is Tracer and item._node.is_active
+        return (operations.COPIES, (item, args[1])) if is_an_array else None
+    return None
 
 
 def _frozen(arguments: Any) -> Any:

@@ -177,7 +177,7 @@ def test_the_tracer_is_loaded_only_when_it_is_used():
 
 
 def unsaved_draw(self, x):
-    return x * self.rng.normal(size=x.shape)  # here
+    return x * np.random.normal(size=x.shape)  # here
 
 
 def plain_python(self, x):
@@ -284,12 +284,8 @@ def test_a_length_that_is_read_in_a_function_from_a_dict_is_refused():
         lk.derive(Layer(), np.random.default_rng(1).standard_normal((3, 4)))
 
 
-#: It looks a function up by name.
-REFUSED = {"GraphSage"}
-
-
 @pytest.mark.slow
 @pytest.mark.parametrize("cls", paper_layers.right("first")[::2], ids=lambda cls: cls.__name__)
 def test_a_layer_from_a_paper_is_right_at_other_shapes_and_settings(cls):
     result, text = score.derived(cls)
-    assert result.startswith("refused" if cls.__name__ in REFUSED else "right"), text
+    assert result == "right", text

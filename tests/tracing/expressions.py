@@ -6,9 +6,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 try:
-    from scipy import special
+    from scipy import linalg, special
 except ImportError:
-    special = None
+    linalg = special = None
 
 #: By name: the shape, and the range of the values.
 ARGUMENTS = {
@@ -176,6 +176,41 @@ EXPRESSIONS = {
     "eigenvalues": lambda m: (matrix_root(m), np.linalg.eigvalsh(m)),
     "svd": lambda x: (polar_factor(x), polar_factor(x.T), np.linalg.svdvals(x)),
     "qr": lambda x: tuple(np.linalg.qr(x.T)),
+    "matrix norms": lambda x, t: (np.linalg.norm(x, 2), np.linalg.norm(t, "nuc", (-2, -1))),
+    "vector products": lambda x, v, u: (
+        np.kron(u, v),
+        np.correlate(v, u),
+        np.inner(v, x),
+        np.inner(x, v),
+    ),
+    "least squares": lambda x, v: np.linalg.lstsq(x.T, v)[:2],
+    "matrix powers": lambda m: tuple(np.linalg.matrix_power(spd(m), n) * m for n in (-2, 0, 3)),
+    "polynomials": lambda x, v: (
+        np.polyval(v, x),
+        np.polynomial.polynomial.polyval(x, v),
+        np.vander(v, 3),
+    ),
+    "indexers": lambda x, z, u, c: (
+        np.r_[x, z] ** 2,
+        np.c_[x, z] ** 2,
+        np.c_[x, u],
+        np.r_[0, u, c],
+    ),
+    "block": lambda m, x, u: (np.block([[m, x], [x.T, np.eye(4)]]) ** 2, np.block([u, 1])),
+    "rows of one array": lambda t: (np.concatenate(t, 1) ** 2, np.hstack(t), np.rollaxis(t, 2)),
+    "column order": lambda x, v: (x.reshape(2, 6, order="F") ** 2, x.flatten("F"), np.diagflat(v)),
+    "segments": lambda x: np.add.reduceat(x**2, [0, 2, 2, 1], axis=1),
+    "quantiles": lambda x: (np.quantile(x, 0.3) ** 2, np.percentile(x, [20, 90], 1, keepdims=True)),
+    "correlations": lambda x, z: (np.corrcoef(x), np.cov(x, z, rowvar=False, ddof=0)),
+    "spread without NaN": lambda x: (np.nanstd(x, 1), np.mean(x**2, 1, where=x > x.min())),
+    "pieces": lambda x: np.piecewise(x, [x < -1, x > 1], [np.exp, 2, np.square]),
+    "along an axis": lambda t: tuple(np.apply_along_axis(f, 1, t) for f in (np.cumprod, np.std)),
+    "linspace": lambda c, u, v: (
+        np.linspace(c, 3, 5) ** 2,
+        np.maximum.outer(u, v),
+        np.unwrap(3 * v),
+    ),
+    "extremes of items": lambda v, c: (max(v) ** 2, min(c, 9.0, v[0] + 5)),
     "fft": lambda x: (*parts(np.fft.fft(x**2, 6)), *parts(np.fft.ifft(x, 2, 0, "ortho"))),
     "rfft": lambda x, v: np.fft.irfft(np.fft.rfft(x, 7) * np.fft.rfft(v, 7), 7),
     "irfft": lambda x: np.fft.irfft(np.fft.rfft(x, axis=0, norm="ortho") ** 2, axis=0),
@@ -190,5 +225,10 @@ WITH_SCIPY = {
     "logistic": lambda p: special.expit(p) * special.logit(p) + special.log_expit(p),
     "gamma": lambda p, c: special.gammaln(p) * special.digamma(p) + math.lgamma(c),
     "polygamma": lambda p, q: special.polygamma(1, p) + special.xlogy(p, q),
+    "beta": lambda p, q: special.betaln(p, q) * special.gamma(p) + special.log_ndtr(p),
+    "matrix functions": lambda m, u: (
+        linalg.expm(m),
+        linalg.solve_triangular(spd(m), u, lower=True),
+    ),
     "softmax": lambda x: (special.softmax(x, 1), special.log_softmax(x), special.logsumexp(x, 0)),
 }

@@ -116,8 +116,8 @@ def swallowing(self, x):
     ("square", "message"),
     [
         (lambda self, x: lk.Variable(x).data ** 2, "cannot be traced"),
-        (lambda self, x: np.unwrap(x**2, period=999), "no rule .* `np.unwrap`"),
-        (lambda self, x: (x**2).reshape(x.shape, order="C"), "`reshape` with order="),
+        (lambda self, x: np.real_if_close(x**2), "no rule .* `np.real_if_close`"),
+        (lambda self, x: np.sum(x[None] ** 2, 0, None, None), "`np.sum` with these arguments"),
         (swallowing, "reads an array's memory"),
     ],
 )

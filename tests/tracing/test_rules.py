@@ -10,9 +10,10 @@ from layerkit.tracing.calls import TracedCall, as_tuple, fresh_call
 from layerkit.tracing.nodes import variable
 from layerkit.tracing.reverse import Reverse
 from layerkit.tracing.rules import RULES
+from layerkit.tracing.rules.linalg import DEGENERATE_RULES
 from layerkit.tracing.trace import Trace
 from layerkit.tracing.tracer import Tracer, node_of
-from tests.tracing.expressions import EXPRESSIONS, WITH_SCIPY, inputs_for
+from tests.tracing.expressions import EXPRESSIONS, WITH_SCIPY, inputs_for, polar_factor
 from tests.tracing.loops import forwards
 
 ALL = EXPRESSIONS | WITH_SCIPY
@@ -91,3 +92,24 @@ def test_every_rule_is_tried():
         point = given_points(forwards.layer_of(body))[0]
         tried |= {id(RULES.get(node.operation.name)) for node in Path(point).forward}
     assert [name for name, rules in RULES.items() if id(rules) not in tried] == []
+
+
+def clamped_logarithm(m):
+    values, vectors = np.linalg.eigh(m + m.T)
+    return vectors * np.log(np.maximum(values, 0.1)) @ vectors.T
+
+
+@pytest.mark.parametrize(
+    ("expression", "matrix"),
+    [
+        (lambda m: np.linalg.det(m), np.array([[1.0, 2, 3], [0, 0, 0], [4, 6, 5]])),
+        (polar_factor, np.diag([2.0, 2, 1])),
+        (clamped_logarithm, np.diag([0.0, 0, 1])),
+        (lambda m: np.linalg.slogdet(m)[1] * np.linalg.qr(m)[1], np.eye(3) + np.tri(3)),
+    ],
+    ids=["singular", "equal singular values", "equal eigenvalues", "regular"],
+)
+def test_the_longer_rules_are_right_at_a_degenerate_matrix(monkeypatch, expression, matrix):
+    for name, rules in DEGENERATE_RULES.items():
+        monkeypatch.setitem(RULES, name, rules)
+    lk.check_gradients(ByRules(expression), matrix)

@@ -26,7 +26,7 @@ def with_chains(node: Node, timeline: Timeline) -> Node | None:
     name = node.operation.name
     if name == "len":
         return node.with_args(args)
-    if name in ("stack", "concatenate", "hstack", "vstack"):
+    if name in ("stack", "concatenate", "hstack", "vstack", "column_stack"):
         joined = node.with_args(args)
         joined.operation = node.operation._replace(name=f"list.{name}")
         return joined
@@ -64,3 +64,12 @@ def _made(operation: Operation, args: tuple[Any, ...], user: Node) -> Node:
     node = Node(operation, args, {}, operation.function(*values_in(args)), False, user.site)
     node.is_active = any(parent.is_active for parent in node.parents())
     return node
+
+
+def items_of(chain: Any) -> list[Any]:
+    """Return the items that a chain of appends ends with."""
+    appended = []
+    while type(chain) is Node and chain.operation is APPEND:
+        chain, item = chain.args
+        appended.append(item)
+    return [*(chain if type(chain) is list else [chain]), *reversed(appended)]

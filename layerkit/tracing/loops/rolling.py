@@ -1,17 +1,20 @@
 """Rolling up all loops of a trace.
 
 Each loop is built from what is used after it, and an inner loop before an outer one. If any loop is
-irregular, as when some iterations take a branch, the trace stays unrolled. A rolled one is only
+irregular, as when it ends with ``break``, the trace stays unrolled. A rolled one is only
 inferred from a few iterations: like any trace, it must hold at the probes.
 """
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ..nodes import Node, ancestors, found_in, rebuilt, replaced
-from ..trace import Trace, UnrolledLoop
-from .body import Body, IrregularLoopError
+from ..trace import Moment, Trace, UnrolledLoop
+from .body import Body
+from .branching import BranchingBody
+from .building import IrregularLoopError
 from .graph import LOOP
 from .lists import with_chains
 from .timeline import Timeline
@@ -33,6 +36,7 @@ def rolled(
     last_uses.update({new: last_uses[old] for old, new in replacements.items()})
 
     unpinned: set[Node] = set()
+    tested: set[Node] = set()  # the conditions that have become branches of a loop
     for loop in trace.loops:
         span, iterations = timeline.span(loop), timeline.iterations(loop)
         nodes = [node for iteration in iterations for node in iteration.values()]
@@ -40,18 +44,21 @@ def rolled(
         if len(iterations) < 2 or not results:
             continue
         unpinned |= {loop.length, *_index_arithmetic(loop, nodes)}
-        _require_no_decision([node for node in decisions if node not in unpinned], loop, timeline)
-        body = Body(loop, timeline, replacements)
+        tests = _tests(loop, trace.loops, timeline, tested)
+        tested |= {test.condition.node for own in tests for test in own if test.condition}
+        if any(_may_differ(n, loop, timeline) for n, _ in trace.pinned if n not in unpinned):
+            raise IrregularLoopError(loop)
+        shared = loop, timeline, replacements
+        body = BranchingBody(*shared, tests) if any(tests) else Body(*shared)
         for old, final in body.finals(results).items():
             replacements[old], last_uses[final] = final, last_uses[old]
         timeline.clear(loop)
         for node in body.made:
             timeline.add(node, span.stop)
-    return (
-        _with_loops(trace, outputs, stored, replacements, unpinned)
-        if unpinned
-        else (outputs, stored)
-    )
+    if not unpinned:
+        return outputs, stored
+    trace.conditions = [c for c in trace.conditions if c.node not in tested]
+    return _with_loops(trace, outputs, stored, replacements, unpinned)
 
 
 def _lists_as_chains(roots: Sequence[Node], timeline: Timeline) -> dict[Node, Node]:
@@ -91,15 +98,30 @@ def _index_arithmetic(loop: UnrolledLoop, nodes: Sequence[Node]) -> set[Node]:
     return found
 
 
-def _require_no_decision(decisions: Sequence[Node], loop: UnrolledLoop, timeline: Timeline) -> None:
-    """Raise if a branch, or a plain value that Python has taken, may differ between iterations."""
-    span = timeline.span(loop)
-    starts = [timeline.position(item) for item in loop.items]
-    for decision in decisions:
-        if timeline.position(decision) in span:
-            start = max(start for start in starts if start <= timeline.position(decision))
-            if any(span.start <= timeline.position(n) <= start for n in ancestors(decision)):
-                raise IrregularLoopError(loop)
+def _may_differ(decision: Node, loop: UnrolledLoop, timeline: Timeline) -> bool:
+    """Say whether a node is in a loop, and depends on its item or on an earlier iteration."""
+    span, position = timeline.span(loop), timeline.position(decision)
+    if position not in span:
+        return False
+    start = max(start.position for start in loop.starts if start.position <= position)
+    return any(span.start <= timeline.position(node) <= start for node in ancestors(decision))
+
+
+def _tests(
+    loop: UnrolledLoop, loops: Sequence[UnrolledLoop], timeline: Timeline, settled: set[Node]
+) -> list[list[Moment]]:
+    """List, for each iteration, the moments of the conditions that may differ in another.
+
+    That may also be an iteration of a loop around this one.
+    """
+    tests: list[list[Moment]] = [[] for _ in loop.items]
+    starts = [start.position for start in loop.starts]
+    for moment in loop.decisions:
+        node = moment.condition.node if moment.condition else None
+        is_own = node and node not in settled and timeline.position(node) in timeline.span(loop)
+        if node and is_own and any(_may_differ(node, other, timeline) for other in loops):
+            tests[bisect_left(starts, moment.position) - 1].append(moment)
+    return tests
 
 
 def _with_loops(

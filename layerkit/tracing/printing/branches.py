@@ -27,6 +27,8 @@ def _branch(condition: str, these: Sequence[str], those: Sequence[str]) -> str:
         if is_assigned and target == other and line.count(" if ") == 1 and len(line) <= 76:
             return line
     text = f"if {condition}:\n{_indented(these)}"
+    if len(those) == 1 and those[0].startswith("if "):
+        return f"{text}\nel{those[0]}"
     return f"{text}\nelse:\n{_indented(those)}" if those else text
 
 

@@ -3,25 +3,19 @@
 import ast
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from types import UnionType
 from typing import Any, get_args
 
 import numpy as np
 
 from ..nodes import Node
+from ..operations import INDEXERS
 from ..sites import Untraceable
 from ..stand_ins import StandIn
 
 #: A constant array with more elements is not written out.
 _LONGEST_LITERAL = 64
-
-
-def is_a_draw(node: Node) -> bool:
-    """Say whether a node's value is random, so that computing it again gives another."""
-    generators = np.random.Generator | np.random.RandomState
-    is_method = node.operation.form == "method" and isinstance(node.args[0].value, generators)
-    return is_method or node.operation.name.startswith("random.")
 
 
 def _tidy(source: str) -> str:
@@ -47,6 +41,10 @@ class Expressions:
         """Write a node or a constant, with the fewest parentheses."""
         return _tidy(self._of(value))
 
+    def operand(self, value: Any) -> str:
+        """Write a node so that it can stand for a variable."""
+        return self._of(value)
+
     def definition(self, node: Node, first: str | None = None) -> str:
         """Write the operation of a node, even if it has a variable. ``first`` is for an update."""
         return _tidy(self._operation(node, first))
@@ -66,13 +64,9 @@ class Expressions:
     def _operation(self, node: Node, first: str | None = None) -> str:
         operation, args = node.operation, list(node.args)
         spelling = operation.spelling
-        spelling = re.sub(r"\bnp\.", f"{self._numpy}.", spelling)
-        if is_a_draw(node):
-            raise Untraceable(
-                "Backward needs these random numbers, and cannot draw them again. Keep them, or "
-                "the mask that is made from them, in an attribute such as self.noise.",
-                node.site,
-            )
+        spelling = re.sub(
+            r"\bnp\.(?!random)", f"{self._numpy}.", spelling
+        )  # self.rng is on the CPU
         if operation.form == "name":
             return spelling or self._constant(node.value)
         if operation.name in ("reshape", "transpose") and operation.form == "method":
@@ -115,6 +109,8 @@ class Expressions:
             return repr(value)
         if value is ...:
             return "..."
+        if isinstance(value, Hashable) and value in INDEXERS:
+            return f"{self._numpy}.{INDEXERS[value]}"
         if isinstance(value, UnionType):
             return self._of(get_args(value))
         if isinstance(value, np.dtype):

@@ -17,6 +17,7 @@ from .kinks import Rules
 from .limits import LimitSteps
 from .names import label_forward, label_gradient, label_terms
 from .owners import OwnerSteps
+from .replay import ReplaySteps, require_replayed
 from .rewriting import Graph
 from .shapes import ShapeSteps
 from .tapes import with_tapes
@@ -41,12 +42,14 @@ class Differentiation:
         call: The traced forward.
         outputs: What it has returned.
         stored: What it has saved on ``self``, which backward then need not compute.
+        rng: The node of ``self.rng``, if that is made anew for each call.
     """
 
     def __init__(
-        self, call: TracedCall, outputs: Sequence[Node], stored: Mapping[str, Any]
+        self, call: TracedCall, outputs: Sequence[Node], stored: Mapping[str, Any], rng: Node | None
     ) -> None:
         self.call, self.trace, self.outputs = call, call.trace, outputs
+        self._rng = rng
         label_forward(call, stored)
         self.upstream = [variable("", drawn_like(y.value), is_active=True) for y in outputs]
         self._saved = {
@@ -89,12 +92,15 @@ class Differentiation:
         raw = self.raw(rules, self._needless_maxima(rules), self._first_writes(rules))
         graph = Graph(self.trace, raw)
         self._simplify(graph, knows_ranks=knows_ranks)
+        graph.rewrite(ReplaySteps(graph, self._rng))
         graph.rewrite(LimitSteps(graph, hard_points))
         graph.rewrite(FactorSteps(graph))
         graph.rewrite()
         gradients = list(map(self._in_inputs_dtype, self.call.inputs, graph.roots))
         label_terms(gradients, self.upstream)
-        return Backward(self.call.inputs, self.upstream, with_tapes(gradients))
+        gradients = with_tapes(gradients)
+        require_replayed(gradients)
+        return Backward(self.call.inputs, self.upstream, gradients)
 
     def condition(self, node: Node) -> Node:
         """Return a condition of forward, in terms of what backward has at hand."""
@@ -102,6 +108,7 @@ class Differentiation:
         graph.rewrite(lambda _, old: self._saved.get(old))
         graph.rewrite(OwnerSteps(graph, self.call.inputs))
         root: Node = graph.roots
+        require_replayed(root)
         return root
 
     def _simplify(self, graph: Graph, *, knows_ranks: bool) -> None:

@@ -3,6 +3,7 @@
 At a true kink any slope between the two sides will do, so the shortest formula is best. But a
 smooth function is often put together from kinks, as softplus is from ``maximum(x, 0)`` and
 ``abs(x)``. There the choices must fit each other and the ``where`` beside them, so each is tried.
+So are the longer rules for singular matrices, where the short ones fail.
 """
 
 from collections.abc import Callable, Collection, Mapping, Sequence
@@ -12,6 +13,7 @@ from typing import Any
 from ..rules import RULES
 from ..rules.common import Rule, np
 from ..rules.elementwise import broadcasting
+from ..rules.linalg import DEGENERATE_RULES
 from ..tracer import node_of, value_of
 
 Rules = Mapping[str, Sequence[Rule | None]]
@@ -53,4 +55,8 @@ def tables_for(operations: Collection[str]) -> list[Rules]:
         choices += [_FROM_BELOW, _FROM_ABOVE, _HALFWAY]
     if has_absolute and has_extremes:  # the plain slopes are from different sides
         choices = [_FROM_BELOW, _FROM_ABOVE, _HALFWAY, _PLAIN]
+    if DEGENERATE_RULES.keys() & set(operations):
+        choices = [
+            table for choice in choices for table in (choice, {**choice, **DEGENERATE_RULES})
+        ]
     return [{**RULES, **choice} for choice in choices]

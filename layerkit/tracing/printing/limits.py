@@ -5,12 +5,13 @@ Either gives NaN though the gradient exists. A guard on every division would bur
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import numpy
 
 from ..nodes import Evaluation, Node
-from ..rules.common import np
+from ..rules.common import is_traced, np
 from .rewriting import Graph, is_from_a_rule
 
 
@@ -26,12 +27,22 @@ class LimitSteps:
             return None
         a, b = self.graph.handle(node.args)
         for point in self.hard_points:
+            if node.unbound and not _has_value(node, point):
+                continue
             is_bad = ~numpy.isfinite(point(node))
             left_is_zero, right_is_zero = (numpy.any(is_bad & (x == 0)) for x in point(node.args))
             if node.operation.name == "divide" and right_is_zero:
                 return a / np.where(b == 0, numpy.inf, b)
             if node.operation.name == "power" and left_is_zero:
-                return np.where(a == 0, numpy.inf, a) ** b
+                is_a_pole = (a == 0) & (b < 0) if is_traced(b) else a == 0
+                return np.where(is_a_pole, numpy.inf, a) ** b
             if left_is_zero or right_is_zero:
                 return np.where((a if left_is_zero else b) == 0, 0, self.graph.handle(node))
         return None
+
+
+def _has_value(node: Node, point: Evaluation) -> bool:
+    """A node of a loop's body has none where the loop does not run."""
+    with suppress(IndexError):
+        return point(node) is not None
+    return False

@@ -7,7 +7,10 @@ import keyword
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+import numpy as np
+
 from ..calls import TracedCall
+from ..draws import is_a_draw
 from ..loops.graph import GRADIENT
 from ..nodes import Node, ancestors
 from .reads import value_parents
@@ -23,7 +26,13 @@ _NOUNS = {
     **{"sum": "total", "max": "peak", "min": "least", "sqrt": "root", "where": "chosen"},
     **{"reshape": "reshaped", "T": "transposed", "clip": "clipped", "floor_divide": "length"},
     **{"concatenate": "joined", "stack": "stacked", "pad": "padded", "absolute": "magnitude"},
-    **{"range": "steps", "placeholder": "state", "name": "input"},
+    **{
+        "range": "steps",
+        "when": "is_taken",
+        "unless": "is_taken",
+        "placeholder": "state",
+        "name": "input",
+    },
 }
 
 
@@ -72,7 +81,11 @@ def plain_name(node: Node) -> str:
     if type(node.value) is int:
         return "i" if node.unbound else "n"
     if type(node.value) is tuple and all(type(item) is int for item in node.value):
-        return "shape"
+        return "indices" if node.operation.form == "placeholder" else "shape"
+    if isinstance(node.value, np.random.Generator):
+        return "rng"
+    if is_a_draw(node):
+        return "noise"
     name = node.operation.spelling if node.operation.name == "helper" else node.operation.name
     return _NOUNS.get(name) or name.rpartition(".")[2].strip("_") or "value"
 

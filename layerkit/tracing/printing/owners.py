@@ -4,7 +4,8 @@ A rule asks for the shape of its argument, which backward would then have to com
 often an input or an upstream gradient has the same shape, or has all of its lengths.
 
 Two lengths are taken for the same if they agree at all probes. That is no evidence for a length
-that no probe has changed, nor while some integer setting is the same at all of them.
+that no probe has changed, nor while some integer setting is the same at all of them, nor for a
+length that values decide.
 """
 
 from collections.abc import Iterator, Sequence
@@ -15,6 +16,7 @@ from ..nodes import Node, ancestors, found_in
 from ..operations import GETITEM
 from ..rules.common import np
 from ..tracer import record
+from .filters import of_varying_size
 from .reads import ATTRIBUTES, LIKE, is_array, value_parents
 from .rewriting import Graph
 
@@ -36,6 +38,7 @@ class OwnerSteps:
         self.graph = graph
         self.leaves = [leaf for leaf in leaves if is_array(leaf)]
         self._has_tied_setting = any(map(self._is_tied, graph.trace.settings))
+        self._is_filtered = of_varying_size(graph.roots)
         self._is_needed = set(ancestors(graph.roots, value_parents))
         #: The rebuilt nodes that are computed in any case, and the lengths that forward has.
         self._needed: list[Node] = []
@@ -45,7 +48,7 @@ class OwnerSteps:
         """Return the same shape, length, dtype or blank array, from a cheaper owner."""
         name, owner = node.operation.name, node.args[0] if node.args else None
         result = None
-        if self._has_tied_setting:
+        if self._has_tied_setting or old in self._is_filtered:
             return None
         if name in (*ATTRIBUTES, *LIKE) and is_array(owner) and owner not in self.leaves:
             result = self._from_another(node)
@@ -131,7 +134,7 @@ class OwnerSteps:
         """Write a shape as some array's leading axes, and then one length for each other axis."""
         shapes = self.graph.shapes(owner)
         fewest, most = min(map(len, shapes)), max(map(len, shapes))
-        for count in [most] if fewest == most else range(fewest, 0, -1):
+        for count in [most] if fewest == most else range(1, fewest + 1):
             last = tuple(self._length([s[i] for s in shapes]) for i in range(-count, 0))
             if any(length is None for length in last):
                 continue

@@ -11,6 +11,8 @@ from ..operations import GETITEM, SETITEM
 from ..rules.common import np, transposed
 from ..rules.elementwise import ELEMENTWISE
 from ..tracer import node_of, record
+from .filters import of_varying_size
+from .reads import is_array
 from .rewriting import Graph, is_from_a_rule
 
 
@@ -26,11 +28,14 @@ class ShapeSteps:
 
     def __init__(self, graph: Graph, axes: Sequence[Any], *, knows_ranks: bool) -> None:
         self.graph, self.axes, self.knows_ranks = graph, axes, knows_ranks
+        self._is_filtered = of_varying_size(graph.roots)
 
     def __call__(self, node: Node, old: Node) -> Any:
         """Return a simpler node with the same value, if there is one."""
         name = node.operation.name
         if node.site is not None:
+            return None
+        if name == "unbroadcast" and old in self._is_filtered and self._is_always_single(node):
             return None
         if name == "unbroadcast":
             return self._unbroadcast(node)
@@ -47,6 +52,11 @@ class ShapeSteps:
         if name == "tuple" and self.knows_ranks and len(set(self.graph.values(node))) == 1:
             return node.value if self._is_of_ranks(node) else None
         return None
+
+    def _is_always_single(self, node: Node) -> bool:
+        """Say whether an operand has a length of 1 at all probes, as a filter may by chance."""
+        shapes = self.graph.shapes(node.args[0]) if is_array(node.args[0]) else []
+        return any(set(lengths) <= {0, 1} for lengths in zip(*shapes, strict=False))
 
     def _is_of_ranks(self, node: Node) -> bool:
         is_rank = node.operation.name == "ndim"

@@ -9,10 +9,20 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
-from ..loops.graph import carries_of, invariants, is_loop, outer_parents
+from ..draws import ADVANCED, is_a_draw
+from ..loops.graph import (
+    UNLESS,
+    WHEN,
+    Carries,
+    invariants,
+    is_branch,
+    is_loop,
+    is_passed_in,
+    outer_parents,
+)
 from ..loops.lists import APPEND
 from ..nodes import Node, ancestors
-from ..operations import PART, method
+from ..operations import PART, PLAIN, method
 from ..sequences import ITEM
 from .expressions import Expressions
 from .names import TERM, plain_name
@@ -50,7 +60,7 @@ class Statements:
     ) -> None:
         self._variables = Variables(variables, results, taken)
         self._given, self._writable, self._uses_xp = variables, writable, uses_xp
-        self._results = self._variables.results
+        self._results, self._result_names = self._variables.results, set(results)
         self._write = Expressions(self._variables, uses_xp=uses_xp)
         self._nodes = nodes = self._variables.needed(self._results)
         parents = [p for node in nodes if node not in variables for p in outer_parents(node)]
@@ -65,6 +75,8 @@ class Statements:
             if node.operation is PART or (node.operation is ITEM and node.args[0] in unpacked)
         ]
         self.lines: list[str] = []
+        #: The sequence of the last loop, and how many statements there were with it.
+        self._last_loop: tuple[Node, int] | None = None
 
         self._plan_updates()
         # A result that nothing else reads comes last, in the order of the results.
@@ -125,6 +137,10 @@ class Statements:
     def _needs_variable(self, node: Node) -> bool:
         if node in self._variables.wanted or node.operation.is_update or is_loop(node):
             return True
+        if is_a_draw(node):  # so that the draws keep their order
+            return True
+        if node.operation is ADVANCED:
+            return False
         if node.label and "?" not in node.label and not is_setting(node):
             return True
         if any(part.args[0] is node for part in self._parts):
@@ -146,8 +162,8 @@ class Statements:
                 for i in range(len(node.value))
             ]
             self.lines.append(f"{', '.join(names)}{',' * (len(names) == 1)} = {expression}")
-        else:
-            self.lines.append(f"{self._variables.name(node)} = {expression}")
+        elif (name := self._variables.name(node)) != expression:
+            self.lines.append(f"{name} = {expression}")
 
     def _narrowed(self, node: Node, first: str | None = None) -> str:
         """Write a node, after giving variables to the longest parts of a long line."""
@@ -190,26 +206,65 @@ class Statements:
 
     def _loop(self, loop: Node) -> None:
         """Write ``state = initial`` for each state, and then the ``for`` statement."""
-        targets, sequence, carries = loop.args
+        _, sequence, carries = loop.args
         variables, written = self._variables, written_states(loop)
         read = [sequence, *invariants(loop)]
-        self._start_states(loop, written, read)
+        for state, initial, _ in carries.values():
+            if is_passed_in(state, loop):
+                if initial not in variables and not variables.is_free(initial):
+                    self._assign(initial)
+                variables[state] = self._write.operand(initial)
+                read.append(initial)
+        carries = {i: carry for i, carry in carries.items() if carry[0] not in variables}
+        self._start_states(loop, carries, written, read)
         results = {variables[state]: updated for state, _, updated in carries.values()}
         read += [state for state, _, _ in carries.values()]
 
-        is_reversed, items = unreversed(sequence)
-        source = f"reversed({self._write.text(items)})" if is_reversed else self._write.text(items)
         taken = variables.taken | (variables.in_use(read) - results.keys())
-        names = [variables.name(target, read, targets) for target in targets]
-        used = ancestors(results)
-        names = [n if target in used else "_" for n, target in zip(names, targets, strict=True)]
+        header = self._if(sequence) if is_branch(loop) else self._for(loop, read, results)
         body = Statements(results, variables, taken, uses_xp=self._uses_xp, writable=written)
         lines = textwrap.indent("\n".join(body.lines), "    ")
-        self.lines.append(f"for {', '.join(names)} in {source}:\n{lines}")
+        if header == "else":
+            header = f"{self.lines.pop()}\nelse"
+        self.lines.append(f"{header}:\n{lines}")
+        self._last_loop = sequence, len(self.lines)
 
-    def _start_states(self, loop: Node, written: Collection[Node], read: list[Node]) -> None:
+    def _for(self, loop: Node, read: list[Node], results: Mapping[str, Node]) -> str:
+        targets, sequence, _ = loop.args
+        is_reversed, items = unreversed(sequence)
+        source = f"reversed({self._write.text(items)})" if is_reversed else self._write.text(items)
+        names = [self._variables.name(target, read, targets) for target in targets]
+        used = ancestors(results)
+        names = [n if target in used else "_" for n, target in zip(names, targets, strict=True)]
+        return f"for {', '.join(names)} in {source}"
+
+    def _if(self, test: Node) -> str:
+        """Write the first line of a branch, which may follow the one for the other outcome."""
+        last, line = self._last_loop or (test, -1)
+        is_opposite = last.args == test.args and {last.operation, test.operation} == {WHEN, UNLESS}
+        is_second = is_opposite and line == len(self.lines) and "\nelse:" not in self.lines[-1]
+        if is_second:
+            return "else"
+        (condition,) = test.args
+        if (
+            test.operation is UNLESS
+            and condition.operation is PLAIN["eq"]
+            and condition not in self._variables
+        ):
+            test = Node(PLAIN["ne"], condition.args, {}, None, False)
+        return f"if {self._write.text(test)}"
+
+    def _may_be_rebound(self, node: Any) -> bool:
+        """Say whether a node has a variable that no later iteration needs as it is."""
+        if type(node) is not Node or node not in self._variables:
+            return False
+        return node not in self._given or self._given[node] in self._result_names
+
+    def _start_states(
+        self, loop: Node, carries: Carries, written: Collection[Node], read: list[Node]
+    ) -> None:
         """Give each state a variable, which also holds its value after the loop."""
-        variables, carries = self._variables, carries_of(loop)
+        variables = self._variables
         starts = {}
         for state, initial, _ in carries.values():
             is_shared = state in written and type(initial) is Node
@@ -224,7 +279,9 @@ class Statements:
             final = finals.get(number, state)
             if state not in written and not loop.unbound:  # all branches then share one loop
                 variables.wanted.pop(final, None)
-            is_named_so = starts[state] == (state.label or "").replace("?", "")
+            if is_branch(loop) and self._may_be_rebound(initial) and starts[state].isidentifier():
+                variables.wanted[final] = starts[state]
+            is_named_so = starts[state] == (state.label or plain_name(state)).replace("?", "")
             if is_named_so and not (loop.unbound and initial in self._given):  # or it is read again
                 variables.wanted.setdefault(final, starts[state])
             needed[state] = None

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from typing import Any
 
-from ..loops.graph import GRADIENT, carries_of, is_loop
+from ..loops.graph import GRADIENT, carries_of, is_branch, is_loop
 from ..nodes import Node, ancestors, found_in, substituted
 from ..operations import PART
 
@@ -18,15 +18,15 @@ def with_tidy_states(roots: Any) -> Any:
     return substituted(roots, _sums_in_place(roots))
 
 
-def _finals(roots: Any, loop: Node) -> list[Node]:
-    return [n for n in ancestors(roots) if n.operation is PART and n.args[0] is loop]
+def _finals(roots: Any, loop: Node, number: int) -> list[Node]:
+    return [n for n in ancestors(roots) if n.operation is PART and n.args == (loop, number)]
 
 
 def _constant_state(roots: Any) -> tuple[Node, int] | None:
     """Find a state that no iteration changes, as the gradient of a running sum is."""
     for loop in filter(is_loop, ancestors(roots)):
         for number, (state, _, updated) in carries_of(loop).items():
-            if updated is state:
+            if updated is state and (not is_branch(loop) or _finals(roots, loop, number)):
                 return loop, number
     return None
 
@@ -35,7 +35,9 @@ def _without_state(roots: Any, loop: Node, number: int) -> Any:
     targets, sequence, carries = loop.args
     state, initial, _ = carries[number]
     others = {other: carry for other, carry in carries.items() if other != number}
-    replacements = {final: initial for final in _finals(roots, loop) if final.args[1] == number}
+    replacements = dict.fromkeys(_finals(roots, loop, number), initial)
+    if is_branch(loop):  # the state keeps what depends on it inside
+        return substituted(roots, replacements)
     replacements[loop] = loop.with_args((targets, sequence, others))
     return substituted(roots, replacements | {state: initial})
 

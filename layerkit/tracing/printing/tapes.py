@@ -11,15 +11,25 @@ loop again, and appends just those values to a list, the *tape*::
         gx[t] += gh
         gh = gh * (1 - y**2)
 
-A loop that is linear in its states needs no tape, and is just run from the other end.
+A loop that is linear in its states needs no tape, and is just run from the other end. A
+branch has one iteration at most, and uses the tape of the loop around it.
 """
 
 from collections.abc import Callable
 from typing import Any
 
-from ..loops.graph import LOOP, PLACEHOLDER, REVERSE_LOOP, invariants, is_inside, is_loop
+from ..loops.graph import (
+    LOOP,
+    PLACEHOLDER,
+    REVERSE_LOOP,
+    carries_of,
+    invariants,
+    is_branch,
+    is_inside,
+    is_loop,
+)
 from ..loops.lists import APPEND
-from ..nodes import Node, ancestors, rebuilt, substituted
+from ..nodes import Node, ancestors, found_in, rebuilt, substituted, variable
 from ..operations import GETITEM, PART, method
 from .names import plain_name
 from .reads import ATTRIBUTES
@@ -33,7 +43,7 @@ def with_tapes(roots: Any) -> Any:
     """Return the same values, from loops that can be printed."""
     roots = with_tidy_states(roots)
     while reverse := next((n for n in ancestors(roots) if n.operation is REVERSE_LOOP), None):
-        roots = _taped(roots, reverse)
+        roots = (_as_a_branch if is_branch(reverse.args[1]) else _taped)(roots, reverse)
     return without_unused_states(roots)
 
 
@@ -45,12 +55,57 @@ def unreversed(sequence: Node) -> tuple[bool, Node]:
     return is_reversed, sequence
 
 
+def _as_a_branch(roots: Any, reverse: Node) -> Any:
+    """Replace the reverse of a branch by a plain branch.
+
+    Forward's branch hands on the values that depend on earlier iterations, for the tape of the
+    loop around it. Any other value is computed again.
+    """
+    _, forward, carries = reverse.args
+    targets, test, forward_carries = forward.args
+    updates = [updated for _, _, updated in carries.values()]
+    starts = {state: initial for state, initial, _ in forward_carries.values()}
+    saved = _saved(updates, forward, set(filter(_is_recurrent, starts)))
+
+    replacements, more = dict[Node, Node](), dict(forward_carries)
+    for number, node in enumerate(saved, len(forward.value)):
+        if node not in starts:
+            kept = _copied_if_overwritten(node, forward, replacements)
+            more[number] = (state := _placeholder(node)), variable("None", None), kept
+            starts[node] = Node(PART, (forward, number), {}, node.value, False, label=state.label)
+    replacements[forward] = forward.with_args((targets, test, more))
+    replacements[forward].value = (*forward.value, *saved)
+
+    inputs = {node: _placeholder(node) for node in starts}
+    new = rebuilt(updates, inputs, kept=invariants(reverse))
+    carries = {i: (state, start, new[updated]) for i, (state, start, updated) in carries.items()}
+    for number, (node, passed) in enumerate(inputs.items(), len(reverse.value)):
+        if node in new:
+            carries[number] = passed, starts[node], passed
+    replacements[reverse] = Node(LOOP, (targets, test, carries), {}, reverse.value, True)
+    return substituted(roots, replacements)
+
+
+def _is_recurrent(placeholder: Node) -> bool:
+    """Say whether a placeholder depends on an earlier iteration of some loop."""
+    loop = placeholder.source
+    starts = (
+        [start for state, start, _ in carries_of(loop).values() if state is placeholder]
+        if loop
+        else []
+    )
+    if not (loop and is_branch(loop)):
+        return bool(starts)
+    return any(_is_recurrent(other) for node in found_in(starts, Node) for other in node.unbound)
+
+
 def _taped(roots: Any, reverse: Node) -> Any:
     """Give forward's loop a tape, and replace the reverse loop by a plain one over that."""
     _, forward, carries = reverse.args
     (target,), sequence, forward_carries = forward.args
     updates = [updated for _, _, updated in carries.values()]
-    saved, replacements = _saved(updates, forward), dict[Node, Node]()
+    states = {state for state, _, _ in forward_carries.values()}
+    saved, replacements = _saved(updates, forward, states), dict[Node, Node]()
     if saved:
         if target in _read(updates, saved.__contains__):
             saved.insert(0, target)
@@ -72,13 +127,13 @@ def _taped(roots: Any, reverse: Node) -> Any:
     return substituted(roots, replacements | {reverse: Node(LOOP, args, {}, reverse.value, True)})
 
 
-def _saved(updates: list[Any], forward: Node) -> list[Node]:
-    """List what a reverse body reads of forward's, and cannot compute from the target alone."""
-    (target,), _, carries = forward.args
-    states = {state for state, _, _ in carries.values()}
+def _saved(updates: list[Any], forward: Node, states: set[Node]) -> list[Node]:
+    """List what a reverse body reads of forward's, and cannot compute without these states."""
+    targets, _, carries = forward.args
+    at_hand = {*targets, *(state for state, _, _ in carries.values()), *forward.unbound}
 
     def is_saved(node: Node) -> bool:
-        needs_other_placeholders = node.unbound - {target, *states, *forward.unbound}
+        needs_other_placeholders = node.unbound - at_hand
         if needs_other_placeholders or node.unbound.isdisjoint(states):
             return False
         is_of_forward = node.site is not None or node.operation in (PLACEHOLDER, PART)

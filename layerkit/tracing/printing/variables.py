@@ -64,7 +64,10 @@ class Variables(dict[Node, str]):
             return is_setting(node.args[0])
         is_offset = operation.name in ("add", "subtract") and bool(node.unbound)
         is_length = (operation.form == "index" or is_offset) and type(node.value) in (int, range)
-        is_cheap = is_length or operation.name in _FREE or operation.form == "attribute"
+        is_a_test = operation.form == "operator" and type(node.value) is bool and bool(node.unbound)
+        is_cheap = (
+            is_length or is_a_test or operation.name in _FREE or operation.form == "attribute"
+        )
         return is_cheap and all(parent in self or self.is_free(parent) for parent in node.parents())
 
 

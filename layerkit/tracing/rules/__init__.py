@@ -17,11 +17,13 @@ from . import (
     elementwise,
     fourier,
     indexing,
+    joins,
     linalg,
     lists,
     movement,
     products,
     reductions,
+    statistics,
 )
 from .common import RULES
 
@@ -31,9 +33,11 @@ __all__ = [
     "elementwise",
     "fourier",
     "indexing",
+    "joins",
     "linalg",
     "lists",
     "movement",
     "products",
     "reductions",
+    "statistics",
 ]

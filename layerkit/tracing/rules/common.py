@@ -23,7 +23,7 @@ JOINS: set[str] = set()
 np: Any = ModuleStandIn(numpy, "np", None)
 largest: Any = builtin("max")
 product: Any = ModuleStandIn(math, "math", None).prod
-_range, _tuple = builtin("range"), builtin("tuple")
+counted, _tuple = builtin("range"), builtin("tuple")
 
 
 def define(names: str, *rules: Rule | None) -> None:
@@ -43,7 +43,7 @@ def unbroadcast(g: Any, a: Any) -> Any:
 
 def axes_between(start: Any, stop: Any) -> Any:
     """Return ``tuple(range(start, stop))``."""
-    return _tuple(_range(start, stop))
+    return _tuple(counted(start, stop))
 
 
 def along(axis: int, index: Any) -> Any:

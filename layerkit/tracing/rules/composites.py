@@ -1,12 +1,13 @@
 """NumPy's functions that need no rule: each is traced as the simpler ones that define it."""
 
 import math
-from functools import reduce
+from functools import partial, reduce
 from operator import add, matmul
 from typing import Any
 
 from ..operations import DEFINITIONS
-from .common import always, np
+from ..tracer import value_of
+from .common import always, counted, np
 
 
 def _single(number: Any) -> Any:
@@ -16,38 +17,12 @@ def _single(number: Any) -> Any:
     return number
 
 
-def _average(a: Any, axis: Any = None, weights: Any = None, *, keepdims: Any = False) -> Any:
-    if weights is None:
-        return np.mean(a, axis, keepdims=keepdims)
-    weights = np.asarray(weights) if isinstance(weights, list | tuple) else weights
-    if not always(weights.ndim == a.ndim):  # one weight for each place along the axis
-        mean = (np.moveaxis(a, axis, -1) * weights).sum(axis=-1) / weights.sum()
-        return np.expand_dims(mean, axis) if keepdims else mean
-    total = (a * weights).sum(axis=axis, keepdims=keepdims)
-    return total / weights.sum(axis=axis, keepdims=keepdims)
-
-
-def _nansum(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return np.where(np.isnan(a), 0, a).sum(axis=axis, keepdims=keepdims)
-
-
-def _nanmean(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    count = (~np.isnan(a)).sum(axis=axis, keepdims=keepdims, dtype=a.dtype)
-    return _nansum(a, axis, keepdims=keepdims) / count
-
-
-def _ptp(a: Any, axis: Any = None, *, keepdims: Any = False) -> Any:
-    return a.max(axis=axis, keepdims=keepdims) - a.min(axis=axis, keepdims=keepdims)
-
-
-def _cov(m: Any, *, rowvar: Any = True, bias: Any = False) -> Any:
-    rows = m if rowvar else m.T
-    centred = rows - rows.mean(axis=-1, keepdims=True)
-    return np.squeeze(centred @ centred.T / (rows.shape[-1] if bias else rows.shape[-1] - 1))
-
-
-def _gradient(f: Any, spacing: Any = 1, *, axis: Any) -> Any:
+def _gradient(f: Any, spacing: Any = 1, *, axis: Any = None) -> Any:
     """Central differences, and one-sided ones at both ends."""
+    if axis is None or isinstance(axis, tuple):
+        axes = range(f.ndim) if axis is None else axis
+        slopes = tuple(_gradient(f, spacing, axis=one) for one in axes)
+        return slopes if slopes[1:] else slopes[0]
     steps = np.moveaxis(np.diff(f, axis=axis), axis, -1)
     parts = [steps[..., :1], (steps[..., :-1] + steps[..., 1:]) / 2, steps[..., -1:]]
     return np.moveaxis(np.concatenate(parts, -1), -1, axis) / _single(spacing)
@@ -69,17 +44,79 @@ def _interp(x: Any, xp: Any, fp: Any) -> Any:
     return fp[i] + t * (fp[i + 1] - fp[i])
 
 
-def _insert(arr: Any, obj: Any, values: Any, axis: Any) -> Any:
+def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
     """Insert one number before the place ``obj``."""
+    if axis is None:
+        arr, axis = arr.ravel(), 0
     before, after = np.split(arr, [_single(obj)], axis)
     inserted = np.full_like(arr.sum(axis=axis, keepdims=True), _single(values))
     return np.concatenate([before, inserted, after], axis)
 
 
 def _matrix_power(a: Any, n: Any) -> Any:
-    if n < 1:
-        raise TypeError("this function can be traced for a power of 1 or more")
-    return reduce(matmul, [a] * n)
+    if n < 0:
+        a, n = np.linalg.inv(a), -n
+    power = np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape)
+    for _ in counted(n):
+        power = power @ a
+    return power
+
+
+def _least_squares(a: Any, b: Any, rcond: Any = None) -> Any:
+    """The residuals are as NumPy gives them for a tall matrix of full rank."""
+    if rcond is not None:
+        raise TypeError("this function can be traced with rcond=None only")
+    solution = np.linalg.pinv(a) @ b
+    residuals = np.atleast_1d(((a @ solution - b) ** 2).sum(axis=0))
+    return solution, residuals, np.linalg.matrix_rank(a), np.linalg.svdvals(a)
+
+
+def _solve_triangular(a: Any, b: Any, *, lower: Any = False) -> Any:
+    return np.linalg.solve(np.tril(a) if lower else np.triu(a), b)
+
+
+def _vander(x: Any, N: Any = None, increasing: Any = False) -> Any:  # noqa: N803
+    powers = x[..., None] ** np.arange(x.shape[0] if N is None else N, dtype=x.dtype)
+    return powers if increasing else powers[..., ::-1]
+
+
+def _polynomial(x: Any, c: Any) -> Any:
+    """Σ cₖ xᵏ."""
+    c = np.asarray(c)
+    return _vander(np.asarray(x), c.shape[0], increasing=True) @ c
+
+
+def _linspace(start: Any, stop: Any, num: Any = 50, endpoint: Any = True) -> Any:
+    return start + np.multiply.outer(np.linspace(0, 1, num, endpoint), stop - start)
+
+
+def _outer(name: str, a: Any, b: Any) -> Any:
+    """A ufunc's ``outer``."""
+    return getattr(np, name)(np.reshape(a, np.shape(a) + (1,) * np.ndim(b)), b)
+
+
+def _block(arrays: Any) -> Any:
+    if type(arrays[0]) is not list:
+        return np.hstack(arrays) if always(np.ndim(arrays[0]) <= 2) else np.concatenate(arrays, -1)
+    rows = [[a if always(np.ndim(a) >= 2) else np.atleast_2d(a) for a in row] for row in arrays]
+    return np.concatenate([np.concatenate(row, -1) for row in rows], -2)
+
+
+def _piecewise(x: Any, condlist: Any, funclist: Any) -> Any:
+    """One more function than conditions is for where none holds."""
+    result, otherwise = np.zeros_like(x), ~np.any(condlist, axis=0)
+    for holds, piece in zip([*condlist, otherwise], funclist, strict=False):
+        result[holds] = piece(x[holds]) if callable(value_of(piece)) else piece
+    return result
+
+
+def _apply_along_axis(func1d: Any, axis: Any, arr: Any, *args: Any, **kwargs: Any) -> Any:
+    """For a function that returns a number or a vector."""
+    last = np.moveaxis(arr, axis, -1)
+    rows = last.reshape(-1, last.shape[-1])
+    results = np.stack([func1d(rows[i], *args, **kwargs) for i in counted(rows.shape[0])])
+    results = results.reshape(last.shape[:-1] + results.shape[1:])
+    return np.moveaxis(results, -1, axis) if always(results.ndim == arr.ndim) else results
 
 
 def _meshgrid(*vectors: Any, indexing: Any = "xy") -> Any:
@@ -94,18 +131,47 @@ def _meshgrid(*vectors: Any, indexing: Any = "xy") -> Any:
     return tuple(line + zeros for line in lines)
 
 
+def _size_of_draw(size: Any, *parameters: Any) -> Any:
+    return np.broadcast_shapes(*map(np.shape, parameters)) if size is None else size
+
+
+def _normal(rng: Any, loc: Any = 0.0, scale: Any = 1.0, size: Any = None) -> Any:
+    return loc + scale * rng.standard_normal(_size_of_draw(size, loc, scale))
+
+
+def _uniform(rng: Any, low: Any = 0.0, high: Any = 1.0, size: Any = None) -> Any:
+    return low + (high - low) * rng.random(_size_of_draw(size, low, high))
+
+
 DEFINITIONS.update(
     {
-        "average": _average,
-        "nansum": _nansum,
-        "nanmean": _nanmean,
-        "ptp": _ptp,
-        "cov": _cov,
+        "rng.normal": _normal,
+        "rng.uniform": _uniform,
         "gradient": _gradient,
         "trapezoid": _trapezoid,
         "interp": _interp,
         "insert": _insert,
         "meshgrid": _meshgrid,
+        "linspace": _linspace,
+        "block": _block,
+        "piecewise": _piecewise,
+        "apply_along_axis": _apply_along_axis,
+        "vander": _vander,
+        "polyval": lambda p, x: _polynomial(x, np.asarray(p)[::-1]),
+        "polynomial.polyval": _polynomial,
+        "diagflat": lambda v, k=0: np.diag(v.ravel(), k),
+        "correlate": lambda a, v, mode="valid": np.convolve(a, v[::-1], mode),
+        "matvec": lambda a, v: (a @ v[..., None])[..., 0],
+        "vecmat": lambda v, a: (v[..., None, :] @ a)[..., 0, :],
+        "linalg.vector_norm": lambda x, axis=None, keepdims=False, ord=2: np.linalg.norm(
+            x.ravel() if axis is None else x, ord, axis, keepdims
+        ),
+        "linalg.lstsq": _least_squares,
+        "scipy.linalg.solve_triangular": _solve_triangular,
+        **{
+            f"{name}.outer": partial(_outer, name)
+            for name in ("maximum", "minimum", "divide", "power")
+        },
         "logaddexp2": lambda a, b: np.logaddexp(a * math.log(2), b * math.log(2)) / math.log(2),
         "linalg.matrix_power": _matrix_power,
         "linalg.multi_dot": lambda arrays: reduce(matmul, arrays),

@@ -116,10 +116,17 @@ elementwise("erf", lambda g, y, a: 2 / math.sqrt(math.pi) * g * np.exp(-(a**2)))
 elementwise("erfc", lambda g, y, a: -2 / math.sqrt(math.pi) * g * np.exp(-(a**2)))
 elementwise("erfinv", lambda g, y, a: math.sqrt(math.pi) / 2 * g * np.exp(y**2))
 elementwise("ndtr", lambda g, y, a: g * np.exp(-(a**2) / 2) / math.sqrt(2 * math.pi))
+elementwise("log_ndtr", lambda g, y, a: g * np.exp(-(a**2) / 2 - y) / math.sqrt(2 * math.pi))
 elementwise("expit", lambda g, y, a: g * y * (1 - y))
 elementwise("log_expit", lambda g, y, a: -g * np.expm1(y))
 elementwise("logit", lambda g, y, a: g / (a * (1 - a)))
 elementwise("gammaln lgamma", lambda g, y, a: g * _special("digamma", a))
+elementwise("gamma", lambda g, y, a: g * y * _special("digamma", a))
+elementwise(
+    "betaln",
+    lambda g, y, a, b: g * (_special("digamma", a) - _special("digamma", a + b)),
+    lambda g, y, a, b: g * (_special("digamma", b) - _special("digamma", a + b)),
+)
 elementwise("psi", lambda g, y, a: g * _special("polygamma", 1, a))
 elementwise("scipy.special.polygamma", None, lambda g, y, n, a: g * _special("polygamma", n + 1, a))
 elementwise("xlogy", lambda g, y, a, b: g * np.log(b), lambda g, y, a, b: g * a / b)
@@ -162,6 +169,7 @@ elementwise(
     lambda g, y, condition, a, b: np.where(condition, g, 0),
     lambda g, y, condition, a, b: np.where(condition, 0, g),
 )
+define("unwrap", lambda g, y, p, discont=None, axis=-1, period=None: g)
 define("nan_to_num", lambda g, y, a, **replacements: np.where(np.isfinite(a), g, 0))
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from ..tracer import chosen
 from .common import Rule, define, is_traced, np
 
 _OPPOSITE = {None: "forward", "backward": "forward", "forward": "backward", "ortho": "ortho"}
@@ -35,7 +36,7 @@ def _rfft(g: Any, y: Any, a: Any, n: Any = None, axis: Any = -1, norm: Any = Non
 def _irfft(g: Any, y: Any, a: Any, n: Any = None, axis: Any = -1, norm: Any = None) -> Any:
     """Each frequency stands for its mirror image too, except 0 and half the length."""
     length = g.shape[axis]
-    half = np.fft.rfft(g, axis=axis, norm=_OPPOSITE[norm])
+    half = np.fft.rfft(g, axis=axis, norm=_OPPOSITE[chosen(norm)])
     is_mirrored = 2 * np.arange(half.shape[axis]) % length != 0
     last = np.conj(np.moveaxis(half, axis, -1))
     back = np.moveaxis(np.where(is_mirrored, 2 * last, last), -1, axis)

@@ -17,7 +17,7 @@ from .common import (
     unbroadcast,
     writable,
 )
-from .movement import numbers_like
+from .movement import moved, numbers_like
 
 
 def _getitem(g: Any, y: Any, a: Any, index: Any) -> Any:
@@ -80,6 +80,15 @@ def _at_extreme(position: int) -> Rule:
     return rule
 
 
+def _segments(g: Any, y: Any, a: Any, indices: Any, axis: Any = 0) -> Any:
+    """For ``np.add.reduceat``. Where the indices do not rise, a segment has one element."""
+    starts = np.asarray(indices)
+    counts = np.maximum(np.diff(starts, append=a.shape[axis]), 1)
+    places = np.arange(counts.sum()) + np.repeat(starts + counts - np.cumsum(counts), counts)
+    return moved("take")(np.repeat(g, counts, axis), y, a, places, axis)
+
+
+define("add.reduceat", _segments)
 define("getitem", _getitem)
 define("setitem", _overwritten, None, _written)
 define("add_into add.at", lambda g, y, a, i, v: g, None, lambda g, y, a, i, v: _fitted(g[i], v))
@@ -130,7 +139,7 @@ JOINS.add("select")
 define("select", None, _choices, _default)
 
 
-def _sort(g: Any, y: Any, a: Any, axis: Any = -1, kind: Any = None) -> Any:
+def _sort(g: Any, y: Any, a: Any, axis: Any = -1, kind: Any = None, stable: Any = None) -> Any:
     """Each element gets the g at its rank."""
     rank = np.argsort(np.argsort(a, axis), axis)
     return np.take_along_axis(g, rank, axis).reshape(shape_of(a))

@@ -45,6 +45,10 @@ def _vstack(g: Any, y: Any, arrays: Any) -> Any:
     return g if always(np.ndim(arrays[0]) == 1) else _concatenate(g, y, arrays)
 
 
+def _column_stack(g: Any, y: Any, arrays: Any) -> Any:
+    return g.T if always(np.ndim(arrays[0]) == 1) else _concatenate(g, y, arrays, 1)
+
+
 JOINS.add("list.append")
 define(
     "list.append",
@@ -57,3 +61,4 @@ define("list.stack", _stack)
 define("list.concatenate", _concatenate)
 define("list.hstack", _hstack)
 define("list.vstack", _vstack)
+define("list.column_stack", _column_stack)

@@ -1,16 +1,13 @@
 """Rules for the operations that only move elements: each moves g back."""
 
 from functools import reduce
-from itertools import accumulate
 from typing import Any
 
-from ..tracer import trace_of
+from ..tracer import chosen, trace_of
 from .common import (
-    JOINS,
     Rule,
     Scattered,
     added,
-    along,
     always,
     define,
     is_traced,
@@ -40,7 +37,7 @@ def moved(name: str) -> Rule:
     return rule
 
 
-for _name in ("take", "take_along_axis", "tile", "delete", "resize", "diagonal"):
+for _name in ("take", "take_along_axis", "tile", "delete", "resize", "diagonal", "rollaxis"):
     define(_name, moved(_name))
 define("sliding_window_view", moved("lib.stride_tricks.sliding_window_view"))
 
@@ -48,12 +45,14 @@ define("sliding_window_view", moved("lib.stride_tricks.sliding_window_view"))
 # Shapes and the order of axes
 
 
-def _reshape(g: Any, y: Any, a: Any, shape: Any = None, *, axis: Any = None) -> Any:
-    return g.reshape(shape_of(a))
+def _reshape(g: Any, y: Any, a: Any, shape: Any = None, order: Any = "C") -> Any:
+    return _ravel(g, y, a, order)
 
 
-def _ravel(g: Any, y: Any, a: Any) -> Any:
-    return g.reshape(shape_of(a))
+def _ravel(g: Any, y: Any, a: Any, order: Any = "C") -> Any:
+    if (order := chosen(order)) not in ("C", "F"):
+        raise NotImplementedError("in the order of its memory")
+    return g.reshape(shape_of(a)) if order == "C" else g.reshape(shape_of(a), order="F")
 
 
 def _transpose(g: Any, y: Any, a: Any, axes: Any = None) -> Any:
@@ -132,9 +131,7 @@ def _trace(g: Any, y: Any, a: Any, offset: Any = 0, axis1: Any = 0, axis2: Any =
 def _pad(
     g: Any, y: Any, array: Any, pad_width: Any, mode: Any = "constant", constant_values: Any = 0
 ) -> Any:
-    if is_traced(mode):
-        raise NotImplementedError("with a mode that is a setting, and not one branch for each")
-    if mode != "constant":
+    if (mode := chosen(mode)) != "constant":
         if mode not in ("edge", "reflect", "symmetric", "wrap"):
             raise NotImplementedError(f"in the mode {mode!r}")
         return moved("pad")(g, y, array, pad_width, mode)
@@ -154,70 +151,3 @@ define("trace", _trace)
 define("tril", lambda g, y, m, k=0: unbroadcast(np.tril(g, k), m))
 define("triu", lambda g, y, m, k=0: unbroadcast(np.triu(g, k), m))
 define("pad", _pad)
-
-
-# Joining and splitting
-
-
-def _concatenate(g: Any, y: Any, arrays: Any, axis: Any = 0, dtype: Any = None) -> Any:
-    if axis is None or is_traced(arrays):
-        raise NotImplementedError("with axis=None, or of the rows of one array")
-    ends = accumulate(
-        np.shape(array)[axis] if is_list(array) else array.shape[axis] for array in arrays[:-1]
-    )
-    return np.split(g, list(ends), axis)
-
-
-def _stack(g: Any, y: Any, arrays: Any, axis: Any = 0) -> Any:
-    if is_traced(axis) or is_traced(arrays):
-        return np.moveaxis(g, axis, 0)
-    return [g[along(axis, i)] for i in range(len(arrays))]
-
-
-def is_list(array: Any) -> bool:
-    """Say whether an operand is written as a list, and so has no shape of its own."""
-    return isinstance(array, list | tuple)
-
-
-def _joined_by(name: str) -> Rule:
-    """Return the rule for any join: join each array's own number, to see where it went."""
-
-    def rule(g: Any, y: Any, arrays: Any) -> Any:
-        if any(map(is_list, arrays)):
-            raise NotImplementedError("of nested lists")
-        if name in ("hstack", "vstack") and all(always(np.ndim(a) >= 2) for a in arrays):
-            return _concatenate(g, y, arrays, 1 if name == "hstack" else 0)
-        owner = getattr(np, name)([np.full(shape_of(a), i) for i, a in enumerate(arrays)])
-        return [g[owner == i].reshape(shape_of(a)) for i, a in enumerate(arrays)]
-
-    return rule
-
-
-def _parts(g: Any, y: Any) -> list[Any]:
-    return [np.zeros_like(y[i]) if part is None else part for i, part in enumerate(g)]
-
-
-def _split(g: Any, y: Any, ary: Any, indices_or_sections: Any, axis: Any = 0) -> Any:
-    return np.concatenate(_parts(g, y), axis)
-
-
-def _appended(position: int) -> Rule:
-    def rule(g: Any, y: Any, arr: Any, values: Any, axis: Any = None) -> Any:
-        if axis is not None:
-            return _concatenate(g, y, [arr, values], axis)[position]
-        return np.split(g, [np.size(arr)])[position].reshape(shape_of((arr, values)[position]))
-
-    return rule
-
-
-JOINS.update({"concatenate", "stack", "hstack", "vstack", "dstack", "column_stack", "block"})
-JOINS.update({"array", "asarray"})
-define("concatenate", _concatenate)
-define("stack", _stack)
-for _name in ("hstack", "vstack", "dstack", "column_stack", "block"):
-    define(_name, _joined_by(_name))
-define("append", _appended(0), _appended(1))
-define("split array_split", _split)
-define("hsplit", lambda g, y, ary, sections: np.hstack(_parts(g, y)))
-define("vsplit", lambda g, y, ary, sections: np.vstack(_parts(g, y)))
-define("unstack", lambda g, y, x, axis=0: np.stack(_parts(g, y), axis))

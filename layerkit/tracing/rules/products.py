@@ -4,7 +4,7 @@ import string
 from functools import partial
 from typing import Any
 
-from ..tracer import value_of
+from ..tracer import chosen, value_of
 from .common import (
     always,
     axes_between,
@@ -16,7 +16,7 @@ from .common import (
     transposed,
     unbroadcast,
 )
-from .movement import is_list
+from .joins import is_list
 
 _MOST_OPERANDS = 16
 
@@ -54,7 +54,7 @@ def _dot(position: int, g: Any, y: Any, a: Any, b: Any) -> Any:
     if always(np.ndim(a) == 0) or always(np.ndim(b) == 0):
         return unbroadcast(g * (b, a)[position], (a, b)[position])
     if always(b.ndim <= 2):
-        return (_matmul_left, _matmul_right)[position](g, y, a, b)
+        return _matmul(position, g, y, a, b)
     return _tensordot(position, g, y, a, b, ([-1], [-2]))
 
 
@@ -73,9 +73,17 @@ def _tensordot(position: int, g: Any, y: Any, a: Any, b: Any, axes: Any = 2) -> 
     return np.moveaxis(np.tensordot(np.moveaxis(a, of_a, last), g, (shared, shared)), first, of_b)
 
 
+def _inner(position: int, g: Any, y: Any, a: Any, b: Any) -> Any:
+    if always(b.ndim == 2):
+        return _rows(g).T @ _rows(a) if position else g @ b
+    return _tensordot(position, g, y, a, b, ([-1], [-1]))
+
+
 def _kron(position: int, g: Any, y: Any, a: Any, b: Any) -> Any:
+    if always((a.ndim == 1) & (b.ndim == 1)):
+        return _outer(position, g, y, a, b)
     if not always((a.ndim == 2) & (b.ndim == 2)):
-        raise NotImplementedError("of other arrays than matrices")
+        raise NotImplementedError("of other arrays than two vectors or two matrices")
     blocks = g.reshape((a.shape[0], b.shape[0], a.shape[1], b.shape[1]))
     return np.einsum("ikjl,ij->kl", blocks, a) if position else np.einsum("ikjl,kl->ij", blocks, b)
 
@@ -112,18 +120,28 @@ def _outer(position: int, g: Any, y: Any, a: Any, b: Any) -> Any:
 
 
 def _both(rule: Any) -> tuple[Any, Any]:
-    return partial(rule, 0), partial(rule, 1)
+    """Return the rules for two factors. Either may be a tuple, as a setting often is."""
+
+    def on_arrays(position: int, g: Any, y: Any, a: Any, b: Any, *args: Any, **kwargs: Any) -> Any:
+        a, b = (np.asarray(factor) if is_list(factor) else factor for factor in (a, b))
+        return rule(position, g, y, a, b, *args, **kwargs)
+
+    return partial(on_arrays, 0), partial(on_arrays, 1)
 
 
-define("matmul", _matmul_left, _matmul_right)
+def _matmul(position: int, g: Any, y: Any, a: Any, b: Any) -> Any:
+    return (_matmul_left, _matmul_right)[position](g, y, a, b)
+
+
+define("matmul", *_both(_matmul))
 define("dot", *_both(_dot))
 define("tensordot", *_both(_tensordot))
-define("inner", *_both(partial(_tensordot, axes=([-1], [-1]))))
-define("outer multiply.outer", *_both(_outer))
+define("inner", *_both(_inner))
+define("outer linalg.outer multiply.outer", *_both(_outer))
 define("add.outer", *_both(partial(_outer_sum, 1)))
 define("subtract.outer", *_both(partial(_outer_sum, -1)))
 define("kron", *_both(_kron))
-define("cross", *_both(_cross))
+define("cross linalg.cross", *_both(_cross))
 define("vecdot", *_both(_vecdot))
 define("convolve", *_both(_convolve))
 define(
@@ -146,8 +164,9 @@ def _einsum(
     position: int, g: Any, y: Any, subscripts: Any, *operands: Any, optimize: Any = False
 ) -> Any:
     """Exchange the operand's labels with the result's, and put g in its place."""
-    if not isinstance(subscripts, str) or is_traced(subscripts) or any(map(is_list, operands)):
-        raise NotImplementedError("without a literal string of subscripts")
+    if not isinstance(subscripts := chosen(subscripts), str):
+        raise NotImplementedError("without a string of subscripts")
+    operands = tuple(np.asarray(x) if is_list(x) else x for x in operands)
     labels, result = _explicit(subscripts)
     a, wanted = operands[position], labels[position]
     terms = [

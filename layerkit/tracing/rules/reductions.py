@@ -46,8 +46,12 @@ def _sum(
 
 
 def _mean(
-    g: Any, y: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False
-) -> Any:
+    g: Any, y: Any, a: Any, axis: Any = None, dtype: Any = None, *, keepdims: Any = False,
+    where: Any = None,
+) -> Any:  # fmt: skip
+    if where is not None:
+        counted = np.broadcast_to(where, a.shape)
+        return kept(g, axis, keepdims) * counted / counted.sum(axis, a.dtype, keepdims=True)
     return np.broadcast_to(kept(g, axis, keepdims) / _count(a, axis, g), a.shape)
 
 
@@ -104,9 +108,9 @@ def _median(g: Any, y: Any, a: Any, axis: Any = None, *, keepdims: Any = False) 
 
 
 def _norm(g: Any, y: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: Any = False) -> Any:
-    is_of_matrices = isinstance(axis, tuple) or (axis is None and x.ndim == 2)
+    is_of_matrices = isinstance(axis, tuple) or (axis is None and always(x.ndim == 2))
     if ord is not None and is_of_matrices and ord != "fro":
-        raise NotImplementedError("of a matrix, other than Frobenius's")
+        return kept(g, axis, keepdims) * _slope_of_singular_values(x, ord, axis)
     g, norm = kept(g, axis, keepdims), kept(y, axis, keepdims)
     norm = np.where(norm == 0, 1, norm)
     if ord is None or is_of_matrices or (not is_traced(ord) and ord == 2):
@@ -114,6 +118,14 @@ def _norm(g: Any, y: Any, x: Any, ord: Any = None, axis: Any = None, keepdims: A
     if math.isinf(value_of(ord)):
         return np.sign(x) * _extreme(g, kept(y, axis, keepdims), abs(x), axis, keepdims=True)
     return g * np.sign(x) * (abs(x) / norm) ** (ord - 1)
+
+
+def _slope_of_singular_values(x: Any, order: Any, axis: Any) -> Any:
+    """The spectral norm is the first singular value, and the nuclear norm is their sum."""
+    if order not in (2, "nuc") or not (axis is None or tuple(axis) == (-2, -1)):
+        raise NotImplementedError("of a matrix, other than 'fro', or 2 or 'nuc' over the last axes")
+    u, _, vt = np.linalg.svd(x, full_matrices=False)
+    return u @ vt if order == "nuc" else u[..., :1] @ vt[..., :1, :]
 
 
 def _along_first_axis(rule: Rule) -> Rule:
@@ -125,7 +137,7 @@ define("sum", _sum)
 define("mean", _mean)
 define("var", _var)
 define("std", _std)
-define("max amax min amin", _extreme)
+define("max amax nanmax min amin nanmin", _extreme)
 define("prod", _prod)
 define("median", _median)
 define("linalg.norm", _norm)

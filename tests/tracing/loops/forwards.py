@@ -252,6 +252,76 @@ def helper_on_a_constant_start(self, x, w):
     return h
 
 
+def special_first_iteration(self, x, w):
+    out = np.zeros_like(x)
+    for t in range(len(x)):
+        if t == 0:
+            out[t] = x[t] @ w
+        else:
+            out[t] = np.tanh(out[t - 1]) * x[t]
+    return out
+
+
+def update_in_all_but_the_last(self, x, w):
+    for step in range(self.steps):
+        y = np.tanh(x @ w)
+        if step + 1 < self.steps:
+            x = x + y
+    return y
+
+
+def skipped_rows(self, x, w):
+    losses = [w[0]]
+    for row in x:
+        positive = row[row > 0]
+        if positive.size == 0 or row.max() > 1000:
+            continue
+        losses.append(positive.max() * np.sin(row @ w))
+    return np.mean(losses, axis=0)
+
+
+def sum_under_two_tests(self, x, w):
+    total = 0.0
+    for t, row in enumerate(x):
+        if t % 2 == 0 and row.max() < 1000:
+            total = total + np.sin(row @ w)
+    return total
+
+
+def triangle(self, x, w):
+    out = np.zeros_like(x)
+    for i in range(len(x)):
+        for j in range(i + 1, len(x)):
+            out[i] += np.sin(x[i] @ w * x[j])
+    return out + x @ w
+
+
+def over_pairs(self, x, w):
+    return sum(np.sin(a @ w * b) for a, b in itertools.pairwise(np.r_[x, w]))
+
+
+def over_chunks(self, x, w):
+    chunks = np.array_split(np.repeat(x, self.steps, 0), self.steps + len(x) // 4)
+    return np.concatenate([chunk * chunk.sum(axis=0) for chunk in chunks]) @ w
+
+
+def over_split_copies(self, x, w):
+    pieces = np.split(np.concatenate([x @ w] * self.steps, -1), self.steps, axis=-1)
+    return np.column_stack([np.sin(k * piece) for k, piece in enumerate(pieces, 1)])
+
+
+def second_loop_over_a_list(self, x, w):
+    hidden = [np.tanh(row @ w).astype(np.float64) for row in x]
+    return sum(t * h * row for t, (h, row) in enumerate(zip(hidden, x, strict=True)))
+
+
+def draw_in_each_iteration(self, x, w):
+    h = w[0]
+    for row in x:
+        h = np.tanh(h * row + self.rng.normal(size=len(w)))
+    return h * self.rng.random()
+
+
 DERIVED = [f for name, f in globals().items() if callable(f) and not name.startswith("_")]
 
 
@@ -271,11 +341,22 @@ def stopped_early(self, x, w):
     return h
 
 
-def draw_in_each_iteration(self, x, w):
-    h = w[0]
+def skip_that_does_more(self, x, w):
+    terms = []
     for row in x:  # here
-        h = np.tanh(h * row) + self.rng.normal(size=len(w))
-    return h
+        if row.max() > 1000:
+            terms.append(0.0)
+            continue
+        terms.append(np.sin(row @ w).sum())
+    return np.mean(terms)
+
+
+def flag_from_a_branch(self, x, w):
+    h, is_found = w[0], False
+    for row in x:  # here
+        if row.max() < 1000:
+            h, is_found = np.sin(h * row), True
+    return h if is_found else x[0]
 
 
 def counter_of_pythons(self, x, w):
@@ -316,9 +397,9 @@ def branch_on_an_items_type(self, x, w):
     return x
 
 
-REFUSED = [branch_on_the_iteration, stopped_early, draw_in_each_iteration, counter_of_pythons]
+REFUSED = [branch_on_the_iteration, stopped_early, skip_that_does_more, counter_of_pythons]
 REFUSED += [late_entry_of_a_table, late_branch_on_a_counter, last_items_of_a_list]
-REFUSED += [branch_on_an_items_type]
+REFUSED += [branch_on_an_items_type, flag_from_a_branch]
 
 
 def layer_of(body):

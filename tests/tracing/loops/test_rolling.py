@@ -41,12 +41,18 @@ def test_an_example_may_have_too_few_iterations_to_roll_up(steps):
     lk.check_gradients(derived(5), normal(2, 2), normal(2, 2) / 2)
 
 
+def test_a_branch_in_a_loop_stays_a_branch():
+    source, _ = completed(forwards.layer_of(forwards.special_first_iteration))
+    assert "        if t == 0:\n" in source
+    assert not re.search(r"^ {8}.*\.copy\(\)", source, re.MULTILINE)
+
+
 def test_a_loop_without_a_state_needs_no_tape():
     assert "tape" not in completed(forwards.layer_of(forwards.shifted_sum))[0]
 
 
 @pytest.mark.parametrize("body", forwards.REFUSED, ids=lambda body: body.__name__)
-def test_a_loop_whose_iterations_differ_is_refused_at_its_line(body):
+def test_an_irregular_loop_is_refused_at_its_line(body):
     with pytest.raises(DeriveError, match="This loop cannot be written") as raised:
         lk.derive(forwards.layer_of(body))
     assert str(raised.value).endswith("# here")
