@@ -62,6 +62,7 @@ def test_another_string_gets_its_own_gradient(body, given, other):
     lk.check_gradients(derived(other), normal(4, 4))
 
 
+@pytest.mark.slow
 def test_backward_raises_for_a_string_that_was_not_tried():
     cls = layer_of(by_getattr)
     _, derived = completed(cls, cls("mean"), normal(3, 3))

@@ -29,6 +29,7 @@ def zero(x):
     return np.zeros(())
 
 
+@pytest.mark.slow
 def test_a_constant_fallback_needs_no_branch():
     cls = layer_of(zero, zero)
     _, derived = completed(cls, cls(), normal(3, 2), np.ones(3, int))

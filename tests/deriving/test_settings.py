@@ -26,6 +26,7 @@ def test_none_may_differ_from_both_values_of_a_flag():
     lk.check_gradients(completed(cls, cls(False), normal(2))[1](None), normal(2))
 
 
+@pytest.mark.slow
 def test_a_mask_may_be_boolean_where_the_examples_is_additive():
     class Masked(lk.Function):
         signature = "x: n, mask: n"

@@ -38,12 +38,16 @@ def causes(forward, backward, *inputs):
             X,
             LABELS,
         ),
-        (lambda x: np.r_[x, x[-2:0:-1]], lambda x, g: g[: len(x)], normal(5)),
     ],
-    ids=["dropped-carry", "reverse-scan", "stray-term", "mirror-image"],
+    ids=["dropped-carry", "reverse-scan", "stray-term"],
 )
 def test_another_mistake_is_not_taken_for_an_overwrite(case):
     assert causes(*case) == [None]
+
+
+def test_a_mirror_image_that_backward_leaves_out_is_a_missing_term():
+    found = causes(lambda x: np.r_[x, x[-2:0:-1]], lambda x, g: g[: len(x)], normal(5))
+    assert found == ["missing-term"]
 
 
 def test_a_carry_dropped_from_a_scan_with_resets_is_a_missing_term():

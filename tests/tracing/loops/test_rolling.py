@@ -41,6 +41,7 @@ def test_an_example_may_have_too_few_iterations_to_roll_up(steps):
     lk.check_gradients(derived(5), normal(2, 2), normal(2, 2) / 2)
 
 
+@pytest.mark.slow
 def test_a_branch_in_a_loop_stays_a_branch():
     source, _ = completed(forwards.layer_of(forwards.special_first_iteration))
     assert "        if t == 0:\n" in source

@@ -18,6 +18,7 @@ class Noisy(lk.Function):
         return self.rng.normal(x**2 * first, np.exp(spread)) * (self.kept + second) + unneeded
 
 
+@pytest.mark.slow
 def test_each_draw_is_made_again_in_forwards_order():
     source, derived = completed(Noisy)
     assert "self.kept" in source
@@ -49,6 +50,7 @@ def test_a_generator_that_goes_on_from_call_to_call_is_refused():
         lk.derive(Seeded(0))
 
 
+@pytest.mark.slow
 def test_backward_raises_if_another_instance_has_such_a_generator():
     y = completed(Seeded)[1](0)(lk.Variable(normal(3)), normal(3))
     with pytest.raises(lk.errors.GraphError, match="has an rng of its own"):
