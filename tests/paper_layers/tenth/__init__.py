@@ -1,0 +1,1 @@
+"""Forward passes of fifty more layers from papers. All are model-written."""
