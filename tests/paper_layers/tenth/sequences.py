@@ -120,13 +120,13 @@ class PhasedLSTM(lk.Function):
         )
 
     def forward(self, inputs):
-        x, times, wx_mat, wh_mat, period, shift = inputs
-        n_mat, steps, _ = x.shape
-        hid = wh_mat.shape[0]
-        h, c = np.zeros((n_mat, hid)), np.zeros((n_mat, hid))
-        hs = np.zeros((n_mat, steps, hid))
+        x, times, wx, wh, period, shift = inputs
+        n, steps, _ = x.shape
+        hid = wh.shape[0]
+        h, c = np.zeros((n, hid)), np.zeros((n, hid))
+        hs = np.zeros((n, steps, hid))
         for t in range(steps):
-            a = np.dot(x[:, t, :], wx_mat) + np.dot(h, wh_mat)
+            a = np.dot(x[:, t, :], wx) + np.dot(h, wh)
             ifo = sigmoid(a[:, : 3 * hid])
             c_new = ifo[:, hid : 2 * hid] * c + ifo[:, :hid] * np.tanh(a[:, 3 * hid :])
             h_new = ifo[:, 2 * hid :] * np.tanh(c_new)
