@@ -5,8 +5,9 @@ lengths, ranks and optional inputs, other ``settings`` and ``choices`` of a stri
 ``counts`` for its loops. Points at which forward takes the same branches share a trace, and are its
 probes (``paths``, ``exploring``). ``forcing`` and ``fallbacks`` look for branches that none takes.
 
-``source`` prints each path and joins them, with ``guards`` against calls that it does not serve.
-``verifying`` hands the result to the checker, and ``writing`` puts it into the user's file.
+``bytecode`` finds the tests that a trace cannot show, and ``constants`` the values that no probe
+can change. ``source`` prints each path and joins them, with ``guards`` against the calls that it
+does not serve. ``verifying`` hands it to the checker, and ``writing`` puts it into the user's file.
 """
 
 from .api import derive

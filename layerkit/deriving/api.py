@@ -16,7 +16,6 @@ from ..tracing.nodes import Evaluation
 from ..tracing.printing.kinks import Rules, tables_for
 from ..tracing.sites import Untraceable
 from .exploring import explore
-from .guards import Guard, guards_against
 from .paths import Path
 from .points import Point, given_points
 from .source import Source
@@ -77,10 +76,10 @@ def _checked_source(paths: Sequence[Path]) -> str:
     failures: list[Failure] = []
     for rules in tables_for({node.operation.name for path in paths for node in path.forward}):
         hard_points: dict[Path, list[Evaluation]] = {path: [] for path in paths}
-        guards: list[Guard] = []
+        to_guard: list[Point] = []
         source = ""
         for _ in range(_ATTEMPTS):
-            earlier, source = source, _source(rules, hard_points, guards)
+            earlier, source = source, _source(rules, hard_points, to_guard)
             if source == earlier:
                 break
             if (failure := first_failure(source, paths)) is None:
@@ -89,13 +88,13 @@ def _checked_source(paths: Sequence[Path]) -> str:
             for path in paths:
                 hard_points[path] += learned[path]
             if not any(learned.values()) or failure.point in [f.point for f in failures]:
-                guards += guards_against(failure.point, paths)
+                to_guard.append(failure.point)
             failures.append(failure)
     raise _not_passed(failures[0], paths)
 
 
 def _source(
-    rules: Rules, hard_points: Mapping[Path, Sequence[Evaluation]], guards: Sequence[Guard]
+    rules: Rules, hard_points: Mapping[Path, Sequence[Evaluation]], to_guard: Sequence[Point]
 ) -> str:
     graphs = {
         path: path.differentiation.tidied(rules, hard, knows_ranks=path.variations.knows_ranks)
@@ -106,7 +105,7 @@ def _source(
             "Forward is flat or stepped, so every gradient is zero. For a straight-through "
             "estimator, add a surrogate_forward(self, inputs), and derive again."
         )
-    return Source(graphs).text(guards)
+    return Source(graphs, to_guard).text()
 
 
 def _point_of(failure: Failure) -> Point:

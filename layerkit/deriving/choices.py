@@ -9,6 +9,7 @@ from types import CodeType
 from typing import Any
 
 from ..tracing.sites import Untraceable
+from .constants import is_constant
 from .paths import Path
 from .points import Point
 from .settings import Address, address_of, first_finite, made_up, with_setting
@@ -18,11 +19,13 @@ _USUAL = ["sum", "mean", "max", "min", "constant", "edge", "reflect", "symmetric
 _USUAL += ["ortho", "forward", "backward"]
 
 
-def _chosen(path: Path) -> dict[Address, str]:
+def chosen_strings(path: Path) -> dict[Address, str]:
     """Return each such setting of a path, with its string there."""
     chosen = {}
     for choice in path.trace.choices:
         setting, value = choice.args
+        if is_constant(setting):
+            continue
         address = address_of(setting)
         if address is None or first_finite([with_setting(path.point, address, made_up(value))]):
             raise Untraceable(
@@ -36,19 +39,25 @@ def _chosen(path: Path) -> dict[Address, str]:
 
 def others(path: Path) -> Iterator[Point]:
     """Yield a point for each other string that forward takes."""
-    for address, value in _chosen(path).items():
-        layer = path.point.layer
-        known = [*map(vars, type(layer).__mro__), getattr(layer, "__dict__", {})]
-        members = [member for namespace in known for member in namespace.values()]
-        members += [
-            v for k, v in path.trace.module_globals.items() if not (callable(v) or k[:2] == "__")
-        ]
-        # A string may name a method, such as _euler or step_euler.
-        names = [name.rpartition("_")[2] for namespace in known for name in namespace]
-        names += [name.lstrip("_") for namespace in known for name in namespace]
-        for other in dict.fromkeys([*_strings_in(members), *names, *_USUAL]):
+    for address, value in chosen_strings(path).items():
+        for other in dict.fromkeys([*_strings_of(path), *_USUAL]):
             if other != value:
                 yield from first_finite([with_setting(path.point, address, other)])
+
+
+def _strings_of(path: Path) -> Iterator[str]:
+    """Yield the strings that the layer, its classes and its module have."""
+    layer = path.point.layer
+    namespaces = [*map(vars, type(layer).__mro__), getattr(layer, "__dict__", {})]
+    for namespace in namespaces:
+        yield from _strings_in(list(namespace.values()))
+    for name, value in path.trace.module_globals.items():
+        if not (callable(value) or name.startswith("__")):
+            yield from _strings_in([value])
+    # A string may name a method, such as step_euler or _euler.
+    names = [name for namespace in namespaces for name in namespace]
+    yield from (name.rpartition("_")[2] for name in names)
+    yield from (name.lstrip("_") for name in names)
 
 
 def _strings_in(values: Sequence[Any]) -> Iterator[str]:
@@ -62,16 +71,3 @@ def _strings_in(values: Sequence[Any]) -> Iterator[str]:
             yield from _strings_in([list(value), list(value.values())])
         elif isinstance(code := getattr(value, "__code__", value), CodeType):
             yield from _strings_in([*code.co_consts, getattr(value, "__defaults__", None)])
-
-
-def tests(path: Path, paths: Sequence[Path]) -> list[str]:
-    """Return the statements by which a path's backward refuses a string that no path has."""
-    statements = []
-    for address in _chosen(path):
-        name = ".".join(("self", *address))
-        known = tuple(
-            sorted({chosen[address] for chosen in map(_chosen, paths) if address in chosen})
-        )
-        message = f"backward was not derived for this {address[-1]}"
-        statements.append(f'if {name} not in {known!r}:\n    raise ValueError("{message}")')
-    return statements

@@ -15,6 +15,7 @@ from ..tracing.printing.expressions import Expressions
 from ..tracing.sites import Untraceable
 from ..tracing.trace import Condition
 from . import choices, counts
+from .constants import is_constant
 from .fallbacks import require_no_fallback
 from .forcing import conditions_before_errors, only_raises
 from .paths import Path, traced
@@ -28,60 +29,16 @@ MOST_PATHS = 32
 
 def explore(examples: Sequence[Point]) -> list[Path]:
     """Find the paths of the examples, and all that their variations lead to."""
-    paths: list[Path] = []
-
-    def place(point: Point, *, is_ordinary: bool = True) -> None:
-        for index, path in enumerate(paths):
-            if path.holds_at(point):
-                if is_ordinary and not path.admit(point):
-                    paths[index] = _retraced(path, point)
-                return
-        if paths and point.description and point.is_beyond_measuring(examples[0]):
-            return
-        paths.append(Path(point))
-        if len(paths) > MOST_PATHS:
-            raise Untraceable(
-                f"Forward branches in more than {MOST_PATHS} ways. Use np.where for a choice by "
-                "value, and write the backward of an iterative solver by hand.",
-                paths[-1].conditions[-1].site,
-            )
-
+    found = _Paths(examples[0])
     for example in examples:
         small = Variations(example).small()
         for point in (*counts.with_enough_iterations(small), small):
-            place(point)
-    if paths[0].variations.takes_any_number_of_inputs():
-        raise Untraceable(
-            "Forward takes any number of inputs, and backward would hold for just this many. "
-            "Unpack them, as in `a, b = inputs`, or give the class a signature.",
-            next((node.site for node in paths[0].forward if node.site and node.is_active), None),
-        )
+            found.place(point)
+    paths = found.paths
+    _require_fixed_inputs(paths[0])
     done = 0
-    while done < len(paths):
-        variations = paths[done].variations
-        settings = Settings(
-            variations, [*paths[done].forward, *conditions_before_errors(paths[done])]
-        )
-        for point in (
-            *variations.optional_inputs(),
-            *variations.floats_for_integers(),
-            *settings.ordinary(),
-            *variations.ordinary(),
-            *counts.other_sequences(paths[done]),
-        ):
-            place(point)
-        for point in choices.others(paths[done]):
-            with suppress(Untraceable):  # then backward raises for that string
-                place(point)
-        if any(_is_a_branch(c.node) for c in paths[done].conditions):
-            for point in (*settings.extreme(), *variations.extreme()):
-                place(point, is_ordinary=False)
-        for point in _at_other_dtypes(paths[done]):
-            place(point)
-        paths[done].unserved += [*settings.unlikely(), *variations.unlikely()]
-        if any(map(is_loop, paths[done].forward)):
-            _require_other_counts(paths[done])
-            require_no_fallback(paths[done])
+    while done < len(paths):  # which grows meanwhile
+        found.vary(done)
         done += 1
     for path in paths:
         path.settle()
@@ -91,13 +48,76 @@ def explore(examples: Sequence[Point]) -> list[Path]:
     return paths
 
 
+class _Paths:
+    """The paths so far. One may be replaced by a trace at a better point."""
+
+    def __init__(self, example: Point) -> None:
+        self._example = example
+        self.paths: list[Path] = []
+
+    def place(self, point: Point, *, is_ordinary: bool = True) -> None:
+        """Make a point a probe of the path that it takes, or else the start of a new path."""
+        for index, path in enumerate(self.paths):
+            if path.holds_at(point):
+                if is_ordinary and not path.admit(point):
+                    self.paths[index] = _retraced(path, point)
+                return
+        if self.paths and point.description and point.is_beyond_measuring(self._example):
+            return
+        self.paths.append(Path(point))
+        if len(self.paths) > MOST_PATHS:
+            raise Untraceable(
+                f"Forward branches in more than {MOST_PATHS} ways. Use np.where for a choice by "
+                "value, and write the backward of an iterative solver by hand.",
+                self.paths[-1].conditions[-1].site,
+            )
+
+    def vary(self, index: int) -> None:
+        """Place all variations of one path's point."""
+        path = self.paths[index]
+        variations = path.variations
+        settings = Settings(variations, [*path.forward, *conditions_before_errors(path)])
+        for point in (
+            *variations.optional_inputs(),
+            *variations.floats_for_integers(),
+            *settings.ordinary(),
+            *variations.ordinary(),
+            *counts.other_sequences(path),
+        ):
+            self.place(point)
+        for point in choices.others(self.paths[index]):
+            with suppress(Untraceable):  # then backward raises for that string
+                self.place(point)
+        if any(_is_a_branch(c.node) for c in self.paths[index].conditions):
+            for point in (*settings.extreme(), *variations.extreme()):
+                self.place(point, is_ordinary=False)
+        for point in _at_other_dtypes(self.paths[index]):
+            self.place(point)
+
+        path = self.paths[index]
+        path.unserved += [*settings.unlikely(), *variations.unlikely()]
+        if any(map(is_loop, path.forward)):
+            _require_other_counts(path)
+            require_no_fallback(path)
+
+
+def _require_fixed_inputs(path: Path) -> None:
+    if path.variations.takes_any_number_of_inputs():
+        raise Untraceable(
+            "Forward takes any number of inputs, and backward would hold for just this many. "
+            "Unpack them, as in `a, b = inputs`, or give the class a signature.",
+            next((node.site for node in path.forward if node.site and node.is_active), None),
+        )
+
+
 def _at_other_dtypes(path: Path) -> list[Point]:
     """List the points with integers for floats at which a test of a dtype comes out otherwise."""
     tests = [c for c in path.conditions if _is_a_branch(c.node) and _is_of_dtypes(c.node)]
     points = []
     for point in path.variations.integers_for_floats() if tests else ():
         with suppress(Exception):
-            points += [point] * any(bool(path.at(point)(c.node)) != c.outcome for c in tests)
+            if any(bool(path.at(point)(test.node)) != test.outcome for test in tests):
+                points.append(point)
     return points
 
 
@@ -181,8 +201,8 @@ def _identity(condition: Condition) -> object:
 def _may_differ(path: Path, condition: Condition) -> bool:
     """Say whether a call with a gradient might take the other branch."""
     node = condition.node
-    if any(node.args == choice.args for choice in path.trace.choices):
-        return False  # backward raises for a string that was not tried
+    if is_constant(node) or any(node.args == choice.args for choice in path.trace.choices):
+        return False  # a guard stops it
     if _is_a_branch(node):
         return not _is_of_dtypes(node)  # each float dtype was tried
     # A value that is None might be given. One that is given was tried as None already.

@@ -35,11 +35,8 @@ def _tested_variable(loop: UnrolledLoop) -> str | None:
     blank = [name for name, value in before.items() if value is None or type(value) is list]
     filled = [name for name in blank if not before[name] and list(found_in(after.get(name), Node))]
     for load, use in pairwise(dis.get_instructions(loop.site.code)):
-        if (
-            load.opname.startswith("LOAD")
-            and load.argval in filled
-            and use.opname.startswith(_TESTS)
-        ):
+        is_loaded = load.opname.startswith("LOAD") and load.argval in filled
+        if is_loaded and use.opname.startswith(_TESTS):
             return str(load.argval)
     return None
 
@@ -52,10 +49,9 @@ def _is_harmless(path: Path, site: Site) -> bool:
         return refusal.site is not None and refusal.site.is_on_the_way_to_an_error()
 
     def around_the_loop(node: Node) -> list[Node]:
-        is_it = is_loop(node) and node.site == site
-        starts = (
-            [initial for _, initial, _ in carries_of(node).values()] if is_it else node.parents()
-        )
+        starts = node.parents()
+        if is_loop(node) and node.site == site:
+            starts = [initial for _, initial, _ in carries_of(node).values()]
         return [parent for parent in found_in(starts, Node) if parent.is_active]
 
     is_bypassed = not set(path.call.inputs).isdisjoint(ancestors(path.outputs, around_the_loop))

@@ -27,6 +27,8 @@ from ..tracing.rules import RULES
 from ..tracing.sequences import ITEM
 from ..tracing.sites import Site, Untraceable
 from ..tracing.trace import Trace
+from .bytecode import untraced_tests
+from .constants import is_constant, is_function_of_a_class
 from .points import Point
 from .settings import address_of
 from .variations import Variations
@@ -44,6 +46,14 @@ _CALLED = (
 _TAKEN_APART = (
     "Here a length, a setting or an input's value is handed to plain Python, so backward would "
     "hold for just this one. Write this step with NumPy's functions, or keep its result on self."
+)
+_NOT_REPEATED = (
+    "Forward gives other outputs when it is traced. Draw random numbers from self.rng, keep no "
+    "state between calls, and test a type with `isinstance`."
+)
+_BY_IDENTITY = (
+    "Forward gives other outputs when it is traced, since `is True` and `is False` cannot be. "
+    "Test a flag with `if flag`."
 )
 #: The call, its outputs, and what forward has stored.
 Traced = tuple[TracedCall, Sequence[Node], Mapping[str, Any]]
@@ -113,10 +123,9 @@ class Path:
         self.probes: dict[Point, Evaluation] = {}
         self.unserved: list[Point] = []
         if not self.admit(point):
-            raise Untraceable(
-                "Forward gives other outputs when it is traced. Draw random numbers from self.rng, "
-                "keep no state between calls, and test flags with `if flag`, not `is True`."
-            )
+            tests = untraced_tests(self.forward)
+            is_by_identity = tests.compare_with(True) or tests.compare_with(False)
+            raise Untraceable(_BY_IDENTITY if is_by_identity else _NOT_REPEATED)
 
     def _own_rng(self) -> Node | None:
         """Find ``self.rng``, unless the instance has one that goes on from call to call."""
@@ -126,18 +135,13 @@ class Path:
 
     def at(self, point: Point) -> Evaluation:
         """Return the values of this path's nodes at any point."""
-        inputs = zip(
-            self.call.inputs, [*point.inputs, *[None] * len(self.call.inputs)], strict=False
-        )
-        return Evaluation({self.call.owner: point.call(), **dict(inputs)})
+        inputs = dict.fromkeys(self.call.inputs)
+        inputs.update(zip(self.call.inputs, point.inputs, strict=False))
+        return Evaluation({self.call.owner: point.call(), **inputs})
 
     def holds_at(self, point: Point) -> bool:
         """Say whether forward takes this path's branches at a point."""
-        if len(point.inputs) != len(self.call.inputs):
-            return False
-        if [x is None or x.dtype.kind == "f" for x in point.inputs] != [
-            x is None or x.dtype.kind == "f" for x in self.point.inputs
-        ]:
+        if _integer_inputs(point) != _integer_inputs(self.point):
             return False
         values = self.at(point)
         with suppress(Exception), all_seeded(0):
@@ -149,9 +153,7 @@ class Path:
         values = self.at(point)
         with suppress(Exception), all_seeded(0):
             # In forward's order, which random draws depend on. A shorter shape lacks some items.
-            values(
-                [node for node in self.forward if node.operation is not ITEM and not node.unbound]
-            )
+            values([n for n in self.forward if n.operation is not ITEM and not n.unbound])
             outputs = zip(values(self.outputs), point.outputs or (), strict=True)
             if all(agree(*pair, point.inputs) for pair in outputs):
                 self.differentiation.prepare(values)
@@ -209,6 +211,8 @@ class Path:
     def settle(self) -> None:
         """Refuse what the probes cannot vouch for, and hand them to the trace."""
         for node, site in self.trace.pinned:
+            if is_constant(node) or is_function_of_a_class(node):
+                continue  # a guard tests it
             sources = ancestors(node, value_parents)
             values = {repr(probe(node)) for probe in self.probes.values()}
             # What is the same at all probes is fixed only if the signature says so.
@@ -224,6 +228,10 @@ class Path:
             self.unserved += [point for point in self.probes if point not in served]
             self.probes = served
         self.trace.probes = self._in_iterations(self.probes)
+
+
+def _integer_inputs(point: Point) -> list[bool]:
+    return [x is not None and x.dtype.kind != "f" for x in point.inputs]
 
 
 def _pinned(node: Node, site: Site) -> Untraceable:

@@ -61,7 +61,8 @@ class Point:
     @property
     def methods(self) -> list[str]:
         """What to run, in order. Backward is to be the gradient of the last."""
-        return ["forward", *["surrogate_forward"] * hasattr(self.layer, "surrogate_forward")]
+        has_a_surrogate = hasattr(self.layer, "surrogate_forward")
+        return ["forward", "surrogate_forward"] if has_a_surrogate else ["forward"]
 
     @cached_property
     def outputs(self) -> tuple[Any, ...] | None:

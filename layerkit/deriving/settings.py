@@ -1,17 +1,16 @@
 """Other values for an instance's settings."""
 
 import copy
-import dis
-import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from types import CodeType
 from typing import Any
 
 import numpy as np
 
 from ..tracing.nodes import Node, found_in
+from .bytecode import untraced_tests
+from .constants import is_constant
 from .points import Point, differ
 from .variations import Variations
 
@@ -20,6 +19,8 @@ Address = tuple[str, ...]
 _NOT_SETTINGS = {"needs_grad", "rng", "signature", "xp"}
 #: A setting up to this guards a division or a logarithm, and is never an array.
 _LARGEST_EPSILON = 1e-3
+#: These are tried for each setting, if forward tests a type in a way that cannot be traced.
+_OF_EACH_TYPE = (2, 0.7, "any string", (2, 3), [2, 3], None)
 
 
 def address_of(node: Any) -> Address | None:
@@ -58,13 +59,10 @@ class Settings:
                 self._read.add(address)
             elif type(node.value) is bool:
                 for address in filter(None, map(address_of, node.args)):
-                    constants = [c for kind in (str, int, float) for c in found_in(node.args, kind)]
-                    self._compared.setdefault(address, []).extend(constants)
+                    self._compared.setdefault(address, []).extend(_literals(node))
         #: Those that forward branches on with isinstance: as a rule, a number or a tuple of them.
         self._typed = {address_of(n.args[0]) for n in nodes if n.operation.name == "isinstance"}
-        codes = {node.site.code for node in nodes if node.site}
-        #: What forward asks of its values in ways that cannot be traced.
-        self._untraced_tests = {test for code in codes for test in _untraced_tests(code)}
+        self._tests = untraced_tests(nodes)
         for name in _NOT_SETTINGS:
             self._values.pop((name,), None)
 
@@ -91,15 +89,9 @@ class Settings:
     def _by_identity(self, address: Address, value: Any) -> Iterator[Point]:
         """Yield None, True and False, if forward has an ``is`` for them and it may matter."""
         for other in (None, True, False):
-            if other is value or repr(other) not in self._untraced_tests:
+            if other is value or not self._tests.compare_with(other):
                 continue
-            # As a rule, None for a flag means False, and for a string it means any other string.
-            usual = (
-                [made_up(value)]
-                if isinstance(value, str)
-                else [False] * isinstance(value, bool | np.bool_)
-            )
-            alike = self._first(address, usual) if other is None else []
+            alike = self._first(address, _meaning_of_none(value)) if other is None else []
             for point in self._first(address, [other]):
                 if all(differ(point, same) for same in alike):
                     yield point
@@ -113,12 +105,10 @@ class Settings:
             elif address in self._typed:
                 yield from self._first(address, [(value,) * n for n in (2, 1, 3)])
             if type(value) in (tuple, list):  # as for `if "mean" in self.terms`
-                items = dict.fromkeys(self._compared.get(address, ()))
-                for item in items:
-                    rest = [other for other in value if other != item]
-                    yield from self._first(
-                        address, [type(value)([*rest, *[item] * (item not in value)])]
-                    )
+                for item in dict.fromkeys(self._compared.get(address, ())):
+                    without = [other for other in value if other != item]
+                    toggled = without if item in value else [*value, item]
+                    yield from self._first(address, [type(value)(toggled)])
             if type(value) in (int, float):
                 bounds = [c for c in self._compared.get(address, ()) if not isinstance(c, str)]
                 others = [0, 1, 2, -value, *(c + step for c in bounds for step in (0, -1, 1))]
@@ -126,7 +116,7 @@ class Settings:
                     yield from self._first(address, [other] if other != value else [])
 
     def unlikely(self) -> Iterator[Point]:
-        """Yield settings of other types. Forward may take them just by chance."""
+        """Yield settings of other types and lengths. Forward may take them just by chance."""
         shape = getattr(self.point.inputs[0], "shape", ())
         for address in sorted(self._read & self._values.keys()):
             value = self._values[address]
@@ -134,8 +124,11 @@ class Settings:
                 each = [value * np.linspace(0.7, 1, n) for n in (shape[-1], shape[0])]
                 yield from self._first(address, each[:1])
                 yield from self._first(address, [each[1].reshape(-1, *[1] * len(shape[1:]))])
-            if type(value) in (int, float) and "type" in self._untraced_tests:
-                yield from self._first(address, [(value, value + 1)])
+            for other in _OF_EACH_TYPE if self._tests.of_types else ():
+                if type(other) is not type(value):
+                    yield from self._first(address, [other])
+            for others in _of_other_lengths(value) if type(value) in (tuple, list) else ():
+                yield from self._first(address, others)
             if type(value) is int and _is_axis(address):
                 yield from self._first(address, [None])
 
@@ -183,18 +176,24 @@ def _is_axis(address: Address) -> bool:
     return bool(re.search(r"(^|_)(axis|axes|dims?)$", address[-1]))
 
 
-def _untraced_tests(code: CodeType) -> Iterator[str]:
-    """Yield "None", "True" and "False" for an ``is`` with them, and "type" for a test of one.
+def _literals(node: Node) -> list[Any]:
+    """List the strings and numbers among the arguments of a test, also those of the module."""
+    arguments = [arg.value if is_constant(arg) else arg for arg in node.args]
+    return [literal for kind in (str, int, float) for literal in found_in(arguments, kind)]
 
-    Without such a test, forward takes a value of another type just by chance.
-    """
-    for before, instruction in itertools.pairwise(dis.get_instructions(code)):
-        if instruction.opname.endswith("_NONE"):
-            yield "None"
-        elif instruction.opname == "IS_OP":
-            yield repr(before.argval)
-        elif instruction.opname.startswith("MATCH_") or instruction.argval == "type":
-            yield "type"
+
+def _of_other_lengths(value: Any) -> Iterator[list[Any]]:
+    """Yield the candidates for a longer sequence, and for a shorter one."""
+    last = _near(value[-1], is_axis=False) if value else [0.7, 2]
+    yield [type(value)([*value, item]) for item in (*last, *value[-1:])]
+    yield [value[:-1]] if value else []
+
+
+def _meaning_of_none(value: Any) -> list[Any]:
+    """As a rule, None for a flag means False, and for a string it means any other string."""
+    if isinstance(value, str):
+        return [made_up(value)]
+    return [False] if isinstance(value, bool | np.bool_) else []
 
 
 def _near(value: Any, *, is_axis: bool) -> list[Any]:

@@ -18,42 +18,32 @@ from ..tracing.printing.gradients import Backward
 from ..tracing.printing.names import Namespace, gradient_name
 from ..tracing.printing.statements import Statements
 from ..tracing.sites import Untraceable
-from . import choices
-from .guards import Guard
+from .guards import guards_of
 from .paths import Path
+from .points import Point
 
 #: A backward with more statements is not worth reading.
 MOST_STATEMENTS = 300
 #: In a class, the lines then fit the narrowest usual limit, 88.
 _LINE_LENGTH = 84
+#: The source may use these names, so no variable gets one.
+_RESERVED = {"self", "inputs", "grad_outputs", "np", "xp", "lk", "math", "itertools", "scipy"}
+_RESERVED |= {"len", "slice", "range", "reversed", "float", "int", "bool", "type", "list", "set"}
 
 
 class Source:
-    """Writes the backward for these paths, each with its graph."""
+    """Writes the backward for these paths, each with its graph, and guarded against faults."""
 
-    def __init__(self, graphs: Mapping[Path, Backward]) -> None:
-        self._graphs, paths = graphs, list(graphs)
+    def __init__(self, graphs: Mapping[Path, Backward], faults: Sequence[Point]) -> None:
+        self._graphs, self._faults, paths = graphs, faults, list(graphs)
         self._uses_xp = any(path.trace.uses_xp for path in paths)
         self._counts = sorted({len(path.call.inputs) for path in paths})
 
         nodes = ancestors([backward.gradients for backward in graphs.values()])
+        nodes += ancestors([path.trace.settings for path in paths])  # which guards may read
         spellings = [n.operation.spelling for n in nodes if n.operation.form in ("name", "call")]
         used = {spelling.partition(".")[0] for spelling in spellings}
-        names = Namespace(
-            {
-                *used,
-                "self",
-                "inputs",
-                "grad_outputs",
-                "np",
-                "xp",
-                "lk",
-                "math",
-                "itertools",
-                "scipy",
-            }
-        )
-        names.taken |= {"len", "slice", "range", "reversed", "float", "int", "bool"}
+        names = Namespace(used | _RESERVED)
         self._inputs = [names.new(self._input_label(i)) for i in range(self._counts[-1])]
         self._results = [
             names.new(gradient_name(name)) if self._has_gradient(position) else None
@@ -81,7 +71,7 @@ class Source:
                 return names.new(name)
         return names.new(gradient_name(label))
 
-    def text(self, guards: Sequence[Guard]) -> str:
+    def text(self) -> str:
         """Return the function's source."""
         body = self._joined(list(self._graphs))
         if sum(line.count("\n") + 1 for line in body) > MOST_STATEMENTS:
@@ -92,8 +82,7 @@ class Source:
         results = ", ".join(name or "None" for name in self._results)
         if len(self._counts) > 1:
             results = f"({results})[:len(inputs)]"
-        tests = [guard.statement(self._inputs[guard.position]) for guard in dict.fromkeys(guards)]
-        body = [*tests, *body, f"return {results}"]
+        body.append(f"return {results}")
         lines = [*self._opening("\n".join(body)), *body]
         header = "def backward(self, inputs, grad_outputs):\n"
         return formatted(header + textwrap.indent("\n".join(lines), "    "))
@@ -106,9 +95,7 @@ class Source:
             lines.append(f"{_targets(self._inputs, used)} = {given}")
         if "xp" in used:
             lines.insert(0, "xp = self.xp")
-        modules = sorted(
-            set(re.findall(r"\bscipy\.\w+|\bitertools\b", body))
-        )  # as for the slope of gammaln
+        modules = sorted(set(re.findall(r"\bscipy\.\w+|\bitertools\b", body)))
         return [*(f"import {module}" for module in modules), *lines]
 
     def _statements(self, path: Path) -> list[str]:
@@ -122,8 +109,10 @@ class Source:
         variables |= zip(backward.upstream, upstream, strict=True)
         lines = Statements(results, variables, self._taken, uses_xp=self._uses_xp).lines
         used = names_read("\n".join(lines))
-        unpacking = [f"{_targets(upstream, used)} = grad_outputs"] * bool(used & set(upstream))
-        return [*choices.tests(path, list(self._graphs)), *unpacking, *lines]
+        if used & set(upstream):
+            lines.insert(0, f"{_targets(upstream, used)} = grad_outputs")
+        guards = guards_of(path, list(self._graphs), self._faults, self._inputs)
+        return [*map(str, guards), *lines]
 
     def _joined(self, paths: Sequence[Path]) -> list[str]:
         """Split the paths by the first condition that tells some of them from the others."""

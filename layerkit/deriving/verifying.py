@@ -48,14 +48,8 @@ def _failures(backward: Any, paths: Sequence[Path]) -> Iterator[Failure]:
     for path in paths:
         for point in [*path.probes, *path.unserved]:
             subject = Subject(point.example(backward), 0, default_registry)
-            outcome = subject.gradients
-            is_loud = subject.error or all(f.cause == "shape" for f in outcome.findings)
-            is_doubtful = outcome.status != "pass" and not point.description
-            is_wrong = outcome.status == "fail" and not (is_loud and point in path.unserved)
-            if is_doubtful or (
-                is_wrong and (is_loud or not point.is_beyond_measuring(paths[0].point))
-            ):
-                yield Failure(point, outcome)
+            if _is_a_failure(subject, point, path, paths[0].point):
+                yield Failure(point, subject.gradients)
 
     for path in paths[:_PATHS_SEARCHED]:
         point = path.variations.point
@@ -63,3 +57,14 @@ def _failures(backward: Any, paths: Sequence[Path]) -> Iterator[Failure]:
         for step in suite.steps(0):
             if step.unreached.check in _CHECKS and (outcome := step.run()).status == "fail":
                 yield Failure(point, outcome)
+
+
+def _is_a_failure(subject: Subject, point: Point, path: Path, example: Point) -> bool:
+    """An example must pass. A probe must not fail, and an unserved point not fail silently."""
+    outcome = subject.gradients
+    if not point.description:
+        return outcome.status != "pass"
+    if outcome.status != "fail":
+        return False
+    is_loud = subject.error or all(finding.cause == "shape" for finding in outcome.findings)
+    return point not in path.unserved if is_loud else not point.is_beyond_measuring(example)

@@ -11,7 +11,8 @@ from ..core.devices import to_device
 from ..core.function import Function, _copy_for_call
 from .nodes import Node, variable
 from .sites import Site, Untraceable, is_users
-from .stand_ins import ObjectStandIn, stored_in, traced_method
+from .stand_ins.objects import ObjectStandIn, state_of
+from .stand_ins.scopes import TracedScope
 from .trace import Trace, is_inexact
 from .tracer import name_variables, node_of, wrapped
 
@@ -50,7 +51,8 @@ class TracedCall:
             variable(f"inputs[{i}]", x if x is None else on_cpu(x), is_active=needs_grad)
             for i, (x, needs_grad) in enumerate(zip(inputs, call.needs_grad, strict=True))
         ]
-        self.stand_in = ObjectStandIn(call, trace, self.owner)
+        self._scope = TracedScope(trace)
+        self.stand_in = ObjectStandIn(call, self._scope, self.owner)
         if trace.is_symbolic:
             for node in self.inputs:
                 trace.note_whether_none(node)
@@ -62,7 +64,8 @@ class TracedCall:
         trace.is_in_users_code = True
         try:
             with np.errstate(all="ignore"):  # the plain run has given its warnings
-                results = as_tuple(traced_method(self.stand_in, method)(*arguments))
+                function = self._scope.copied(getattr(type(self.owner.value), method))
+                results = as_tuple(function(self.stand_in, *arguments))
         except MemoryError:
             raise
         except Exception as error:
@@ -80,7 +83,7 @@ class TracedCall:
 
     def stored(self) -> dict[str, Any]:
         """Return what has been stored on ``self``, with nodes for Tracers."""
-        return {name: node_of(value) for name, value in stored_in(self.stand_in).items()}
+        return {name: node_of(value) for name, value in state_of(self.stand_in).stored.items()}
 
 
 def on_cpu(array: Any) -> Array:

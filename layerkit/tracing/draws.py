@@ -40,9 +40,8 @@ ADVANCED = Operation("advanced", _advanced, "{0}", "template")
 
 def is_a_draw(node: Node) -> bool:
     """Say whether a node's value is random, so that computing it again gives another."""
-    is_legacy = node.operation.form == "method" and isinstance(
-        node.args[0].value, np.random.RandomState
-    )
+    owner = node.args[0].value if node.operation.form == "method" else None
+    is_legacy = isinstance(owner, np.random.RandomState)
     is_random = is_legacy or node.operation.name.startswith(("rng.", "random."))
     return is_random and not is_seeded(node)
 
@@ -51,7 +50,5 @@ def is_seeded(node: Node) -> bool:
     """Say whether a node makes a generator from a seed, so that it is the same each time."""
     if node.operation.name != "random.default_rng":
         return node.operation is REPLAYED
-    return any(
-        isinstance(seed, int | np.integer)
-        for seed in values_in([*node.args, *node.kwargs.values()])
-    )
+    seeds = values_in([*node.args, *node.kwargs.values()])
+    return any(isinstance(seed, int | np.integer) for seed in seeds)

@@ -68,9 +68,9 @@ def _zip(*sequences: Any, strict: bool = False) -> Iterable[Any]:
 
 def is_filled_by_a_loop(items: Any) -> bool:
     """Say whether it is a list of arrays, of which a loop has made several."""
-    if type(items) is not list or not all(
-        _is_symbolic(x) and hasattr(value_of(x), "shape") for x in items
-    ):
+    if type(items) is not list:
+        return False
+    if not all(_is_symbolic(x) and hasattr(value_of(x), "shape") for x in items):
         return False
     serials = [item._node.serial for item in items]
     loops = items[0]._trace.loops if items else []
@@ -135,14 +135,12 @@ def _tuples_of(function: Any) -> Callable[..., Iterator[Any]]:
         arguments = ", ".join(f"{{{i}}}" for i in range(len(args) + 1))
         spelling = f"list(itertools.{function.__name__}({arguments}))"
         listed = Operation("tuples", lambda *a: list(function(*a)), spelling, "template")
-        is_of_indices = type(value_of(sequence)) is range
-        indices = (
-            sequence if is_of_indices else record(RANGE, (record(LENGTH, (sequence,), {}),), {})
-        )
+        if type(value_of(sequence)) is range:
+            yield from record(listed, (sequence, *args), {})
+            return
+        indices = record(RANGE, (record(LENGTH, (sequence,), {}),), {})
         for chosen in record(listed, (indices, *args), {}):
-            yield (
-                chosen if is_of_indices else tuple(sequence[chosen[i]] for i in range(len(chosen)))
-            )
+            yield tuple(sequence[chosen[i]] for i in range(len(chosen)))
 
     return tuples
 
@@ -168,8 +166,8 @@ def stand_in_for(function: Any) -> Any:
         (itertools.product, _product),
         (np.ndindex, _ndindex),
         (np.ndenumerate, _ndenumerate),
+        (np.array_split, _array_split),
     ]
-    pairs.append((np.array_split, _array_split))
     pairs += [(real, _tuples_of(real)) for real in _COMBINATORS]
     return next((stand_in for real, stand_in in pairs if function is real), None)
 

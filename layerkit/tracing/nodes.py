@@ -174,12 +174,8 @@ class Evaluation:
         outside: Callable[[Any], Any] | None = None,
         iteration: int = -1,
     ) -> None:
-        self._given, self._values, self._outside, self.iteration = (
-            given,
-            dict(given),
-            outside,
-            iteration,
-        )
+        self._given, self._values = given, dict(given)
+        self._outside, self.iteration = outside, iteration
 
     def assign(self, node: Node, value: Any) -> None:
         """Give one more node its value."""

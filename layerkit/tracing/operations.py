@@ -119,9 +119,9 @@ def call_of(function: Any, spelling: str | None = None) -> Operation:
     """Return the operation that calls one of NumPy's, SciPy's or Python's functions."""
     name = name_of(function)
     is_scipys = isinstance(function, np.ufunc) and not hasattr(np, name)  # they name no module
-    spelling = (
-        spelling or ("scipy.special." if is_scipys else "" if "scipy." in name else "np.") + name
-    )
+    if spelling is None:
+        prefix = "scipy.special." if is_scipys else "np."
+        spelling = name if name.startswith("scipy.") else prefix + name
     if name in _WRITING or name.endswith(".at"):
         return Operation(name, _on_a_copy(function), spelling, is_update=True)
     return Operation(name, _ZEROED.get(name, function), spelling)

@@ -138,9 +138,8 @@ class Trace:
     def choose(self, node: Node) -> Any:
         """Return a string's plain value. Each other value is then another branch."""
         for source in ancestors(node) if self.is_symbolic else ():  # as in "_" + self.method
-            if isinstance(source.value, str) and not any(
-                isinstance(p.value, str) for p in source.parents()
-            ):
+            is_built = any(isinstance(parent.value, str) for parent in source.parents())
+            if isinstance(source.value, str) and not is_built:
                 self.choices.append(self.add(PLAIN["eq"], (source, source.value), {}))
                 self.decide(self.choices[-1])
         return node.value

@@ -289,3 +289,17 @@ def test_a_length_that_is_read_in_a_function_from_a_dict_is_refused():
 def test_a_layer_from_a_paper_is_right_at_other_shapes_and_settings(cls):
     result, text = score.derived(cls)
     assert result == "right", text
+
+
+@pytest.mark.slow
+def test_least_squares_drops_the_singular_values_that_numpy_drops():
+    class Fit(lk.Function):
+        signature = "a: t n, b: t"
+
+        def forward(self, inputs):
+            return np.linalg.lstsq(*inputs)[0]
+
+    _, derived = completed(Fit, Fit(), normal(6, 3), normal(6))
+    a = normal(400, 3)
+    a[:, 2] = a[:, 1] + 1e-14 * normal(400)
+    lk.check_gradients(derived(), lk.Variable(a, requires_grad=False), normal(400))

@@ -58,6 +58,17 @@ def perhaps_absent(self, x):
         return x**2
 
 
+def by_match(self, x):
+    match self.option:
+        case str():
+            return np.tanh(x)
+    return x**2
+
+
+def from_dict(self, x):
+    return vars(self).get("scale", 1) * x**2
+
+
 def activation(x, name):
     return np.tanh(x) if name == "tanh" else x**2
 
@@ -71,6 +82,8 @@ def one_test_for_two_items(self, x):
     [
         (by_identity, 0.5),
         (by_type, 2.0),
+        (by_match, None),
+        (from_dict, 1),
         (passed_on, {}),
         (perhaps_absent, 1),
         (one_test_for_two_items, ("tanh", "square")),

@@ -9,6 +9,7 @@ import numpy as np
 from ..calls import agree
 from ..nodes import Node, replaced, values_in
 from ..operations import PART
+from ..sequences import are_same
 from ..trace import UnrolledLoop
 from .graph import LOOP, PLACEHOLDER
 from .timeline import Timeline
@@ -122,6 +123,10 @@ def _are_same(a: Any, b: Any) -> bool:
     """Compare two arguments of one type. A helper's globals get new nodes at each call."""
     if type(a) is not Node:
         return bool(np.array_equal(a, b) if isinstance(a, np.ndarray) else a == b)
-    are_named = a.operation.form == b.operation.form == "name"
-    is_constant = are_named and not a.operation.spelling.startswith(("inputs", "self"))
-    return a is b or (is_constant and np.array_equal(a.value, b.value))
+    if a is b or a.operation.spelling != b.operation.spelling:
+        return a is b
+    if a.operation.form in ("attribute", "index"):  # as for CONFIG.scale
+        is_read_anew = a.args[0] is not b.args[0] and are_same(a.args[1:], b.args[1:])
+        return is_read_anew and type(a.args[0]) is Node and _are_same(a.args[0], b.args[0])
+    is_of_the_call = a.operation.spelling.startswith(("inputs", "self"))
+    return a.operation.form == "name" and not is_of_the_call and np.array_equal(a.value, b.value)

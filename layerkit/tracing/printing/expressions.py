@@ -12,7 +12,7 @@ import numpy as np
 from ..nodes import Node
 from ..operations import INDEXERS
 from ..sites import Untraceable
-from ..stand_ins import StandIn
+from ..stand_ins.proxies import real_of
 
 #: A constant array with more elements is not written out.
 _LONGEST_LITERAL = 64
@@ -63,10 +63,8 @@ class Expressions:
 
     def _operation(self, node: Node, first: str | None = None) -> str:
         operation, args = node.operation, list(node.args)
-        spelling = operation.spelling
-        spelling = re.sub(
-            r"\bnp\.(?!random)", f"{self._numpy}.", spelling
-        )  # self.rng is on the CPU
+        # Random numbers are drawn on the CPU.
+        spelling = re.sub(r"\bnp\.(?!random)", f"{self._numpy}.", operation.spelling)
         if operation.form == "name":
             return spelling or self._constant(node.value)
         if operation.name in ("reshape", "transpose") and operation.form == "method":
@@ -100,7 +98,7 @@ class Expressions:
         return ":".join("" if end is None else self._of(end) for end in ends)
 
     def _constant(self, value: Any) -> str:
-        value = value._real if type(value) is StandIn else value
+        value = real_of(value)
         if isinstance(value, np.generic):
             return f"{self._numpy}.{value.dtype.type.__name__}({self._of(value.item())})"
         if isinstance(value, float) and not math.isfinite(value):

@@ -6,7 +6,7 @@ long. Any other is written where it is used.
 
 import textwrap
 from collections import Counter
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 from ..draws import ADVANCED, is_a_draw
@@ -33,6 +33,17 @@ from .writes import is_new, views_of, written_states
 
 #: The room for a name and its expression, in characters.
 _WIDTH = 73
+
+
+def _parts_among(nodes: Sequence[Node], uses: Mapping[Node, int]) -> list[Node]:
+    """List those that are assigned by unpacking, also forward's own ``n, c = x.shape[:2]``."""
+    items = Counter(node.args[0] for node in nodes if node.operation is ITEM and node.label)
+    unpacked = {whole for whole, count in items.items() if 1 < count == uses[whole]}
+    return [
+        node
+        for node in nodes
+        if node.operation is PART or (node.operation is ITEM and node.args[0] in unpacked)
+    ]
 
 
 class Statements:
@@ -66,27 +77,23 @@ class Statements:
         parents = [p for node in nodes if node not in variables for p in outer_parents(node)]
         repeated = [p for node in nodes if is_loop(node) for p in invariants(node)]
         self._uses = Counter([*parents, *repeated, *self._results])
-        # What forward unpacks, as in `n, c = x.shape[:2]`, is unpacked again.
-        items = Counter(node.args[0] for node in nodes if node.operation is ITEM and node.label)
-        unpacked = {whole for whole, count in items.items() if 1 < count == self._uses[whole]}
-        self._parts = [
-            node
-            for node in nodes
-            if node.operation is PART or (node.operation is ITEM and node.args[0] in unpacked)
-        ]
+        self._parts = _parts_among(nodes, self._uses)
         self.lines: list[str] = []
         #: The sequence of the last loop, and how many statements there were with it.
         self._last_loop: tuple[Node, int] | None = None
 
         self._plan_updates()
-        # A result that nothing else reads comes last, in the order of the results.
+        self._assign_all()
+        self._rename({name: n for name, n in results.items() if self._write.text(n) != name})
+
+    def _assign_all(self) -> None:
+        """A result that nothing else reads comes last, in the order of the results."""
         last = [n for n in self._results if self._uses[n] == 1 and not n.operation.is_update]
-        for node in nodes:
+        for node in self._nodes:
             if node not in self._variables and node not in last and self._needs_variable(node):
                 self._assign(node)
         while last := [node for node in last if node not in self._variables]:
             self._assign(next(filter(self._variables.gets_its_name, last), last[0]))
-        self._rename({name: n for name, n in results.items() if self._write.text(n) != name})
 
     def _rename(self, results: Mapping[str, Node | None]) -> None:
         values = [self._write.text(node) for node in results.values()]
@@ -120,19 +127,21 @@ class Statements:
         later = self._variables.needed(self._results, done=[write])
         readers = [node for node in later if views.intersection(value_parents(node))]
         readers = [node for node in readers if node not in (write, *views, *self._variables)]
-        reads_too = is_loop(write) and sum(node in views for node in outer_parents(write)) > 1
-        is_kept = views.intersection(self._results) or write in self._variables.needed(readers)
-        # A list or another loop's state may still hold it.
-        holders = [
-            n for n in self._nodes if n is not write and (is_loop(n) or n.operation is APPEND)
-        ]
-        is_held = any(views.intersection(outer_parents(node)) for node in holders)
-        if reads_too or is_kept or is_held or (readers and not target.unbound):
+        if self._is_needed_later(views, write, readers) or (readers and not target.unbound):
             return False
         for node in self._variables.needed(readers):
             if node not in self._variables and (node in readers or self._needs_variable(node)):
                 self._assign(node)
         return True
+
+    def _is_needed_later(self, views: set[Node], write: Node, readers: list[Node]) -> bool:
+        """Say whether an array's old elements are needed during a write, or after it."""
+        if views.intersection(self._results) or write in self._variables.needed(readers):
+            return True
+        if is_loop(write) and sum(node in views for node in outer_parents(write)) > 1:
+            return True  # the loop reads the array too
+        holders = [node for node in self._nodes if is_loop(node) or node.operation is APPEND]
+        return any(views.intersection(outer_parents(n)) for n in holders if n is not write)
 
     def _needs_variable(self, node: Node) -> bool:
         if node in self._variables.wanted or node.operation.is_update or is_loop(node):
@@ -195,9 +204,8 @@ class Statements:
             name = self._variables.name(node, node.args[1:], node.kwargs)
             del self._variables[node]
             self.lines.append(f"{name} = {copy}")
-        self._variables.taken.add(
-            name
-        )  # a part of the line must not get the name of what it writes to
+        # A part of the line must not get the name of what it writes to.
+        self._variables.taken.add(name)
         self.lines.append(self._narrowed(node, name))
         self._variables[node] = name
 
@@ -246,11 +254,8 @@ class Statements:
         if is_second:
             return "else"
         (condition,) = test.args
-        if (
-            test.operation is UNLESS
-            and condition.operation is PLAIN["eq"]
-            and condition not in self._variables
-        ):
+        is_an_equality = condition.operation is PLAIN["eq"] and condition not in self._variables
+        if test.operation is UNLESS and is_an_equality:
             test = Node(PLAIN["ne"], condition.args, {}, None, False)
         return f"if {self._write.text(test)}"
 

@@ -89,12 +89,10 @@ def _as_a_branch(roots: Any, reverse: Node) -> Any:
 def _is_recurrent(placeholder: Node) -> bool:
     """Say whether a placeholder depends on an earlier iteration of some loop."""
     loop = placeholder.source
-    starts = (
-        [start for state, start, _ in carries_of(loop).values() if state is placeholder]
-        if loop
-        else []
-    )
-    if not (loop and is_branch(loop)):
+    if loop is None:
+        return False
+    starts = [start for state, start, _ in carries_of(loop).values() if state is placeholder]
+    if not is_branch(loop):
         return bool(starts)
     return any(_is_recurrent(other) for node in found_in(starts, Node) for other in node.unbound)
 

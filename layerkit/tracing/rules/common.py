@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import numpy
 
 from ..operations import ADD_INTO, call_of
-from ..stand_ins import UNBROADCAST, ModuleStandIn, builtin
+from ..stand_ins.libraries import UNBROADCAST, library_stand_in
+from ..stand_ins.python import builtin
 from ..tracer import Tracer, node_of, record, trace_of, value_of
 
 Rule = Callable[..., Any]
@@ -20,9 +21,9 @@ RULES: dict[str, Sequence[Rule | None]] = {}
 JOINS: set[str] = set()
 
 #: NumPy and a few other functions, for arrays and Tracers alike.
-np: Any = ModuleStandIn(numpy, "np", None)
+np: Any = library_stand_in(None, numpy)
 largest: Any = builtin("max")
-product: Any = ModuleStandIn(math, "math", None).prod
+product: Any = library_stand_in(None, math).prod
 counted, _tuple = builtin("range"), builtin("tuple")
 
 

@@ -6,8 +6,9 @@ from operator import add, matmul
 from typing import Any
 
 from ..operations import DEFINITIONS
-from ..tracer import value_of
-from .common import always, counted, np
+from ..tracer import record, value_of
+from .common import always, counted, largest, np
+from .linalg import PINV_TO_ROUNDING
 
 
 def _single(number: Any) -> Any:
@@ -66,7 +67,8 @@ def _least_squares(a: Any, b: Any, rcond: Any = None) -> Any:
     """The residuals are as NumPy gives them for a tall matrix of full rank."""
     if rcond is not None:
         raise TypeError("this function can be traced with rcond=None only")
-    solution = np.linalg.pinv(a) @ b
+    rounding = largest(a.shape) * np.spacing(1.0)  # below which lstsq drops a singular value
+    solution = record(PINV_TO_ROUNDING, (a, rounding), {}) @ b
     residuals = np.atleast_1d(((a @ solution - b) ** 2).sum(axis=0))
     return solution, residuals, np.linalg.matrix_rank(a), np.linalg.svdvals(a)
 

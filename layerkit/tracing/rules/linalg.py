@@ -4,6 +4,8 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+import numpy
+
 from ..operations import call_of
 from ..tracer import record, value_of
 from .common import Rule, always, define, np, transposed, unbroadcast
@@ -143,6 +145,9 @@ define("scipy.linalg.expm", _exponential)
 define("linalg.solve", _solve_left, _solve_right)
 define("linalg.inv", lambda g, y, a: -transposed(y) @ g @ transposed(y))
 define("linalg.pinv", _pinv)
+#: ``pinv(a, rcond)``. The rule holds only if the singular values that it drops are as good as 0.
+PINV_TO_ROUNDING = call_of(numpy.linalg.pinv)._replace(name="pinv_to_rounding")
+define(PINV_TO_ROUNDING.name, lambda g, y, a, rcond: _pinv(g, y, a))
 define("linalg.det", _determinant)
 define("linalg.slogdet", partial(_log_determinant, np.linalg.inv))
 define("linalg.cholesky", _cholesky)

@@ -1,1 +1,1 @@
-"""Forward passes of layers from papers whose first authors run from A to K."""
+"""Forward passes of seventy more layers from papers. All are model-written."""

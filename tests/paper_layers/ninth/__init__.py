@@ -1,1 +1,1 @@
-"""Forward passes of fifty layers from papers whose first authors run from L to Z."""
+"""Forward passes of fifty more layers from papers. All are model-written."""
