@@ -1,0 +1,1 @@
+"""Forward passes of a further fifty layers from papers. All are model-written."""
