@@ -2,7 +2,8 @@
 
 Without them it could run there, and be silently wrong. There are three kinds of such calls:
 
-- with a string that no path has, for a setting that picks a function;
+- with a setting that no probe has: another string that picks a function, or another value of an
+  integer that no probe could change;
 - with a rank or a length that forward takes by chance, and at which the checker has found a fault.
   A product of two vectors runs as well as one of two matrices, but has another gradient;
 - after a change to one of the ``constants`` that the trace depends on.
@@ -26,7 +27,7 @@ from .constants import constants_behind, is_constant, is_function_of_a_class, na
 from .forcing import only_raises
 from .paths import Path
 from .points import Point
-from .settings import address_of
+from .settings import address_of, setting_at
 
 _text = Expressions({}, uses_xp=False).text
 #: Their integers are lengths or indices, and never axes.
@@ -54,7 +55,7 @@ def guards_of(
         faults: The points at which the checker has found the source wrong.
         inputs: The inputs' names.
     """
-    guards = list(_against_other_strings(path, paths))
+    guards = [*_against_other_strings(path, paths), *_against_other_integers(path, paths)]
     for point in faults:
         if any(point in other.unserved for other in paths):
             guards += _against_rank(point, paths, inputs)
@@ -74,6 +75,17 @@ def _against_other_strings(path: Path, paths: Sequence[Path]) -> Iterator[Guard]
         known = tuple(sorted({chosen[address] for chosen in all_chosen if address in chosen}))
         test = f"self.{'.'.join(address)} not in {known!r}"
         yield Guard(test, f"backward was not derived for this {address[-1]}")
+
+
+def _against_other_integers(path: Path, paths: Sequence[Path]) -> Iterator[Guard]:
+    points = [point for other in paths for point in other.probes]
+    for node in path.trace.settings:
+        address = address_of(node)
+        is_of_integers = any(True for _ in found_in(node.value, int))
+        if address and is_of_integers and type(node.value) is not dict:
+            values = {repr(setting_at(point, address)) for point in points}
+            if len(values) == 1:
+                yield from _unless_the_same(node, path)
 
 
 def _against_rank(point: Point, paths: Sequence[Path], names: Sequence[str]) -> list[Guard]:

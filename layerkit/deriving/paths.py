@@ -24,7 +24,7 @@ from ..tracing.nodes import Evaluation, Node, ancestors
 from ..tracing.printing.gradients import Differentiation
 from ..tracing.printing.reads import value_parents
 from ..tracing.rules import RULES
-from ..tracing.sequences import ITEM
+from ..tracing.sequences import ITEM, STARRED
 from ..tracing.sites import Site, Untraceable
 from ..tracing.trace import Trace
 from .bytecode import untraced_tests
@@ -42,6 +42,10 @@ _LOOP = (
 _CALLED = (
     "This calls a function that the instance holds, and another instance may hold another. Call it "
     "by its own name, with `if` on a string or a flag for a choice."
+)
+_STARRED = (
+    "A star makes a Python list here, so backward would hold for just this many items. Slice "
+    "instead, as in `first, rest = rows[0], rows[1:]`."
 )
 _TAKEN_APART = (
     "Here a length, a setting or an input's value is handed to plain Python, so backward would "
@@ -238,4 +242,6 @@ def _pinned(node: Node, site: Site) -> Untraceable:
     """Explain why a value that Python has taken out of the trace stands in the way."""
     if node.operation.name == "len":
         return Untraceable(_LOOP, site)
+    if node.operation is STARRED:
+        return Untraceable(_STARRED, site)
     return Untraceable(_CALLED if callable(node.value) else _TAKEN_APART, site)

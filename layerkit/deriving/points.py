@@ -30,6 +30,7 @@ from ..errors import DeriveError
 from ..registry import default_registry
 from ..tracing.calls import as_tuple, fresh_call, on_cpu
 from ..tracing.nodes import found_in
+from ..tracing.sites import sites_of
 from ..tracing.trace import is_inexact
 
 
@@ -64,20 +65,32 @@ class Point:
         has_a_surrogate = hasattr(self.layer, "surrogate_forward")
         return ["forward", "surrogate_forward"] if has_a_surrogate else ["forward"]
 
-    @cached_property
+    @property
     def outputs(self) -> tuple[Any, ...] | None:
         """The outputs of a plain run; None if forward refuses this point, or is not finite."""
+        return self._run[0]
+
+    @property
+    def progress(self) -> list[int]:
+        """Where forward has raised, as the instruction of each frame. Later places are greater."""
+        return self._run[1]
+
+    @cached_property
+    def _run(self) -> tuple[tuple[Any, ...] | None, list[int]]:
         call, inputs = self.call(), Arrays(x if x is None else on_cpu(x) for x in self.inputs)
+        stage = 0
         try:
             if call.signature is not None:
                 parse(call.signature).check("", inputs)
             with all_seeded(0), np.errstate(all="ignore"):
+                stage = 1
                 call.check_type_forward(inputs)
+                stage = 2
                 outputs = [as_tuple(getattr(call, method)(inputs)) for method in self.methods][-1]
                 is_nan = any(np.isnan(y).any() or np.iscomplexobj(y) for y in outputs)
-        except Exception:
-            return None
-        return None if is_nan or not any(map(is_inexact, outputs)) else outputs
+        except Exception as error:
+            return None, [stage, *(site.offset for site in sites_of(error))]
+        return (None if is_nan or not any(map(is_inexact, outputs)) else outputs), []
 
     def is_beyond_measuring(self, example: Point) -> bool:
         """Say whether forward is too sensitive here for the checker to measure a slope.

@@ -1,6 +1,8 @@
 """Other values for an instance's settings."""
 
 import copy
+import inspect
+import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
@@ -8,9 +10,11 @@ from typing import Any
 
 import numpy as np
 
+from ..checks.layer.seeds import all_seeded
 from ..tracing.nodes import Node, found_in
 from .bytecode import untraced_tests
 from .constants import is_constant
+from .fitting import fitted
 from .points import Point, differ
 from .variations import Variations
 
@@ -73,10 +77,10 @@ class Settings:
                 near = _near(value, is_axis=_is_axis(address))
                 found = self._first(address, near)
                 is_tied = not any(differ(point, self.point) for point in found)
-                fitted = self._with_lengths(address, near) if is_tied else []
-                yield from (*found, *fitted)
+                resized = self._with_lengths(address, near, is_tied=is_tied)
+                yield from (*found, *resized)
                 # Which lengths go together may depend on the setting, so they vary here too.
-                for point in fitted or (found if _is_axis(address) else []):
+                for point in resized or (found if _is_axis(address) else []):
                     yield from filter(None, Variations(point).longer())
             if address in self._read and not _is_axis(address):
                 yield from self._by_identity(address, value)
@@ -141,13 +145,25 @@ class Settings:
         """Return the point with the first of these values that forward accepts, if any."""
         return first_finite(point for _, point in self._points(address, candidates))
 
-    def _with_lengths(self, address: Address, candidates: Iterable[Any]) -> list[Point]:
-        """Do the same for an integer that the inputs' shapes must fit, such as a kernel's size."""
+    def _with_lengths(self, address: Address, near: list[Any], *, is_tied: bool) -> list[Point]:
+        """Do the same for an integer that the inputs' shapes must fit, such as a kernel's size.
+
+        If forward takes some other value as it is, that may be by broadcasting. So the nearest one
+        is still tried. Otherwise the setting ``is_tied``, and all are.
+        """
         old = self._values[address]
-        if address not in self._read or not isinstance(old, int):
+        if address not in self._read or not isinstance(_first_item(old), int):
             return []
-        points = (pair for pair in self._points(address, candidates) if pair[1].outputs is None)
-        return first_finite(self._variations.fitted_to(p, new / (old or 1)) for new, p in points)
+        makers = [with_setting, constructed] if is_tied else [with_setting]
+        for make, new in itertools.product(makers, near if is_tied else near[:1]):
+            point = make(self.point, address, new)
+            if point and point.outputs is None:
+                point = fitted(self._variations, point, _first_item(old), _first_item(new))
+            elif make is with_setting:
+                continue  # it needs no other lengths
+            if found := first_finite([point]):
+                return found
+        return []
 
 
 def with_setting(point: Point, address: Address, value: Any) -> Point | None:
@@ -157,6 +173,29 @@ def with_setting(point: Point, address: Address, value: Any) -> Point | None:
     except (AttributeError, TypeError):  # it is a property, or read-only
         return None
     return replace(point, layer=layer, description=f"self.{'.'.join(address)} = {value!r}")
+
+
+def constructed(point: Point, address: Address, value: Any) -> Point | None:
+    """Do the same through ``__init__``, which may make arrays that must fit the setting."""
+    cls, name = type(point.layer), address[0]
+    names = inspect.signature(cls.__init__).parameters
+    if address[1:] or name not in names:
+        return None
+    arguments = {key: getattr(point.layer, key) for key in names if hasattr(point.layer, key)}
+    try:
+        with all_seeded(0):
+            layer = cls(**arguments | {name: value})
+    except Exception:  # it refuses the value, or needs an argument that the instance has not kept
+        return None
+    return replace(point, layer=layer, description=f"{name}={value!r}")
+
+
+def setting_at(point: Point, address: Address) -> Any:
+    """Return a point's value for a setting; None if it has none."""
+    value: Any = point.layer
+    for name in address:
+        value = getattr(value, name, None)
+    return value
 
 
 def made_up(value: str) -> str:
@@ -170,6 +209,10 @@ def first_finite(points: Iterable[Point | None]) -> list[Point]:
         if point.outputs is not None and all(np.isfinite(y).all() for y in point.outputs):
             return [point]
     return []
+
+
+def _first_item(value: Any) -> Any:
+    return _first_item(value[0]) if type(value) in (tuple, list) and value else value
 
 
 def _is_axis(address: Address) -> bool:

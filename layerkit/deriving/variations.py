@@ -17,13 +17,19 @@ from ..checks.contract.subject import Subject
 from ..checks.examples import drawn_input
 from ..checks.layer.transforms import cast_floats
 from ..core.arrays import Array
-from ..core.function import Function
 from ..core.signature import parse
 from ..registry import default_registry
 from .points import Point, differ
 
 #: Of the sets of axes that have one length, this many are tried alone.
 _SETS_TRIED = 40
+
+
+def _sets_of(units: Sequence[Sequence[Position]]) -> list[Axis]:
+    sizes = range(1, len(units) + 1)
+    sets = (chosen for size in sizes for chosen in itertools.combinations(units, size))
+    first = itertools.islice(sets, _SETS_TRIED)
+    return [Axis("some axes", tuple(itertools.chain(*chosen))) for chosen in first]
 
 
 class Variations:
@@ -41,16 +47,16 @@ class Variations:
         """Whether a signature gives the axes of every input."""
         return self._named is not None
 
-    def _at(
-        self, arrays: Sequence[Array] | None, description: str, layer: Function | None = None
-    ) -> Point | None:
+    def _at(self, arrays: Sequence[Array] | None, description: str) -> Point | None:
         """Return the point with these arrays for the inputs that are present, if forward runs."""
         if arrays is None:
             return None
-        given = iter(arrays)
-        inputs = [x if x is None else next(given) for x in self.point.inputs]
-        point = Point(layer or self.point.layer, inputs, description, self.point.options)
+        point = replace(self.point, inputs=self._with_absent(arrays), description=description)
         return point if point.outputs is not None else None
+
+    def _with_absent(self, arrays: Sequence[Array]) -> list[Array | None]:
+        given = iter(arrays)
+        return [x if x is None else next(given) for x in self.point.inputs]
 
     def _with_length(self, axis: Axis, *lengths: int) -> Point | None:
         """Return the point with the first of these lengths that forward accepts."""
@@ -110,7 +116,7 @@ class Variations:
     def _axes(self) -> list[Axis]:
         """List the free axes. Without a signature, equal lengths may be so by chance."""
         axes = {axis.positions: axis for axis in self._subject.once(free_axes)}
-        for length, sets in () if self.knows_ranks else self._equal_axes():
+        for length, sets in () if self.knows_ranks else self.equal_axes():
             found: list[tuple[Position, ...]] = []
             for axis in sets:
                 is_new = not any(set(smaller) <= set(axis.positions) for smaller in found)
@@ -119,31 +125,21 @@ class Variations:
                     axes.setdefault(axis.positions, axis)
         return list(axes.values())
 
-    def _equal_axes(self) -> Iterator[tuple[int, list[Axis]]]:
-        """Yield each length, with sets of the axes that have it, from small to large."""
-        by_length: dict[int, list[Position]] = {}
-        for leaf, array in enumerate(self._arrays):
-            for place, length in enumerate(array.shape, -array.ndim):
-                by_length.setdefault(length, []).append((leaf, place))
-        for length, positions in by_length.items():
-            sizes = range(1, len(positions) + 1)
-            sets = (chosen for n in sizes for chosen in itertools.combinations(positions, n))
-            yield length, [Axis("some axes", s) for s in itertools.islice(sets, _SETS_TRIED)]
+    def equal_axes(self) -> list[tuple[int, list[Axis]]]:
+        """List each length, with sets of the axes that have it, from small to large."""
+        each = [[(leaf, i)] for leaf, x in enumerate(self._arrays) for i in range(-x.ndim, 0)]
+        by_length: dict[int, list[list[Position]]] = {}
+        for unit in self._named.values() if self._named else each:
+            leaf, place = unit[0]
+            by_length.setdefault(self._arrays[leaf].shape[place], []).append(unit)
+        return [(length, _sets_of(units)) for length, units in by_length.items()]
 
-    def fitted_to(self, other: Point, ratio: float) -> Point | None:
-        """Return a point with another setting, and with the lengths that must then change too.
-
-        ``ratio`` is the new setting over the old. A length may grow as it does or as its square,
-        as with a kernel's size; by one, as with a flag for a bias; or to another axis's.
-        """
-        lengths = {length for x in self._arrays for length in x.shape}
-        for n, sets in self._equal_axes():
-            others = {round(n * ratio), round(n * ratio**2), n + 1, n - 1, *lengths} - {0, 1, n}
-            for axis, length in itertools.product(sets, sorted(m for m in others if m > 0)):
-                with suppress(SkipCheck):
-                    arrays = with_length(self._subject, self._arrays, axis, length)
-                    if point := self._at(arrays, other.description, other.layer):
-                        return point
+    def lengthened(self, other: Point, axis: Axis, length: int) -> Point | None:
+        """Return a variation with another length too, whether or not forward accepts it."""
+        with suppress(SkipCheck):
+            present = [x for x in other.inputs if x is not None]
+            if (arrays := with_length(self._subject, present, axis, length)) is not None:
+                return replace(other, inputs=self._with_absent(arrays))
         return None
 
     def unlikely(self) -> Iterator[Point]:

@@ -10,7 +10,7 @@ from ..core.arrays import Array, Arrays, read_only
 from ..core.devices import to_device
 from ..core.function import Function, _copy_for_call
 from .nodes import Node, variable
-from .sites import Site, Untraceable, is_users
+from .sites import Untraceable, sites_of
 from .stand_ins.objects import ObjectStandIn, state_of
 from .stand_ins.scopes import TracedScope
 from .trace import Trace, is_inexact
@@ -73,7 +73,8 @@ class TracedCall:
                 f"Tracing it raised {type(error).__name__}: {error}\n"
                 "Write this step with NumPy's own functions, and a choice between them with `if`."
             )
-            raise Untraceable(problem, _innermost_site(error)) from error
+            sites = sites_of(error)
+            raise Untraceable(problem, sites[-1] if sites else None) from error
         finally:
             trace.finish()
         if trace.last_frame is not None:
@@ -89,15 +90,6 @@ class TracedCall:
 def on_cpu(array: Any) -> Array:
     """Return a read-only NumPy array: the rules do not run on a GPU."""
     return read_only(to_device(array, "cpu"))
-
-
-def _innermost_site(error: BaseException) -> Site | None:
-    site, entry = None, error.__traceback__
-    while entry is not None:
-        if is_users(entry.tb_frame):
-            site = Site(entry.tb_frame.f_code, entry.tb_lasti, entry.tb_lineno)
-        entry = entry.tb_next
-    return site
 
 
 def agree(a: Any, b: Any, inputs: Sequence[Any] = ()) -> bool:

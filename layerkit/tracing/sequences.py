@@ -16,6 +16,8 @@ from .trace import Trace
 
 #: The same as ``GETITEM``, for an item that came from iterating.
 ITEM: Operation = GETITEM._replace(name="iterated")
+#: The same as ``len``, for a sequence that is taken apart with a star.
+STARRED = call_of(len, "len")._replace(name="starred")
 
 
 def is_in_a_loop(trace: Trace) -> bool:
@@ -23,6 +25,18 @@ def is_in_a_loop(trace: Trace) -> bool:
     if not (trace.is_symbolic and trace.is_in_users_code):
         return False
     return not site_of(users_frame()).is_an_unpacking()
+
+
+def pin_count(trace: Trace, sequence: Node) -> None:
+    """Note the length of an array or a range that is taken apart, as in ``first, *rest = rows``.
+
+    With ``a, b = rows`` there is no need, since forward itself raises for another length.
+    """
+    if not (trace.is_symbolic and trace.is_in_users_code):
+        return
+    is_exact = site_of(users_frame()).instruction().opname == "UNPACK_SEQUENCE"
+    if isinstance(sequence.value, np.ndarray | range) and not is_exact:
+        trace.pin(trace.add(STARRED, (sequence,), {}))
 
 
 def items(trace: Trace, sequence: Node) -> list[Node]:

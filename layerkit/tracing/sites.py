@@ -107,6 +107,16 @@ def site_of(frame: FrameType) -> Site:
     return Site(frame.f_code, frame.f_lasti, frame.f_lineno)
 
 
+def sites_of(error: BaseException) -> list[Site]:
+    """List the user's instructions in a traceback, from the outermost to the innermost."""
+    sites, entry = [], error.__traceback__
+    while entry is not None:
+        if is_users(entry.tb_frame):
+            sites.append(Site(entry.tb_frame.f_code, entry.tb_lasti, entry.tb_lineno))
+        entry = entry.tb_next
+    return sites
+
+
 class Untraceable(BaseException):
     """The tracer cannot follow this code. It is no Exception, or the code might swallow it.
 

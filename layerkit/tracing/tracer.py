@@ -136,6 +136,7 @@ class Tracer:
         trace, node = self._trace, self._node
         is_array = isinstance(node.value, np.ndarray)  # then each row is a view
         if not sequences.is_in_a_loop(trace):
+            sequences.pin_count(trace, node)
             if is_array:
                 return (self[row] for row in range(len(self)))
             return (wrapped(trace, item) for item in sequences.items(trace, node))

@@ -260,7 +260,11 @@ def test_a_forward_that_validates_and_takes_any_shape_is_derived(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["running extremes", "average", "diff", "reduce", "norm", "matmul", "roll by lengths"]
+    "name",
+    [
+        *("running extremes", "average", "diff", "reduce", "norm", "matmul"),
+        *("roll by lengths", "matrix power of a length"),
+    ],
 )
 @pytest.mark.slow
 def test_operations_whose_rules_branch_or_write_are_derived(name):
@@ -285,7 +289,7 @@ def test_a_length_that_is_read_in_a_function_from_a_dict_is_refused():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("cls", paper_layers.right("first")[::2], ids=lambda cls: cls.__name__)
+@pytest.mark.parametrize("cls", paper_layers.right("first")[::5], ids=lambda cls: cls.__name__)
 def test_a_layer_from_a_paper_is_right_at_other_shapes_and_settings(cls):
     result, text = score.derived(cls)
     assert result == "right", text

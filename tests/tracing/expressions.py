@@ -107,6 +107,8 @@ EXPRESSIONS = {
     "logaddexp2": lambda v, x: np.logaddexp2(x, v),
     "insert": lambda x, c: np.insert(x**2, 1, c, axis=1),
     "matrix power": lambda m: np.linalg.matrix_power(m, 3),
+    "matrix power of a length": lambda m: np.linalg.matrix_power(m / len(m), len(m)),
+    "pad both ends alike": lambda x: np.pad(x**2, ((0,), (2,))),
     "meshgrid": lambda q, v: np.meshgrid(q, v[:2])[0] * np.meshgrid(v[:2], q, indexing="ij")[0],
     "interp of one point": lambda x, q, v: x * np.interp(x, q[:1], v[:1]),
     "multi dot": lambda m, x, w: np.linalg.multi_dot([m, x, w]),

@@ -6,7 +6,7 @@ import numpy as np
 
 from ..nodes import Node, found_in
 
-ATTRIBUTES = ("shape", "size", "ndim", "dtype", "len")
+ATTRIBUTES = ("shape", "size", "ndim", "dtype", "len", "starred")
 LIKE = ("zeros_like", "ones_like", "empty_like", "full_like")
 
 

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy
 
+from ..nodes import Node
 from ..operations import ADD_INTO, call_of
 from ..stand_ins.libraries import UNBROADCAST, library_stand_in
 from ..stand_ins.python import builtin
@@ -137,3 +138,12 @@ def writable(array: Any, written: Any = None) -> Any:
     if is_traced(array) and isinstance(array, numpy.ndarray):
         return Tracer(trace, node_of(array))  # a write makes a new node, so a handle will do
     return record(call_of(numpy.array), (array,), {}, trace)
+
+
+def is_a_length(value: Any) -> bool:
+    """Say whether a value is read from an array's shape, so that it is never negative."""
+    node = node_of(value)
+    if type(node) is not Node:
+        return False
+    names = [other.operation.name for other in (node, *node.parents())]
+    return names[0] == "len" or names[:2] in (["getitem", "shape"], ["iterated", "shape"])

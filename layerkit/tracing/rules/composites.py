@@ -7,7 +7,7 @@ from typing import Any
 
 from ..operations import DEFINITIONS
 from ..tracer import record, value_of
-from .common import always, counted, largest, np
+from .common import always, counted, is_a_length, largest, np
 from .linalg import PINV_TO_ROUNDING
 
 
@@ -55,7 +55,7 @@ def _insert(arr: Any, obj: Any, values: Any, axis: Any = None) -> Any:
 
 
 def _matrix_power(a: Any, n: Any) -> Any:
-    if n < 0:
+    if not is_a_length(n) and n < 0:
         a, n = np.linalg.inv(a), -n
     power = np.broadcast_to(np.eye(a.shape[-1], dtype=a.dtype), a.shape)
     for _ in counted(n):

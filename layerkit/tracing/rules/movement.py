@@ -138,7 +138,7 @@ def _pad(
     is_written_out = type(pad_width) in (tuple, list) and len(pad_width) > 1
     if not (is_written_out and all(type(ends) in (tuple, list) for ends in pad_width)):
         return g[np.pad(np.ones(array.shape, bool), pad_width)].reshape(array.shape)
-    return g[tuple(_inside(g, axis, *ends) for axis, ends in enumerate(pad_width))]
+    return g[tuple(_inside(g, axis, ends[0], ends[-1]) for axis, ends in enumerate(pad_width))]
 
 
 def _inside(g: Any, axis: int, before: Any, after: Any) -> slice:

@@ -1,0 +1,70 @@
+"""A setting that the shapes must fit is checked at another value, or else guarded."""
+
+import numpy as np
+import pytest
+
+import layerkit as lk
+from tests.deriving.test_api import completed, normal
+
+
+class Gated(lk.Function):
+    """With another order, each of the three weights grows in its own way."""
+
+    def __init__(self, order=2):
+        self.order = order
+
+    def forward(self, inputs):
+        x, w, filters, skip = inputs
+        pieces = (x @ w).reshape(self.order + 1, -1)
+        filters = filters.reshape(self.order, len(x))
+        return self.combine(pieces, filters + skip[:, None])
+
+    def combine(self, pieces, filters):
+        return pieces[0] * (np.tanh(pieces[1:]) * filters).sum(axis=0)
+
+
+def inputs_for(order):
+    return normal(5), normal(5, 5 * order + 5), normal(5 * order), normal(order)
+
+
+def test_several_lengths_may_have_to_change_with_a_setting():
+    source, derived = completed(Gated, Gated(), *inputs_for(2))
+    assert "raise" not in source
+    lk.check_gradients(derived(4), *inputs_for(4))
+
+
+def test_rows_that_a_star_takes_apart_are_refused():
+    class Starred(Gated):
+        def combine(self, pieces, filters):
+            y, *gates = pieces
+            for n, gate in enumerate(gates):
+                y = y * np.tanh(gate) * filters[n]
+            return y
+
+    with pytest.raises(lk.errors.DeriveError, match="A star makes a Python list"):
+        lk.derive(Starred(), *inputs_for(2))
+
+
+class Windowed(lk.Function):
+    signature = "x: n"
+
+    def __init__(self, size):
+        self.size, self.window = size, np.hanning(size + 2)[1:-1]
+
+    def forward(self, inputs):
+        return np.tanh(inputs[0].reshape(self.size) * self.window)
+
+
+def test_an_array_that_the_constructor_makes_follows_the_setting():
+    _, derived = completed(Windowed, Windowed(4), normal(4))
+    lk.check_gradients(derived(7), normal(7))
+
+
+def test_a_setting_that_no_probe_can_change_is_guarded():
+    class Renamed(Windowed):
+        def __init__(self, length):
+            super().__init__(length)
+
+    _, derived = completed(Renamed, Renamed(4), normal(4))
+    with pytest.raises(ValueError, match=r"not derived for this self\.size"):
+        derived(7)(lk.Variable(normal(7))).sum().backward()
