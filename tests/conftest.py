@@ -1,3 +1,4 @@
+import gc
 import os
 from pathlib import Path
 
@@ -36,6 +37,10 @@ def pytest_collection_modifyitems(items):
     if PASSED:
         passed = set(Path(PASSED).read_text("utf-8").splitlines())
         items[:] = [item for item in items if item.nodeid not in passed]
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would go through all of PyTorch and JAX again
 
 
 def pytest_terminal_summary(terminalreporter):

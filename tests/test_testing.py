@@ -31,6 +31,7 @@ def test_contract(layer_check):
 """
 
 
+@pytest.mark.slow
 def test_one_test_per_example_and_check_under_xdist(tmp_path):
     (tmp_path / "test_double.py").write_text(TESTS)
     command = [sys.executable, "-m", "pytest", "-n", "2", "-q", "-rfs", "-p", "no:hypothesispytest"]

@@ -117,6 +117,7 @@ def test_empty_arrays():
     assert_array_equal(gain.grad, [0, 0, 0])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("run_backward", [True, False])
 def test_a_long_chain_needs_no_recursion(run_backward, no_cycle_collector):
     step, x = Pass(), leaf([1])

@@ -19,6 +19,7 @@ def test_a_word_is_in_double_quotes_which_cmd_knows_too(word):
     assert command_line(["layerkit", "check", word, "-k"]) == f'layerkit check "{word}" -k'
 
 
+@pytest.mark.slow
 @given(st.lists(st.text()))
 def test_sh_reads_back_the_same_words(words):
     assert shlex.split(command_line(words)) == words

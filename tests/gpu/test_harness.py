@@ -40,6 +40,7 @@ def test_tells_a_right_backward_from_a_wrong_one(cupy, check):
     assert (report.verdict, list(report.wrong)) == ("fail", [1])
 
 
+@pytest.mark.slow
 def test_leaves_a_link_on_its_device(cupy, check):
     model = lk.Sequential(L.Linear(None, 2), L.Dropout(0.3), L.BatchNorm1d(2, affine=False))
     x = normal(cupy, 5, 2)

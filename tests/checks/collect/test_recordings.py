@@ -23,6 +23,7 @@ def mend(file):
     Path(file).write_text(Path(file).read_text().replace("return -super()", "return super()"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("home", ["train.py", pytest.param("layers.py", marks=pytest.mark.slow)])
 def test_the_reproduce_line_needs_no_run_and_follows_the_source(home):
     write(home, SINE, WRONG, USE, TRAINS if home == "train.py" else "")

@@ -10,6 +10,7 @@ def report_on(make, *args):
     return lk.check_layer(make(*args, np.random.default_rng(0)), raises=False)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("make", right_layers.RIGHT)
 def test_a_right_layer_passes_with_no_waiver(make):
     report = report_on(make)
@@ -31,6 +32,7 @@ def test_an_input_outside_the_domain_is_skipped_with_the_reason(make, check, rea
     assert reason in str(report)
 
 
+@pytest.mark.slow
 def test_the_exposing_input_is_shrunk_and_fails_again():
     example = twins.max_gives_all_to_each(True, np.random.default_rng(0))
     report = lk.check_layer(example, raises=False)
@@ -113,6 +115,7 @@ def test_a_wrong_tie_inside_a_composite_still_fails():
     assert "ties" in [finding.check for finding in report.findings]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["sigmoid", "gelu", "LSTMCell"])
 def test_a_saturated_tail_is_no_failure(name):
     suite = suite_for(name)

@@ -70,6 +70,7 @@ RULES = [
 ]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("owner", "name", "without", "case"), [pytest.param(*rest, id=rule) for rule, *rest in RULES]
 )

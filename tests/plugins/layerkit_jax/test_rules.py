@@ -3,6 +3,7 @@
 import pytest
 
 import layerkit as lk
+from tests.checks.twins import only
 from tests.plugins.layerkit_jax.layers import (
     averaging,
     averaging_backward,
@@ -93,7 +94,7 @@ def test_a_finding_has_jaxs_arrays_and_jaxs_advice():
         lambda table, index: (table[index], (table, index)),
         lambda saved, gy: (jnp.zeros_like(saved[0]).at[saved[1]].set(gy), None),
     )
-    report = lk.check_layer(take, GAIN, kwargs={"index": jnp.arange(4)}, raises=False)
+    report = only("repeated-indices", take, GAIN, kwargs={"index": jnp.arange(4)})
     (finding,) = report.findings
     assert all(isinstance(x, jax.Array) for x in (*finding.inputs, finding.kwargs["index"]))
     assert not lk.check_gradients(take, *finding.inputs, kwargs=finding.kwargs, raises=False)

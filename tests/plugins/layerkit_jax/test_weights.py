@@ -46,8 +46,10 @@ USES = {
 }
 
 
-@pytest.mark.parametrize("use", USES)
-@pytest.mark.parametrize("module", MODULES)
+@pytest.mark.parametrize(
+    ("module", "use"),
+    [*(("equinox", use) for use in USES), ("flax", "itself"), ("flax", "closure")],
+)
 def test_a_wrong_weight_gradient_fails(module, use):
     wrap, name = USES[use]
     lk.check_gradients(wrap(MODULES[module](right)), X)

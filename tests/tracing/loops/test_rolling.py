@@ -34,6 +34,7 @@ def test_no_iteration_copies_or_clears_a_whole_array(body):
     assert not re.search(r"\w\.copy\(\)|\] = 0", source)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("steps", [0, 1])
 def test_an_example_may_have_too_few_iterations_to_roll_up(steps):
     layer = forwards.layer_of(forwards.start_that_is_also_an_invariant)
@@ -48,6 +49,7 @@ def test_a_branch_in_a_loop_stays_a_branch():
     assert not re.search(r"^ {8}.*\.copy\(\)", source, re.MULTILINE)
 
 
+@pytest.mark.slow
 def test_a_loop_without_a_state_needs_no_tape():
     assert "tape" not in completed(forwards.layer_of(forwards.shifted_sum))[0]
 

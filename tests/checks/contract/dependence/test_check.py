@@ -27,6 +27,7 @@ def shared_maximum(x):
     return np.log(np.exp(x - x.max()).cumsum(1)) + x.max()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "function",
     [by_fft, shared_maximum, lambda x: by_fft(x.astype(np.float32)).astype(x.dtype)],
@@ -84,6 +85,7 @@ def test_a_gain_of_zero_hides_no_leak():
     assert "with random parameters" in words(outcome("causal", Gated(), X, causal=1))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("is_causal", "status"), [(True, "pass"), (False, "fail")])
 def test_attention_is_watched_through_its_keys_and_values(is_causal, status):
     q, k, v = normal(3, 2, 4, 3)

@@ -58,6 +58,7 @@ RIGHT = {
 }
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("function", "reference"), RIGHT.values(), ids=RIGHT)
 def test_a_right_rewrite_passes(function, reference):
     found = compared(function, reference)

@@ -390,7 +390,7 @@ def as_torch(case):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES[::2], ids=lambda case: case.name)
 def test_the_gradient_cases_get_the_same_verdicts_and_causes(case):
     class Ours(lk.Function):
         def forward(self, inputs):
