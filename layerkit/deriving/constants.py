@@ -5,7 +5,6 @@ them, since other threads would see that. So where forward has branched on one, 
 plain Python, backward is known to hold for its present value only. ``guards`` then tests for that.
 """
 
-import enum
 import sys
 from collections.abc import Iterator
 from inspect import getattr_static
@@ -14,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from ..tracing.nodes import Node, ancestors
-from ..tracing.operations import call_of
+from ..tracing.operations import CLASS_NAME, call_of
 
 
 def is_constant(node: Any) -> bool:
@@ -36,36 +35,29 @@ def constants_behind(node: Node) -> list[Node]:
     return list(filter(is_constant, nodes))
 
 
-def is_function_of_a_class(node: Node) -> bool:
-    """Say whether it is a function that an object has from its class, as with ``act = np.tanh``."""
+def is_of_a_class(node: Node) -> bool:
+    """Say whether it is an object's class, or a function from that, as with ``act = np.tanh``."""
     if node.operation.form != "attribute" or not callable(node.value):
-        return False
+        return node.operation is CLASS_NAME
     return node.operation.name not in getattr(node.args[0].value, "__dict__", ())
 
 
-def name_of(value: Any, layer: Any) -> str | None:
-    """Return what the layer's module can call None, a function or an enum's member."""
-    if value is None:
-        return "None"
-    if isinstance(value, enum.Enum):
-        cls = name_of(type(value), layer)
-        return cls and f"{cls}.{value.name}"
+def names_of(value: Any, layer: Any) -> list[str]:
+    """List what the layer's module can call a function, a property or a class."""
     module = getattr(sys.modules.get(type(layer).__module__), "__dict__", {})
-    names = [name for name, other in module.items() if other is value]
+    names = [name for name, other in module.items() if other is value and not name.isupper()]
     names += [f"np.{name}" for name, other in vars(np).items() if other is value]
     if isinstance(value, np.ufunc):  # such as SciPy's
         names.append(call_of(value).spelling)
-    if not names and not isinstance(value, type):
-        names += _as_overridden_method(value, layer)
-    return next(iter(names), None)
+    return names or list(_as_overridden_method(value, layer))
 
 
 def _as_overridden_method(value: Any, layer: Any) -> Iterator[str]:
     """Name a method only if some subclass overrides it, and would inherit this backward."""
     cls = type(layer)
     heirs = [other for other in _subclasses(cls) if other.backward is cls.backward]
-    owner = name_of(cls, layer)
-    for name in dir(cls) if owner and heirs else ():
+    owner = cls.__qualname__
+    for name in dir(cls) if heirs and "<locals>" not in owner else ():
         if all(getattr_static(heir, name, 0) is getattr_static(cls, name, 0) for heir in heirs):
             continue
         member = getattr(cls, name, None)

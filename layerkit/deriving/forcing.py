@@ -7,7 +7,9 @@ Those name the other values to try.
 
 from collections.abc import Mapping
 
-from ..tracing.nodes import Node
+import numpy as np
+
+from ..tracing.nodes import Node, ancestors, replaced
 from ..tracing.operations import IS
 from ..tracing.sites import Untraceable
 from ..tracing.trace import Condition
@@ -36,6 +38,29 @@ def only_raises(path: Path, condition: Condition, earlier: Mapping[int, bool] = 
     outcomes = {**earlier, condition.number: not condition.outcome}
     later, raises = _forced(path, outcomes)
     return raises and all(only_raises(path, other, outcomes) for other in later)
+
+
+def changes_nothing(path: Path, condition: Condition) -> bool:
+    """Say whether the other branch gives the same results by the same steps, as logging does."""
+    try:
+        return _steps(path, {}) == _steps(path, {condition.number: not condition.outcome})
+    except Untraceable:
+        return False
+
+
+def _steps(path: Path, outcomes: Mapping[int, bool]) -> list[object]:
+    """Describe the branches of a trace, and each step towards what it returns and stores."""
+    trace = skipping(path.trace.skipped)
+    trace.forced = outcomes
+    _, outputs, stored = traced(path.point, trace)
+    nodes = ancestors([outputs, dict(stored)])
+    numbers = {node: f"node {number}" for number, node in enumerate(nodes)}
+    steps = [(n.operation.spelling, n.site, n.args, n.kwargs) for n in nodes]
+    constants = [
+        np.asarray(n.value).tolist() for n in nodes if not (n.args or n.operation.spelling)
+    ]
+    described = repr(replaced([steps, constants, outputs, dict(stored)], Node, numbers.__getitem__))
+    return [described, *(c.site for c in trace.conditions if c.node.operation is not IS)]
 
 
 def conditions_before_errors(path: Path) -> list[Node]:

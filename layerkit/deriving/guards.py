@@ -23,8 +23,8 @@ from ..tracing.rules.elementwise import ELEMENTWISE
 from ..tracing.sequences import ITEM
 from .bytecode import untraced_tests
 from .choices import chosen_strings
-from .constants import constants_behind, is_constant, is_function_of_a_class, name_of
-from .forcing import only_raises
+from .constants import constants_behind, is_constant, is_of_a_class, names_of
+from .forcing import changes_nothing, only_raises
 from .paths import Path
 from .points import Point
 from .settings import address_of, setting_at
@@ -130,7 +130,8 @@ def _changed(test: str, node: Node) -> Guard:
 
 
 def _for_branches(path: Path) -> Iterator[Guard]:
-    """Stop the other outcome of a condition, unless forward only raises then."""
+    """Stop the other outcome of a condition, unless forward then only logs or raises."""
+    chosen = [choice.args[0] for choice in path.trace.choices]
     for condition in path.conditions:
         node = condition.node
         if not is_constant(node):
@@ -138,9 +139,9 @@ def _for_branches(path: Path) -> Iterator[Guard]:
         if node.operation is IS:
             if condition.outcome:
                 yield from _unless_the_same(node.args[0], path)
-        elif strings := [parent for parent in node.parents() if type(parent.value) is str]:
+        elif strings := [parent for parent in node.parents() if parent in chosen]:
             yield from _unless_the_same(strings[0], path)
-        elif not only_raises(path, condition):
+        elif not (only_raises(path, condition) or changes_nothing(path, condition)):
             test = f"not ({_text(node)})" if condition.outcome else _text(node)
             yield Guard(test, f"backward was derived for {_text(node)} being {condition.outcome}")
 
@@ -158,7 +159,7 @@ def _for_identities(path: Path) -> Iterator[Guard]:
 def _for_plain_values(path: Path) -> Iterator[Guard]:
     """Stop a change of what was handed to plain Python, or was called."""
     for node, _ in path.trace.pinned:
-        for constant in [node] if is_function_of_a_class(node) else constants_behind(node):
+        for constant in [node] if is_of_a_class(node) else constants_behind(node):
             yield from _unless_the_same(constant, path)
 
 
@@ -193,12 +194,15 @@ def _is_one_of_any_number(node: Node) -> bool:
 def _unless_the_same(node: Node, path: Path) -> Iterator[Guard]:
     """Stop any other value. A function that has no other name is part of the layer's code."""
     value, name = node.value, _text(node)
-    if value is None or callable(value) or isinstance(value, property | enum.Enum):
-        if (known := name_of(value, path.point.layer)) not in (None, name):
-            yield _changed(f"{name} is not {known}", node)
+    if value is None:
+        yield _changed(f"{name} is not None", node)
+    elif isinstance(value, enum.Enum):
+        yield _changed(f"{name}.name != {value.name!r}", node)
+    elif callable(value) or isinstance(value, property):
+        known = names_of(value, path.point.layer)
+        if known and name not in known:
+            yield _changed(f"{name} is not {known[0]}", node)
     elif isinstance(value, np.ndarray):
         yield _changed(f"not np.array_equal({name}, {_text(value)})", node)
-    elif isinstance(value, set | frozenset):
-        yield _changed(f"{name} != set({_text(sorted(value, key=repr))})", node)
     else:
         yield _changed(f"{name} != {_text(value)}", node)

@@ -28,7 +28,7 @@ from ..tracing.sequences import ITEM, STARRED
 from ..tracing.sites import Site, Untraceable
 from ..tracing.trace import Trace
 from .bytecode import untraced_tests
-from .constants import is_constant, is_function_of_a_class
+from .constants import is_constant, is_of_a_class
 from .points import Point
 from .settings import address_of
 from .variations import Variations
@@ -215,7 +215,7 @@ class Path:
     def settle(self) -> None:
         """Refuse what the probes cannot vouch for, and hand them to the trace."""
         for node, site in self.trace.pinned:
-            if is_constant(node) or is_function_of_a_class(node):
+            if is_constant(node) or is_of_a_class(node):
                 continue  # a guard tests it
             sources = ancestors(node, value_parents)
             values = {repr(probe(node)) for probe in self.probes.values()}

@@ -222,6 +222,7 @@ def _is_axis(address: Address) -> bool:
 def _literals(node: Node) -> list[Any]:
     """List the strings and numbers among the arguments of a test, also those of the module."""
     arguments = [arg.value if is_constant(arg) else arg for arg in node.args]
+    arguments = [sorted(a, key=repr) if type(a) in (set, frozenset) else a for a in arguments]
     return [literal for kind in (str, int, float) for literal in found_in(arguments, kind)]
 
 

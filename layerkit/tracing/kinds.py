@@ -12,6 +12,7 @@ _NUMERICAL_PACKAGES = {"numpy", "scipy", "math"}
 #: Special methods that do not change how an instance's attributes are read or used in arithmetic.
 _HARMLESS = {"__init__", "__post_init__", "__call__", "__repr__", "__eq__", "__hash__"}
 _HARMLESS |= {"__setattr__", "__delattr__", "__getstate__", "__setstate__", "__replace__"}
+_HARMLESS |= {"__str__", "__lt__", "__le__", "__gt__", "__ge__"}
 
 
 def is_numerical(value: Any) -> bool:

@@ -54,6 +54,7 @@ GETITEM = Operation("getitem", operator.getitem, "", "index")
 #: One of the arrays that a function such as ``np.split`` returns.
 PART = Operation("part", operator.getitem, "", "index")
 IS = Operation("is", operator.is_, "is", "operator")
+CLASS_NAME = Operation("class_name", lambda a: type(a).__name__, "type({0}).__name__", "template")
 #: A list whose length is a setting is traced as one array, with a row for each item.
 PIECES = Operation(
     "pieces",

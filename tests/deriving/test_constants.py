@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 import enum
+import logging
 import sys
 from types import SimpleNamespace
 
@@ -15,13 +16,22 @@ from tests.deriving.test_api import completed, normal
 VALUE = None
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(order=True)
 class Config:
     scale: float
     unused: object = None
 
     def scaled(self, x):
         return self.scale * x
+
+
+class Attributes(dict):
+    __getattr__ = dict.__getitem__
+
+
+class Level(enum.IntEnum):
+    LOW = 1
+    HIGH = 2
 
 
 class Mode(enum.Enum):
@@ -57,6 +67,12 @@ def by_identity(self, x):
     return x**2 if VALUE is None else np.sin(x)
 
 
+def logged(self, x):
+    if VALUE:
+        logging.getLogger(__name__).debug("a call")
+    return x**2
+
+
 FOLLOWED = {
     "dict": (lambda _, x: VALUE["s"] * x**2, {"s": 2.0, "t": None}, {"s": 3.0}),
     "default": (lambda _, x: VALUE.get("s", 1) * x**2, {"t": 0}, {"s": 3.0}),
@@ -65,6 +81,10 @@ FOLLOWED = {
     "namespace": (lambda _, x: VALUE.s * x**2, SimpleNamespace(s=2.0), argparse.Namespace(s=3.0)),
     "object": (lambda _, x: VALUE.scaled(x**2), Config(2.0), Config(3.0)),
     "class": (lambda _, x: VALUE.s * x**2, type("A", (), {"s": 2.0}), type("B", (), {"s": 3.0})),
+    "empty dict": (lambda _, x: VALUE.get("s", 2.0) * x**2, {}, {"s": 3.0}),
+    "attribute dict": (lambda _, x: VALUE.s * x**2, Attributes(s=2.0), Attributes(s=3.0)),
+    "list of dicts": (lambda _, x: VALUE[0]["s"] * x**2, [{"s": 2.0}], [{"s": 3.0}]),
+    "logging": (logged, False, True),
     "power": (lambda _, x: x**VALUE, 2, 3),
 }
 GUARDED = {
@@ -74,6 +94,9 @@ GUARDED = {
     "to None": (by_identity, 1.0, None),
     "name": (lambda _, x: getattr(np, VALUE)(x), "tanh", "sin"),
     "enum": (lambda _, x: np.tanh(x) if VALUE is Mode.SOFT else x**2, Mode.SOFT, Mode.WAVE),
+    "integer enum": (lambda _, x: np.tanh(x) if VALUE == Level.LOW else x**2, *Level),
+    "factor": (lambda _, x: (2 if VALUE else 3) * x**2, False, True),
+    "alias": (lambda _, x: VALUE(x), np.tanh, np.sin),
     "set": (lambda _, x: np.tanh(x) if "soft" in VALUE else x**2, {"soft"}, {"wave"}),
     "axis": (lambda _, x: np.sum(x**2, VALUE), 0, 1),
     "arguments": (lambda _, x: weighted(x, *VALUE), (2.0,), (2.0, 3.0)),
@@ -126,6 +149,23 @@ def test_a_function_of_the_class_is_guarded():
     layer = derived_from(lambda self, x: self.act(x))()
     layer.act = np.sin
     assert_is_stopped(layer, "self.act")
+
+
+def test_an_object_whose_method_was_followed_keeps_its_class():
+    class Other(Config):
+        def scaled(self, x):
+            return np.sin(x)
+
+    class Layer(Base):
+        def __init__(self, kernel):
+            self.kernel = kernel
+
+        def forward(self, inputs):
+            return self.kernel.scaled(inputs[0] ** 2)
+
+    _, derived = completed(Layer, Layer(Config(2.0)), normal(3, 3))
+    lk.check_gradients(derived(Config(3.0)), normal(3, 3))
+    assert_is_stopped(derived(Other(2.0)), "kernel")
 
 
 class Gate(lk.Function):

@@ -1,6 +1,7 @@
 """One node as a Python expression."""
 
 import ast
+import enum
 import math
 import re
 from collections.abc import Hashable, Mapping
@@ -99,6 +100,8 @@ class Expressions:
 
     def _constant(self, value: Any) -> str:
         value = real_of(value)
+        if isinstance(value, enum.Enum) and isinstance(value, int | str):
+            value = value.value  # which it equals
         if isinstance(value, np.generic):
             return f"{self._numpy}.{value.dtype.type.__name__}({self._of(value.item())})"
         if isinstance(value, float) and not math.isfinite(value):

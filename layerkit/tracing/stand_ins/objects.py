@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import enum
 import inspect
 from argparse import Namespace
 from functools import partial
@@ -14,7 +15,7 @@ import numpy as np
 from ...core.devices import is_array
 from ..kinds import NUMBERS, is_plain_class
 from ..nodes import Node, found_in, variable
-from ..operations import attribute, call_of
+from ..operations import CLASS_NAME, attribute, call_of
 from ..sites import site_of, users_frame
 from ..trace import Trace
 from ..tracer import wrapped
@@ -97,6 +98,7 @@ def state_of(stand_in: ObjectStandIn) -> State:
 def class_of(owner: ObjectStandIn) -> Any:
     """Return the stand-in for an object's class."""
     state = state_of(owner)
+    pin_class(state)
     name = _spelling(state.node)
     return state.scope.stand_in(type(state.real), name and f"type({name})")
 
@@ -146,8 +148,16 @@ def _pin_member(state: State, name: str, member: Any) -> None:
     """Note that the trace has the steps of a method, which a subclass may override."""
     if isinstance(member, classmethod):
         name, member = f"{name}.__func__", member.__func__
-    if owner := _spelling(state.node):
-        state.scope.trace.pin(variable(f"type({owner}).{name}", member))
+    if _spelling(state.node) == "self":
+        state.scope.trace.pin(variable(f"type(self).{name}", member))
+    else:
+        pin_class(state)
+
+
+def pin_class(state: State) -> None:
+    """Note that the trace depends on an object's class, which another may take the place of."""
+    if state.node and _spelling(state.node) != "self":
+        state.scope.trace.pin(state.scope.trace.add(CLASS_NAME, (state.node,), {}))
 
 
 def _call_method(
@@ -217,14 +227,16 @@ def setting(scope: Scope, node: Node) -> Any:
         return scope.stand_in(value)
     if isinstance(value, np.random.Generator | np.random.RandomState) and not trace.is_symbolic:
         return copy.deepcopy(value)
-    if type(value) is dict:
+    if type(value) is dict or (isinstance(value, dict) and trace.is_symbolic):
         return Options(trace, node, partial(setting, scope))
     if is_array(value) and not isinstance(value, np.ndarray):
         return scope.stand_in(value)
     traceable = (*NUMBERS, str, tuple, np.ndarray, np.dtype, np.random.Generator)
-    is_a_sequence = isinstance(value, range | slice) or (type(value) is list and value)
-    if isinstance(value, traceable) or (is_a_sequence and trace.is_symbolic):
+    is_a_container = isinstance(value, range | slice | set | frozenset)
+    is_a_container = is_a_container or (type(value) is list and bool(value))
+    is_traceable = isinstance(value, traceable) or (is_a_container and trace.is_symbolic)
+    if is_traceable and not (isinstance(value, enum.Enum) and _spelling(node)):
         return wrapped(trace, node)
     if value is not None:
-        trace.pin(node)  # such as a set or an enum: what is done with it goes unrecorded
+        trace.pin(node)  # such as an enum: what is done with it goes unrecorded
     return list(value) if type(value) is list else value

@@ -5,7 +5,7 @@ from typing import Any
 
 from ..kinds import is_data
 from ..nodes import Node
-from ..operations import GETITEM, call_of, method
+from ..operations import GETITEM, attribute, call_of, method
 from ..trace import Trace
 from ..tracer import chosen, node_of, value_of
 
@@ -36,21 +36,30 @@ class Options(dict[Any, Any]):
             self[key] = self._setting(self._trace.add(GETITEM, (self._node, value_of(key)), {}))
         return super().__getitem__(key)
 
+    def __getattr__(self, name: str) -> Any:
+        """A subclass of dict may give its items as attributes."""
+        if name.startswith("_"):
+            raise AttributeError(name)
+        return self._setting(self._trace.add(attribute(name), (self._node,), {}))
+
     def __setitem__(self, key: Any, value: Any) -> None:
         self._unread.discard(key)
         super().__setitem__(key, value)
 
     def __missing__(self, key: Any) -> Any:
         self.__contains__(key)  # a branch, if the code catches the error
-        raise KeyError(key)
+        return self._setting(self._trace.add(GETITEM, (self._node, key), {}))  # or a default
 
     def __contains__(self, key: object) -> bool:
         return self._is_written(key) or bool(self._asked("__contains__", key))
 
     def get(self, key: Any, default: Any = None) -> Any:
-        if self._is_written(key) or not is_data(self._node.value.get(value_of(key))):
+        item = self._node.value.get(value_of(key), value_of(default))
+        if is_data([item, value_of(default)]) and not self._is_written(key):
+            return self._asked("get", key, default)
+        if key in self:
             return self[key]
-        return self._asked("get", key, default)
+        return default
 
     def _pin_keys(self) -> None:
         self._trace.pin(self._trace.add(call_of(list, "list"), (self._node,), {}))

@@ -32,6 +32,9 @@ class StandIn:
     def __instancecheck__(self, instance: Any) -> bool:
         return isinstance(instance, self._real)
 
+    def __subclasscheck__(self, cls: Any) -> bool:
+        return issubclass(real_of(cls), self._real)
+
     def __getitem__(self, key: Any) -> Any:
         return self._real[real_of(key)]
 

@@ -11,7 +11,7 @@ from ..kinds import is_data
 from ..operations import call_of
 from ..sites import users_frame
 from ..tracer import Tracer, chosen, node_of, record
-from .objects import ObjectStandIn, class_of, inherited, setting, state_of
+from .objects import ObjectStandIn, class_of, inherited, pin_class, setting, state_of
 from .proxies import StandIn, real_of
 
 
@@ -59,6 +59,8 @@ def _isinstance(value: Any, kinds: Any) -> Any:
     """A setting may have another type in another call, so this decides a branch."""
     if type(value) is Tracer and node_of(value) in value._trace.settings:
         return record(call_of(isinstance, "isinstance"), (value, real_of(kinds)), {})
+    if type(value) is ObjectStandIn:
+        pin_class(state_of(value))
     return isinstance(value, kinds)
 
 

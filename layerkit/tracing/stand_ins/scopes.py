@@ -32,7 +32,7 @@ class TracedScope:
         names, code = dict(function.__globals__), function.__code__
         is_in_layers_module = function.__globals__ is self.trace.module_globals
         for name in sorted(names.keys() & _globals_read(code)):
-            names[name] = self.stand_in(names[name], name if is_in_layers_module else None)
+            names[name] = self._global(name, names[name], is_named=is_in_layers_module)
         names["__builtins__"] = BUILTINS
 
         cells = []
@@ -44,6 +44,13 @@ class TracedScope:
         other = FunctionType(code, names, function.__name__, function.__defaults__, tuple(cells))
         other.__kwdefaults__ = function.__kwdefaults__
         return other
+
+    def _global(self, name: str, value: Any, *, is_named: bool) -> Any:
+        if not is_named or name.startswith("__"):
+            return self.stand_in(value)
+        if name.isupper() and callable(value) and not is_a_holder(value):  # as in ACT = np.tanh
+            self.trace.pin(variable(name, value))
+        return self.stand_in(value, name)
 
     def stand_in(self, value: Any, spelling: str | None = None) -> Any:
         """Return what traced code gets for a value, which printed source would call so."""
@@ -59,18 +66,27 @@ class TracedScope:
             return self._method(value, spelling)
         if isinstance(value, FunctionType | functools._lru_cache_wrapper) and is_users(value):
             return self._helper(value, spelling)
+        if type(value) is functools.partial:
+            return functools.partial(self.stand_in(value.func), *value.args, **value.keywords)
         if is_array(value):
             value = read_only(to_device(value, "cpu"))
         if spelling and self.trace.is_symbolic and _is_a_setting(value):
             return setting(self, variable(spelling, value))
+        is_of_this_module = type(value).__module__ == self.trace.module_globals.get("__name__")
+        if spelling and self.trace.is_symbolic and is_of_this_module:
+            self.trace.refuse(
+                f"{spelling} has special methods, so the trace cannot tell what is read from it. "
+                "Keep its values in a dataclass, a dict or an array."
+            )
         return wrapped(self.trace, variable(spelling or "", value)) if is_array(value) else value
 
     def _class(self, cls: type, spelling: str | None) -> Any:
-        if not is_plain_class(cls):
+        if not is_users(cls) or issubclass(cls, BaseException | tuple | enum.Enum):
             return cls
 
-        def new(*args: Any, **kwargs: Any) -> ObjectStandIn:
-            return ObjectStandIn(cls(*args, **kwargs), self)
+        def new(*args: Any, **kwargs: Any) -> Any:
+            instance = cls(*args, **kwargs)
+            return ObjectStandIn(instance, self) if is_plain_class(cls) else instance
 
         def member(name: str, value: Any) -> Any:
             if name.startswith("__"):
@@ -86,6 +102,8 @@ class TracedScope:
         owner = method.__self__
         if isinstance(owner, type):
             owner = self._class(owner, spelling and spelling.rpartition(".")[0])
+        elif spelling and is_a_holder(owner):
+            owner = self.stand_in(owner, f"{spelling}.__self__")
         return functools.partial(self._helper(method.__func__, None), owner)
 
     def _helper(self, function: Any, spelling: str | None) -> StandIn:
@@ -102,10 +120,10 @@ class TracedScope:
 
 def _is_a_setting(value: Any) -> bool:
     """Say whether a value of a module or a class is data, which a program may well change."""
-    if type(value) is dict:
-        return not all(map(callable, value.values()))  # a table of functions is code
-    if isinstance(value, tuple | set | frozenset):
-        return all(map(is_data, value))
+    if isinstance(value, dict):
+        return not (value and all(map(callable, value.values())))  # a table of functions is code
+    if isinstance(value, tuple | list | set | frozenset):
+        return not any(map(callable, value))
     return is_data(value) or is_a_holder(value) or isinstance(value, enum.Enum)
 
 
