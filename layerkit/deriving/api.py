@@ -61,7 +61,7 @@ def derive_from(examples: Sequence[Point]) -> str:
     with taking_turns(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
         name = type(examples[0].layer).__name__
         try:
-            return _checked_source(explore(examples))
+            return _source_for(examples)
         except (ValueError, IndexError, TypeError, AttributeError) as error:
             raise DeriveError(
                 f"No backward for {name}. One formula does not serve all shapes that forward "
@@ -71,7 +71,32 @@ def derive_from(examples: Sequence[Point]) -> str:
             raise DeriveError(f"No backward for {name}. {refusal}") from refusal.__cause__
 
 
-def _checked_source(paths: Sequence[Path]) -> str:
+def _source_for(examples: Sequence[Point]) -> str:
+    """Explore forward anew each time that the checker's search has come upon another path."""
+    found: list[Point] = []
+    while True:
+        paths = explore(examples, found)
+        result = _checked_source(paths)
+        if isinstance(result, str):
+            return result
+        if len(found) == _ATTEMPTS or not _is_on_a_new_path(result, paths):
+            raise _not_passed(result, paths)
+        found.append(replace(_point_of(result), description="inputs from the search"))
+
+
+def _is_on_a_new_path(failure: Failure, paths: Sequence[Path]) -> bool:
+    point = _point_of(failure)
+    if point.outputs is None or _is_unserved(failure, paths):
+        return False
+    is_known = any(path.holds_at(point) for path in paths)
+    return not (is_known or point.is_beyond_measuring(paths[0].point))
+
+
+def _is_unserved(failure: Failure, paths: Sequence[Path]) -> bool:
+    return any(failure.point in path.unserved for path in paths)
+
+
+def _checked_source(paths: Sequence[Path]) -> str | Failure:
     """Try each choice of slopes at kinks. A fault at a new point becomes one more probe."""
     failures: list[Failure] = []
     for rules in tables_for({node.operation.name for path in paths for node in path.forward}):
@@ -84,13 +109,15 @@ def _checked_source(paths: Sequence[Path]) -> str:
                 break
             if (failure := first_failure(source, paths)) is None:
                 return source
+            if _is_on_a_new_path(failure, paths):
+                return failure
             learned = {path: path.learn_from(_point_of(failure)) for path in paths}
             for path in paths:
                 hard_points[path] += learned[path]
             if not any(learned.values()) or failure.point in [f.point for f in failures]:
                 to_guard.append(failure.point)
             failures.append(failure)
-    raise _not_passed(failures[0], paths)
+    return failures[0]
 
 
 def _source(
@@ -122,7 +149,7 @@ def _not_passed(failure: Failure, paths: Sequence[Path]) -> Untraceable:
         f"What was derived does not pass the checker{at and f', with {at}'}: {outcome.summary}"
     ]
     lines += [f"  {line}" for line in outcome.lines if not line.startswith(REMEDY)]
-    if any(failure.point in path.unserved for path in paths):
+    if _is_unserved(failure, paths):
         lines.append(
             "If it is not meant for such a call, refuse that in forward or by a signature."
         )

@@ -27,13 +27,15 @@ from .variations import Variations
 MOST_PATHS = 32
 
 
-def explore(examples: Sequence[Point]) -> list[Path]:
-    """Find the paths of the examples, and all that their variations lead to."""
+def explore(examples: Sequence[Point], others: Sequence[Point] = ()) -> list[Path]:
+    """Find the paths of the examples and the other points, and all that variations lead to."""
     found = _Paths(examples[0])
     for example in examples:
         small = Variations(example).small()
         for point in (*counts.with_enough_iterations(small), small):
             found.place(point)
+    for point in others:
+        found.place(point)
     paths = found.paths
     _require_fixed_inputs(paths[0])
     done = 0
@@ -59,7 +61,7 @@ class _Paths:
         """Make a point a probe of the path that it takes, or else the start of a new path."""
         for index, path in enumerate(self.paths):
             if path.holds_at(point):
-                if is_ordinary and not path.admit(point):
+                if is_ordinary and not (path.admit(point) or path.reads_unset_memory(point)):
                     self.paths[index] = _retraced(path, point)
                 return
         if self.paths and point.description and point.is_beyond_measuring(self._example):
@@ -112,7 +114,7 @@ def _require_fixed_inputs(path: Path) -> None:
 
 def _at_other_dtypes(path: Path) -> list[Point]:
     """List the points with integers for floats at which a test of a dtype comes out otherwise."""
-    tests = [c for c in path.conditions if _is_a_branch(c.node) and _is_of_dtypes(c.node)]
+    tests = [c for c in path.conditions if _is_a_branch(c.node) and is_of_dtypes(c.node)]
     points = []
     for point in path.variations.integers_for_floats() if tests else ():
         with suppress(Exception):
@@ -204,17 +206,18 @@ def _may_differ(path: Path, condition: Condition) -> bool:
     if is_constant(node) or any(node.args == choice.args for choice in path.trace.choices):
         return False  # a guard stops it
     if _is_a_branch(node):
-        return not _is_of_dtypes(node)  # each float dtype was tried
+        return not is_of_dtypes(node)  # each float dtype was tried
     # A value that is None might be given. One that is given was tried as None already.
     is_optional = node.args[0] not in path.call.inputs or path.point.layer.signature is not None
     return condition.outcome and is_optional
 
 
-def _is_of_dtypes(node: Node) -> bool:
+def is_of_dtypes(node: Node) -> bool:
+    """Say whether a node depends on nothing but the dtypes of arrays."""
     if node.operation.name == "dtype" and address_of(node) is None:
         return True
     parents = node.parents()
-    return bool(parents) and all(map(_is_of_dtypes, parents))
+    return bool(parents) and all(map(is_of_dtypes, parents))
 
 
 def _unexplored(path: Path, condition: Condition) -> str:

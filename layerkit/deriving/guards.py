@@ -1,11 +1,12 @@
 """The tests by which backward raises at a call that it does not serve.
 
-Without them it could run there, and be silently wrong. There are three kinds of such calls:
+Without them it could run there, and be silently wrong. There are four kinds of such calls:
 
 - with a setting that no probe has: another string that picks a function, or another value of an
   integer that no probe could change;
 - with a rank or a length that forward takes by chance, and at which the checker has found a fault.
   A product of two vectors runs as well as one of two matrices, but has another gradient;
+- with one of the ``combinations`` of branches that no path has;
 - after a change to one of the ``constants`` that the trace depends on.
 """
 
@@ -44,6 +45,12 @@ class Guard(NamedTuple):
         return f"if {self.test}:\n    raise ValueError({self.message!r})"
 
 
+def unless_as_traced(condition: str, outcome: bool) -> Guard:
+    """Return the guard against a condition's other outcome."""
+    test = f"not ({condition})" if outcome else condition
+    return Guard(test, f"backward was not derived for {condition} being {not outcome} here")
+
+
 def guards_of(
     path: Path, paths: Sequence[Path], faults: Sequence[Point], inputs: Sequence[str]
 ) -> list[Guard]:
@@ -63,7 +70,7 @@ def guards_of(
             guards += _against_length(point, path)
     guards += [*_for_branches(path), *_for_identities(path), *_for_plain_values(path)]
     guards += [*_for_axes(path), *_for_lengths(path)]
-    return list(dict.fromkeys(guards))
+    return guards
 
 
 # Other settings and inputs
@@ -142,8 +149,7 @@ def _for_branches(path: Path) -> Iterator[Guard]:
         elif strings := [parent for parent in node.parents() if parent in chosen]:
             yield from _unless_the_same(strings[0], path)
         elif not (only_raises(path, condition) or changes_nothing(path, condition)):
-            test = f"not ({_text(node)})" if condition.outcome else _text(node)
-            yield Guard(test, f"backward was derived for {_text(node)} being {condition.outcome}")
+            yield unless_as_traced(_text(node), condition.outcome)
 
 
 def _for_identities(path: Path) -> Iterator[Guard]:
@@ -204,5 +210,7 @@ def _unless_the_same(node: Node, path: Path) -> Iterator[Guard]:
             yield _changed(f"{name} is not {known[0]}", node)
     elif isinstance(value, np.ndarray):
         yield _changed(f"not np.array_equal({name}, {_text(value)})", node)
+    elif isinstance(value, set | frozenset):
+        yield _changed(f"{name} != set({_text(sorted(value, key=repr))})", node)
     else:
         yield _changed(f"{name} != {_text(value)}", node)

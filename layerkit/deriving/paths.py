@@ -26,7 +26,7 @@ from ..tracing.printing.reads import value_parents
 from ..tracing.rules import RULES
 from ..tracing.sequences import ITEM, STARRED
 from ..tracing.sites import Site, Untraceable
-from ..tracing.trace import Trace
+from ..tracing.trace import Trace, is_inexact
 from .bytecode import untraced_tests
 from .constants import is_constant, is_of_a_class
 from .points import Point
@@ -169,6 +169,17 @@ class Path:
         if (values := self.probe(point)) is not None:
             self.probes[point] = values
         return values is not None
+
+    def reads_unset_memory(self, point: Point) -> bool:
+        """Say whether forward takes a point just by leaving a part of an ``np.empty`` unwritten."""
+        values = self.at(point)
+        blanks = [n for n in self.forward if n.operation.name in ("empty", "empty_like")]
+        with suppress(Exception), all_seeded(0):
+            for blank in blanks:
+                if is_inexact(blank.value) and not blank.unbound:
+                    values.assign(blank, np.full_like(values(blank), np.nan))
+            return bool(blanks) and any(np.isnan(y).any() for y in values(self.outputs))
+        return False
 
     def learn_from(self, point: Point) -> list[Evaluation]:
         """Make a point at which the checker has found a fault one of the probes, if it can be."""

@@ -116,8 +116,9 @@ class Settings:
             if type(value) in (int, float):
                 bounds = [c for c in self._compared.get(address, ()) if not isinstance(c, str)]
                 others = [0, 1, 2, -value, *(c + step for c in bounds for step in (0, -1, 1))]
-                for other in dict.fromkeys(map(type(value), others)):
-                    yield from self._first(address, [other] if other != value else [])
+                for other in sorted(set(map(type(value), others)) - {value}, key=abs):
+                    found = self._first(address, [other])
+                    yield from found or self._with_lengths(address, [other] if bounds else [])
 
     def unlikely(self) -> Iterator[Point]:
         """Yield settings of other types and lengths. Forward may take them just by chance."""
@@ -145,7 +146,9 @@ class Settings:
         """Return the point with the first of these values that forward accepts, if any."""
         return first_finite(point for _, point in self._points(address, candidates))
 
-    def _with_lengths(self, address: Address, near: list[Any], *, is_tied: bool) -> list[Point]:
+    def _with_lengths(
+        self, address: Address, near: list[Any], *, is_tied: bool = False
+    ) -> list[Point]:
         """Do the same for an integer that the inputs' shapes must fit, such as a kernel's size.
 
         If forward takes some other value as it is, that may be by broadcasting. So the nearest one
@@ -246,8 +249,9 @@ def _near(value: Any, *, is_axis: bool) -> list[Any]:
     if isinstance(value, float | np.floating):
         return [value * 0.7, value * 1.3] if value else [0.3]
     if isinstance(value, int | np.integer):
-        others = [0, 1, -1, -2] if is_axis else [value + 1, value * 2, value // 2, value - 1]
-        return [other for other in others if other != value and (is_axis or other)]
+        counts = [other for other in (value + 1, value * 2, value // 2, value - 1) if other]
+        others = [0, 1, -1, -2, *counts] if is_axis else counts  # a `dim` may be either
+        return [other for other in dict.fromkeys(others) if other != value]
     if isinstance(value, str):
         return [made_up(value)]
     if type(value) in (tuple, list) and value:

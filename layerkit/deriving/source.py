@@ -18,7 +18,8 @@ from ..tracing.printing.gradients import Backward
 from ..tracing.printing.names import Namespace, gradient_name
 from ..tracing.printing.statements import Statements
 from ..tracing.sites import Untraceable
-from .guards import guards_of
+from .combinations import untried
+from .guards import guards_of, unless_as_traced
 from .paths import Path
 from .points import Point
 
@@ -112,7 +113,11 @@ class Source:
         if used & set(upstream):
             lines.insert(0, f"{_targets(upstream, used)} = grad_outputs")
         guards = guards_of(path, list(self._graphs), self._faults, self._inputs)
-        return [*map(str, guards), *lines]
+        for condition in untried(path, list(self._graphs)):
+            guards.append(
+                unless_as_traced(self._condition(path, condition.node), condition.outcome)
+            )
+        return [*map(str, dict.fromkeys(guards)), *lines]
 
     def _joined(self, paths: Sequence[Path]) -> list[str]:
         """Split the paths by the first condition that tells some of them from the others."""

@@ -98,6 +98,7 @@ GUARDED = {
     "factor": (lambda _, x: (2 if VALUE else 3) * x**2, False, True),
     "alias": (lambda _, x: VALUE(x), np.tanh, np.sin),
     "set": (lambda _, x: np.tanh(x) if "soft" in VALUE else x**2, {"soft"}, {"wave"}),
+    "items of a set": (lambda _, x: sum(x**k for k in VALUE), {2}, {2, 3}),
     "axis": (lambda _, x: np.sum(x**2, VALUE), 0, 1),
     "arguments": (lambda _, x: weighted(x, *VALUE), (2.0,), (2.0, 3.0)),
     "keywords": (lambda _, x: weighted(x, **VALUE), {"a": 2.0}, {"a": 2.0, "b": 3.0}),
@@ -117,7 +118,7 @@ def after_a_change(monkeypatch, body, before, after):
 
 def assert_is_stopped(layer, name):
     y = layer(lk.Variable(normal(3, 3)))
-    with pytest.raises(ValueError, match=f"backward was .*derived for .*{name}"):
+    with pytest.raises(ValueError, match=f"backward was not derived for .*{name}"):
         y.sum().backward()
 
 

@@ -5,6 +5,7 @@ import pytest
 
 import layerkit as lk
 from tests.deriving.test_api import completed, normal
+from tests.paper_layers.eighth.geometry import SphericalHarmonicColour
 
 
 class Gated(lk.Function):
@@ -68,3 +69,9 @@ def test_a_setting_that_no_probe_can_change_is_guarded():
     _, derived = completed(Renamed, Renamed(4), normal(4))
     with pytest.raises(ValueError, match=r"not derived for this self\.size"):
         derived(7)(lk.Variable(normal(7))).sum().backward()
+
+
+@pytest.mark.slow
+def test_a_value_at_which_forward_leaves_memory_unset_is_no_probe():
+    _, derived = completed(SphericalHarmonicColour)  # which has no basis beyond degree 2
+    lk.check_gradients(derived(1), normal(2, 3, 4), normal(2, 3))
