@@ -18,7 +18,7 @@ from . import choices, counts
 from .constants import is_constant
 from .fallbacks import require_no_fallback
 from .forcing import conditions_before_errors, only_raises
-from .paths import Path, traced
+from .paths import Path, reads_unset_memory, traced
 from .points import Point
 from .settings import Settings, address_of
 from .variations import Variations
@@ -61,7 +61,7 @@ class _Paths:
         """Make a point a probe of the path that it takes, or else the start of a new path."""
         for index, path in enumerate(self.paths):
             if path.holds_at(point):
-                if is_ordinary and not (path.admit(point) or path.reads_unset_memory(point)):
+                if is_ordinary and not (path.admit(point) or reads_unset_memory(point)):
                     self.paths[index] = _retraced(path, point)
                 return
         if self.paths and point.description and point.is_beyond_measuring(self._example):

@@ -2,8 +2,8 @@
 
 Without them it could run there, and be silently wrong. There are four kinds of such calls:
 
-- with a setting that no probe has: another string that picks a function, or another value of an
-  integer that no probe could change;
+- with a value that no probe has: another string that picks a function, or an integer setting or
+  a length that no probe could change;
 - with a rank or a length that forward takes by chance, and at which the checker has found a fault.
   A product of two vectors runs as well as one of two matrices, but has another gradient;
 - with one of the ``combinations`` of branches that no path has;
@@ -13,6 +13,7 @@ Without them it could run there, and be silently wrong. There are four kinds of 
 import enum
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -63,6 +64,7 @@ def guards_of(
         inputs: The inputs' names.
     """
     guards = [*_against_other_strings(path, paths), *_against_other_integers(path, paths)]
+    guards += _against_other_lengths(path, inputs)
     for point in faults:
         if any(point in other.unserved for other in paths):
             guards += _against_rank(point, paths, inputs)
@@ -93,6 +95,29 @@ def _against_other_integers(path: Path, paths: Sequence[Path]) -> Iterator[Guard
             values = {repr(setting_at(point, address)) for point in points}
             if len(values) == 1:
                 yield from _unless_the_same(node, path)
+
+
+def _against_other_lengths(path: Path, names: Sequence[str]) -> Iterator[Guard]:
+    """Stop another length of an axis that no probe could change, if plain Python has taken it."""
+    pinned = [node for node, _ in path.trace.pinned if type(node.value) in (int, tuple)]
+    point = path.variations.point
+    present = [position for position, x in enumerate(point.inputs) if x is not None]
+    for axis in path.variations.named_axes() if pinned else ():
+        leaf, place = axis.positions[0]
+        arrays: list[Any] = [probe.inputs[present[leaf]] for probe in path.probes]
+        lengths = {x.shape[place] for x in arrays if x.ndim >= -place}
+        if len(lengths) == 1 and not axis.name.startswith("..."):
+            (length,) = lengths
+            longer = path.variations.lengthened(point, axis, length + 1)
+            if longer is None or not all(_is_the_same_at(longer, node, path) for node in pinned):
+                test = f"{names[present[leaf]]}.shape[{place}] != {length}"
+                yield Guard(test, f"backward was not derived for this length of {axis.name}")
+
+
+def _is_the_same_at(point: Point, node: Node, path: Path) -> bool:
+    with suppress(Exception):
+        return bool(path.at(point)(node) == node.value)
+    return False
 
 
 def _against_rank(point: Point, paths: Sequence[Path], names: Sequence[str]) -> list[Guard]:

@@ -82,6 +82,16 @@ def skipping(iterations: Collection[tuple[Site, int]]) -> Trace:
     return trace
 
 
+def reads_unset_memory(point: Point) -> bool:
+    """Say whether forward takes a point just by leaving a part of an ``np.empty`` unwritten."""
+    call, outputs, _ = traced(point)
+    blanks = [node for node in call.trace.nodes if node.operation.name in ("empty", "empty_like")]
+    nans = {node: np.full_like(node.value, np.nan) for node in blanks if is_inexact(node.value)}
+    with suppress(Exception), all_seeded(0):
+        return bool(nans) and any(np.isnan(y).any() for y in Evaluation(nans)(outputs))
+    return False
+
+
 def _with_rolled_loops(point: Point) -> Traced:
     """Trace forward, and roll up its loops. If that fails, each needs a fixed count."""
     call, outputs, stored = traced(point)
@@ -170,17 +180,6 @@ class Path:
             self.probes[point] = values
         return values is not None
 
-    def reads_unset_memory(self, point: Point) -> bool:
-        """Say whether forward takes a point just by leaving a part of an ``np.empty`` unwritten."""
-        values = self.at(point)
-        blanks = [n for n in self.forward if n.operation.name in ("empty", "empty_like")]
-        with suppress(Exception), all_seeded(0):
-            for blank in blanks:
-                if is_inexact(blank.value) and not blank.unbound:
-                    values.assign(blank, np.full_like(values(blank), np.nan))
-            return bool(blanks) and any(np.isnan(y).any() for y in values(self.outputs))
-        return False
-
     def learn_from(self, point: Point) -> list[Evaluation]:
         """Make a point at which the checker has found a fault one of the probes, if it can be."""
         values = self.probe(point) if point.outputs is not None and self.holds_at(point) else None
@@ -230,7 +229,7 @@ class Path:
                 continue  # a guard tests it
             sources = ancestors(node, value_parents)
             values = {repr(probe(node)) for probe in self.probes.values()}
-            # What is the same at all probes is fixed only if the signature says so.
+            # With a signature, a length that no probe changes is either fixed or guarded.
             may_vary = any(map(address_of, sources)) or not self.variations.knows_ranks
             if (may_vary and len(values) == 1) or any(x in sources for x in self.call.inputs):
                 raise _pinned(node, site)

@@ -47,6 +47,10 @@ class Variations:
         """Whether a signature gives the axes of every input."""
         return self._named is not None
 
+    def named_axes(self) -> list[Axis]:
+        """List the axes that have a name in the signature, if that gives all of them."""
+        return [Axis(name, tuple(positions)) for name, positions in (self._named or {}).items()]
+
     def _at(self, arrays: Sequence[Array] | None, description: str) -> Point | None:
         """Return the point with these arrays for the inputs that are present, if forward runs."""
         if arrays is None:

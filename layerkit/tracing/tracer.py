@@ -135,7 +135,7 @@ class Tracer:
     def __iter__(self) -> Iterator[Any]:
         trace, node = self._trace, self._node
         if isinstance(node.value, set | frozenset):  # whose items have no place to be read from
-            return iter(self._plain())
+            return iter(list(self._plain()))
         is_array = isinstance(node.value, np.ndarray)  # then each row is a view
         if not sequences.is_in_a_loop(trace):
             sequences.pin_count(trace, node)

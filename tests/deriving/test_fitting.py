@@ -1,5 +1,7 @@
 """A setting that the shapes must fit is checked at another value, or else guarded."""
 
+import functools
+
 import numpy as np
 import pytest
 
@@ -75,3 +77,35 @@ def test_a_setting_that_no_probe_can_change_is_guarded():
 def test_a_value_at_which_forward_leaves_memory_unset_is_no_probe():
     _, derived = completed(SphericalHarmonicColour)  # which has no basis beyond degree 2
     lk.check_gradients(derived(1), normal(2, 3, 4), normal(2, 3))
+
+
+class Lattice(lk.Function):
+    """No probe changes n, since the corners must be 3ⁿ."""
+
+    signature = "x: n, values: corners"
+
+    def forward(self, inputs):
+        x, values = inputs
+        assert len(values) == 3 ** len(x)
+        return functools.reduce(np.kron, [np.array([1, t, t * t]) for t in x]) @ values
+
+
+def test_an_unrolled_loop_over_a_length_that_no_probe_can_change_is_guarded():
+    _, derived = completed(Lattice, Lattice(), normal(2), normal(9))
+    with pytest.raises(ValueError, match="not derived for this length of n"):
+        derived()(lk.Variable(normal(3)), normal(27)).backward()
+
+
+def test_rows_that_only_the_trace_leaves_unset_are_no_excuse():
+    class Rows(lk.Function):
+        signature = "x: n 2"
+
+        def forward(self, inputs):
+            y, count = np.empty(len(inputs[0])), 0
+            for row in inputs[0]:
+                y[count] = np.tanh(row).prod()
+                count += 1  # noqa: SIM113
+            return y
+
+    with pytest.raises(lk.errors.DeriveError, match="This loop cannot"):
+        lk.derive(Rows)
