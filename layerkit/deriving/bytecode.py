@@ -25,8 +25,18 @@ def untraced_tests(nodes: Iterable[Node]) -> UntracedTests:
     """Search the functions that have made these nodes."""
     codes = {node.site.code for node in nodes if node.site}
     instructions = [instruction for code in codes for instruction in dis.get_instructions(code)]
-    of_types = any(i.opname.startswith("MATCH_") or i.argval == "type" for i in instructions)
-    return UntracedTests(set(_identities(instructions)), of_types)
+    has_a_match = any(instruction.opname.startswith("MATCH_") for instruction in instructions)
+    return UntracedTests(set(_identities(instructions)), has_a_match or _calls_type(instructions))
+
+
+def _calls_type(instructions: list[dis.Instruction]) -> bool:
+    """Say whether it does so for anything but ``type(self)``."""
+    for place, instruction in enumerate(instructions):
+        if instruction.opname == "LOAD_GLOBAL" and instruction.argval == "type":
+            argument, following = instructions[place + 1 : place + 3]
+            if argument.argval != "self" or "CALL" not in following.opname:
+                return True
+    return False
 
 
 def _identities(instructions: list[dis.Instruction]) -> Iterator[tuple[str, Any]]:

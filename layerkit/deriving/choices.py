@@ -9,10 +9,11 @@ from types import CodeType
 from typing import Any
 
 from ..tracing.sites import Untraceable
+from .addresses import Address, address_of, with_setting
 from .constants import is_constant
 from .paths import Path
 from .points import Point
-from .settings import Address, address_of, first_finite, made_up, with_setting
+from .settings import first_finite, made_up
 
 #: NumPy's names for reductions, for padding, and for the scaling of a Fourier transform.
 _USUAL = ["sum", "mean", "max", "min", "constant", "edge", "reflect", "symmetric", "wrap"]

@@ -17,9 +17,10 @@ from ..tracing.nodes import ancestors
 from ..tracing.printing.reads import is_array
 from ..tracing.sites import Site
 from ..tracing.trace import Trace
+from .addresses import Address, address_of, with_setting
 from .paths import Path, traced
 from .points import Point
-from .settings import Address, address_of, first_finite, with_setting
+from .settings import first_finite
 from .variations import Variations
 
 #: With fewer iterations, a trace may not show what goes from one to the next.

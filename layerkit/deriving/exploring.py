@@ -15,12 +15,13 @@ from ..tracing.printing.expressions import Expressions
 from ..tracing.sites import Untraceable
 from ..tracing.trace import Condition
 from . import choices, counts
+from .addresses import address_of
 from .constants import is_constant
 from .fallbacks import require_no_fallback
 from .forcing import conditions_before_errors, only_raises
 from .paths import Path, reads_unset_memory, traced
 from .points import Point
-from .settings import Settings, address_of
+from .settings import Settings
 from .variations import Variations
 
 #: Each condition can double the paths, and a backward with more is not worth reading.

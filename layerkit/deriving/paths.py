@@ -27,10 +27,10 @@ from ..tracing.rules import RULES
 from ..tracing.sequences import ITEM, STARRED
 from ..tracing.sites import Site, Untraceable
 from ..tracing.trace import Trace, is_inexact
+from .addresses import address_of
 from .bytecode import untraced_tests
 from .constants import is_constant, is_of_a_class
 from .points import Point
-from .settings import address_of
 from .variations import Variations
 
 _LOOP = (

@@ -1,44 +1,27 @@
 """Other values for an instance's settings."""
 
-import copy
-import inspect
 import itertools
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from ..checks.layer.seeds import all_seeded
 from ..tracing.nodes import Node, found_in
+from .addresses import Address, address_of, constructed, with_setting
 from .bytecode import untraced_tests
 from .constants import is_constant
 from .fitting import fitted
 from .points import Point, differ
 from .variations import Variations
 
-#: The attributes that lead from ``self`` to a setting, as in ``("config", "eps")``.
-Address = tuple[str, ...]
 _NOT_SETTINGS = {"needs_grad", "rng", "signature", "xp"}
 #: A setting up to this guards a division or a logarithm, and is never an array.
 _LARGEST_EPSILON = 1e-3
+#: So many of a sequence's integers are changed, one at a time: enough for a padding on four sides.
+_ITEMS_VARIED = 4
 #: These are tried for each setting, if forward tests a type in a way that cannot be traced.
 _OF_EACH_TYPE = (2, 0.7, "any string", (2, 3), [2, 3], None)
-
-
-def address_of(node: Any) -> Address | None:
-    """Return where a node is read from, if it is an attribute of ``self``."""
-    if type(node) is Node and node.operation.name == "getattr":
-        owner = address_of(node.args[0])
-        return None if owner is None else (*owner, node.args[1])
-    if type(node) is not Node or node.operation.form not in ("name", "attribute"):
-        return None
-    if node.operation.form == "name":
-        return () if node.operation.spelling == "self" else None
-    owner = address_of(node.args[0])
-    is_of_an_object = hasattr(node.args[0].value, "__dict__") or owner == ()
-    return (*owner, node.operation.name) if owner is not None and is_of_an_object else None
 
 
 class Settings:
@@ -74,14 +57,8 @@ class Settings:
         """Yield, for each setting, the nearest other value that forward accepts."""
         for address, value in self._values.items():
             if value is not None or address in self._read:
-                near = _near(value, is_axis=_is_axis(address))
-                found = self._first(address, near)
-                is_tied = not any(differ(point, self.point) for point in found)
-                resized = self._with_lengths(address, near, is_tied=is_tied)
-                yield from (*found, *resized)
-                # Which lengths go together may depend on the setting, so they vary here too.
-                for point in resized or (found if _is_axis(address) else []):
-                    yield from filter(None, Variations(point).longer())
+                for near in _each_near(value, is_axis=_is_axis(address)):
+                    yield from self._nearest(address, near)
             if address in self._read and not _is_axis(address):
                 yield from self._by_identity(address, value)
             if _is_axis(address) and type(value) is int:
@@ -89,6 +66,15 @@ class Settings:
             if isinstance(value, str):
                 for other in dict.fromkeys(self._compared.get(address, ())):
                     yield from self._first(address, [other] if other != value else [])
+
+    def _nearest(self, address: Address, near: list[Any]) -> Iterator[Point]:
+        found = self._first(address, near)
+        is_tied = not any(differ(point, self.point) for point in found)
+        resized = self._with_lengths(address, near, is_tied=is_tied)
+        yield from (*found, *resized)
+        # Which lengths go together may depend on the setting, so they vary here too.
+        for point in resized or (found if _is_axis(address) else []):
+            yield from filter(None, Variations(point).longer())
 
     def _by_identity(self, address: Address, value: Any) -> Iterator[Point]:
         """Yield None, True and False, if forward has an ``is`` for them and it may matter."""
@@ -137,14 +123,9 @@ class Settings:
             if type(value) is int and _is_axis(address):
                 yield from self._first(address, [None])
 
-    def _points(self, address: Address, candidates: Iterable[Any]) -> Iterator[tuple[Any, Point]]:
-        for value in candidates:
-            if (point := with_setting(self.point, address, value)) is not None:
-                yield value, point
-
     def _first(self, address: Address, candidates: Iterable[Any]) -> list[Point]:
         """Return the point with the first of these values that forward accepts, if any."""
-        return first_finite(point for _, point in self._points(address, candidates))
+        return first_finite(with_setting(self.point, address, value) for value in candidates)
 
     def _with_lengths(
         self, address: Address, near: list[Any], *, is_tied: bool = False
@@ -155,50 +136,18 @@ class Settings:
         is still tried. Otherwise the setting ``is_tied``, and all are.
         """
         old = self._values[address]
-        if address not in self._read or not isinstance(_first_item(old), int):
+        if address not in self._read or not (near and isinstance(_changed(old, near[0])[0], int)):
             return []
         makers = [with_setting, constructed] if is_tied else [with_setting]
         for make, new in itertools.product(makers, near if is_tied else near[:1]):
             point = make(self.point, address, new)
             if point and point.outputs is None:
-                point = fitted(self._variations, point, _first_item(old), _first_item(new))
+                point = fitted(self._variations, point, *_changed(old, new))
             elif make is with_setting:
                 continue  # it needs no other lengths
             if found := first_finite([point]):
                 return found
         return []
-
-
-def with_setting(point: Point, address: Address, value: Any) -> Point | None:
-    """Return the point with another value for a setting; None if that cannot be set."""
-    try:
-        layer = _with_setting(point.layer, address, value)
-    except (AttributeError, TypeError):  # it is a property, or read-only
-        return None
-    return replace(point, layer=layer, description=f"self.{'.'.join(address)} = {value!r}")
-
-
-def constructed(point: Point, address: Address, value: Any) -> Point | None:
-    """Do the same through ``__init__``, which may make arrays that must fit the setting."""
-    cls, name = type(point.layer), address[0]
-    names = inspect.signature(cls.__init__).parameters
-    if address[1:] or name not in names:
-        return None
-    arguments = {key: getattr(point.layer, key) for key in names if hasattr(point.layer, key)}
-    try:
-        with all_seeded(0):
-            layer = cls(**arguments | {name: value})
-    except Exception:  # it refuses the value, or needs an argument that the instance has not kept
-        return None
-    return replace(point, layer=layer, description=f"{name}={value!r}")
-
-
-def setting_at(point: Point, address: Address) -> Any:
-    """Return a point's value for a setting; None if it has none."""
-    value: Any = point.layer
-    for name in address:
-        value = getattr(value, name, None)
-    return value
 
 
 def made_up(value: str) -> str:
@@ -214,8 +163,12 @@ def first_finite(points: Iterable[Point | None]) -> list[Point]:
     return []
 
 
-def _first_item(value: Any) -> Any:
-    return _first_item(value[0]) if type(value) in (tuple, list) and value else value
+def _changed(old: Any, new: Any) -> tuple[Any, Any]:
+    """Return two values, or the items in which they differ if they are sequences."""
+    if type(old) not in (tuple, list):
+        return old, new
+    pairs = zip(old, new, strict=True)
+    return _changed(*next((a, b) for a, b in pairs if a is not b))
 
 
 def _is_axis(address: Address) -> bool:
@@ -243,6 +196,17 @@ def _meaning_of_none(value: Any) -> list[Any]:
     return [False] if isinstance(value, bool | np.bool_) else []
 
 
+def _each_near(value: Any, *, is_axis: bool) -> Iterator[list[Any]]:
+    """Yield the candidates for another value. Each of a sequence's first items gets its own."""
+    if type(value) not in (tuple, list):
+        yield _near(value, is_axis=is_axis)
+        return
+    for i, item in enumerate(value[:_ITEMS_VARIED]):
+        if i == 0 or list(found_in(item, int)):
+            for near in _each_near(item, is_axis=is_axis):
+                yield [type(value)([*value[:i], other, *value[i + 1 :]]) for other in near]
+
+
 def _near(value: Any, *, is_axis: bool) -> list[Any]:
     if isinstance(value, bool | np.bool_):
         return [not value]
@@ -254,20 +218,8 @@ def _near(value: Any, *, is_axis: bool) -> list[Any]:
         return [other for other in dict.fromkeys(others) if other != value]
     if isinstance(value, str):
         return [made_up(value)]
-    if type(value) in (tuple, list) and value:
-        return [type(value)([other, *value[1:]]) for other in _near(value[0], is_axis=is_axis)]
     if type(value) is range:
         return [range(value.start + 1, value.stop + 1, value.step)]
     if value is None:
         return [-1] if is_axis else [0.7, 1]
     return []
-
-
-def _with_setting(owner: Any, address: Address, value: Any) -> Any:
-    """Return a copy of an object with another value at an address."""
-    name, *rest = address
-    if rest:
-        value = _with_setting(getattr(owner, name), tuple(rest), value)
-    other = copy.copy(owner)
-    object.__setattr__(other, name, value)
-    return other

@@ -19,7 +19,9 @@ from ..tracing.printing.names import Namespace, gradient_name
 from ..tracing.printing.statements import Statements
 from ..tracing.sites import Untraceable
 from .combinations import untried
-from .guards import guards_of, unless_as_traced
+from .guards.assumptions import against_other_constants
+from .guards.calls import against_other_calls
+from .guards.guard import unless_as_traced
 from .paths import Path
 from .points import Point
 
@@ -112,12 +114,16 @@ class Source:
         used = names_read("\n".join(lines))
         if used & set(upstream):
             lines.insert(0, f"{_targets(upstream, used)} = grad_outputs")
-        guards = guards_of(path, list(self._graphs), self._faults, self._inputs)
-        for condition in untried(path, list(self._graphs)):
-            guards.append(
-                unless_as_traced(self._condition(path, condition.node), condition.outcome)
-            )
-        return [*map(str, dict.fromkeys(guards)), *lines]
+        return [*self._guards(path), *lines]
+
+    def _guards(self, path: Path) -> list[str]:
+        paths = list(self._graphs)
+        guards = list(against_other_calls(path, paths, self._faults, self._inputs))
+        guards += against_other_constants(path)
+        for condition in untried(path, paths):
+            test = self._condition(path, condition.node)
+            guards.append(unless_as_traced(test, condition.outcome))
+        return list(map(str, dict.fromkeys(guards)))
 
     def _joined(self, paths: Sequence[Path]) -> list[str]:
         """Split the paths by the first condition that tells some of them from the others."""

@@ -1,5 +1,7 @@
 """Ways of reading a setting that a trace does not show. Each is derived, or else refused."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pytest
 
@@ -92,3 +94,22 @@ def one_test_for_two_items(self, x):
 def test_what_another_instance_would_do_otherwise_is_refused(body, option):
     with pytest.raises(lk.errors.DeriveError):
         lk.derive(layer_of(body)(option), normal(2))
+
+
+class Options(NamedTuple):
+    axis: int
+
+
+@pytest.mark.parametrize(
+    ("hold", "read"),
+    [
+        (lambda axis: {"axis": axis}, lambda option: option["axis"]),
+        (lambda axis: (1, axis), lambda option: option[1]),
+        (Options, lambda option: option.axis),
+    ],
+)
+def test_an_integer_is_changed_wherever_the_instance_keeps_it(hold, read):
+    cls = layer_of(lambda self, x: np.sum(x**2, read(self.option)))
+    cls.signature = "x: n n"
+    _, derived = completed(cls, cls(hold(0)), normal(3, 3))
+    lk.check_gradients(derived(hold(1)), normal(3, 3))
