@@ -35,6 +35,8 @@ def _forced(path: Path, outcomes: Mapping[int, bool]) -> tuple[list[Condition], 
 
 def only_raises(path: Path, condition: Condition, earlier: Mapping[int, bool] = {}) -> bool:
     """Say whether every way through the other branch ends in a ``raise`` or a failed ``assert``."""
+    if condition.site and condition.site.whole_line().startswith("assert "):
+        return True  # whose message may have many branches, as under pytest
     outcomes = {**earlier, condition.number: not condition.outcome}
     later, raises = _forced(path, outcomes)
     return raises and all(only_raises(path, other, outcomes) for other in later)

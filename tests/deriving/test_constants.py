@@ -146,6 +146,11 @@ def test_a_subclass_may_change_what_is_read_through_the_class(body):
     lk.check_gradients(type("Other", (derived_from(body),), {"factor": 3.0})(), normal(3, 3))
 
 
+def test_a_guard_reads_as_a_person_would_write_it(monkeypatch):
+    layer = after_a_change(monkeypatch, *GUARDED["string"])
+    assert_is_stopped(layer, "VALUE != 'square'$")
+
+
 def test_a_function_of_the_class_is_guarded():
     layer = derived_from(lambda self, x: self.act(x))()
     layer.act = np.sin

@@ -86,11 +86,10 @@ class Lattice(lk.Function):
 
     def forward(self, inputs):
         x, values = inputs
-        assert 3 ** len(x) == len(values) < 100
+        assert len(values) == 3 ** len(x)
         return functools.reduce(np.kron, [np.array([1, t, t * t]) for t in x]) @ values
 
 
-@pytest.mark.slow
 def test_an_unrolled_loop_over_a_length_that_no_probe_can_change_is_guarded():
     _, derived = completed(Lattice, Lattice(), normal(2), normal(9))
     with pytest.raises(ValueError, match="not derived for this length of n"):

@@ -1,5 +1,6 @@
 """One guard, and the usual forms of its test."""
 
+import ast
 import enum
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,6 +13,8 @@ from ..constants import names_of
 from ..paths import Path
 
 text_of = Expressions({}, uses_xp=False).text
+#: An order has none: for NaN, both ``a < b`` and ``a >= b`` are false.
+_OPPOSITES: dict[type, type[ast.cmpop]] = {ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.In: ast.NotIn}
 
 
 class Guard(NamedTuple):
@@ -26,8 +29,16 @@ class Guard(NamedTuple):
 
 def unless_as_traced(condition: str, outcome: bool) -> Guard:
     """Return the guard against a condition's other outcome."""
-    test = f"not ({condition})" if outcome else condition
-    return Guard(test, f"backward was not derived for {condition} being {not outcome} here")
+    test = _negated(condition) if outcome else condition
+    return Guard(test, f"backward was not derived for {test}")
+
+
+def _negated(condition: str) -> str:
+    tree = ast.parse(condition, mode="eval").body
+    if isinstance(tree, ast.Compare) and type(tree.ops[0]) in _OPPOSITES:
+        tree.ops[0] = _OPPOSITES[type(tree.ops[0])]()
+        return ast.unparse(tree)
+    return ast.unparse(ast.UnaryOp(ast.Not(), tree))
 
 
 def against_change(test: str, node: Node) -> Guard:
