@@ -19,7 +19,7 @@ from .addresses import address_of
 from .constants import is_constant
 from .fallbacks import require_no_fallback
 from .forcing import conditions_before_errors, only_raises
-from .paths import Path, reads_unset_memory, traced
+from .paths import Path, blanks_in, reads_unset_memory, traced
 from .points import Point
 from .settings import Settings
 from .variations import Variations
@@ -60,9 +60,12 @@ class _Paths:
 
     def place(self, point: Point, *, is_ordinary: bool = True) -> None:
         """Make a point a probe of the path that it takes, or else the start of a new path."""
+        has_blanks = any(blanks_in(path.forward) for path in self.paths)
+        if has_blanks and point.description and reads_unset_memory(point):
+            return
         for index, path in enumerate(self.paths):
             if path.holds_at(point):
-                if is_ordinary and not (path.admit(point) or reads_unset_memory(point)):
+                if is_ordinary and not path.admit(point):
                     self.paths[index] = _retraced(path, point)
                 return
         if self.paths and point.description and point.is_beyond_measuring(self._example):

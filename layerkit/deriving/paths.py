@@ -82,11 +82,15 @@ def skipping(iterations: Collection[tuple[Site, int]]) -> Trace:
     return trace
 
 
+def blanks_in(nodes: Sequence[Node]) -> list[Node]:
+    """List the arrays of floats that are made without values."""
+    return [n for n in nodes if n.operation.name in ("empty", "empty_like") and is_inexact(n.value)]
+
+
 def reads_unset_memory(point: Point) -> bool:
     """Say whether forward takes a point just by leaving a part of an ``np.empty`` unwritten."""
     call, outputs, _ = traced(point)
-    blanks = [node for node in call.trace.nodes if node.operation.name in ("empty", "empty_like")]
-    nans = {node: np.full_like(node.value, np.nan) for node in blanks if is_inexact(node.value)}
+    nans = {node: np.full_like(node.value, np.nan) for node in blanks_in(call.trace.nodes)}
     with suppress(Exception), all_seeded(0):
         return bool(nans) and any(np.isnan(y).any() for y in Evaluation(nans)(outputs))
     return False
