@@ -1,5 +1,6 @@
 """Deriving a backward, until one passes the checker or none is left to try."""
 
+import inspect
 import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -10,11 +11,12 @@ import numpy as np
 from ..checks.layer.native.trace import REMEDY
 from ..checks.layer.turns import taking_turns
 from ..checks.report.tracebacks import brief
+from ..core.function import Function
 from ..core.variable import values_of
 from ..errors import DeriveError
 from ..tracing.nodes import Evaluation
 from ..tracing.printing.kinks import Rules, tables_for
-from ..tracing.sites import Untraceable
+from ..tracing.sites import Site, Untraceable
 from .exploring import explore
 from .paths import Path
 from .points import Point, given_points
@@ -59,16 +61,24 @@ def derive(layer: Any, *inputs: Any) -> str:
 def derive_from(examples: Sequence[Point]) -> str:
     """Do as :func:`derive` does, for these calls of a Function."""
     with taking_turns(), np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
-        name = type(examples[0].layer).__name__
+        cls = type(examples[0].layer)
         try:
             return _source_for(examples)
         except (ValueError, IndexError, TypeError, AttributeError) as error:
-            raise DeriveError(
-                f"No backward for {name}. One formula does not serve all shapes that forward "
-                f"takes: {brief(error)}\nGive the class a signature, which limits them."
-            ) from error
+            problem = (
+                f"One formula does not serve all shapes that forward takes: {brief(error)}\n"
+                "Give the class a signature, which limits them."
+            )
+            raise _refused(cls, Untraceable(problem)) from error
         except Untraceable as refusal:
-            raise DeriveError(f"No backward for {name}. {refusal}") from refusal.__cause__
+            raise _refused(cls, refusal) from refusal.__cause__
+
+
+def _refused(cls: type[Function], refusal: Untraceable) -> DeriveError:
+    """Name forward's first line, if no single step is at fault."""
+    code = inspect.unwrap(cls.forward).__code__
+    refusal.site = refusal.site or Site(code, 0, code.co_firstlineno)
+    return DeriveError(f"No backward for {cls.__name__}. {refusal}")
 
 
 def _source_for(examples: Sequence[Point]) -> str:

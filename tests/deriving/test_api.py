@@ -307,3 +307,14 @@ def test_least_squares_drops_the_singular_values_that_numpy_drops():
     a = normal(400, 3)
     a[:, 2] = a[:, 1] + 1e-14 * normal(400)
     lk.check_gradients(derived(), lk.Variable(a, requires_grad=False), normal(400))
+
+
+def test_a_refusal_with_no_step_at_fault_names_the_line_of_forward():
+    class Steps(lk.Function):
+        signature = "x: n"
+
+        def forward(self, inputs):
+            return np.floor(inputs[0])
+
+    with pytest.raises(DeriveError, match=r"flat or stepped.*\n  line \d+, .*: def forward"):
+        lk.derive(Steps)
