@@ -13,12 +13,12 @@ from typing import Any
 import numpy as np
 
 from ..checks.layer.seeds import all_seeded
-from ..tracing.nodes import Evaluation, Node, ancestors, found_in, replaced
+from ..tracing.nodes import Evaluation, Node, described, found_in, replaced
 from ..tracing.operations import IS
 from ..tracing.trace import Condition
 from .constants import is_constant
 from .exploring import is_of_dtypes
-from .forcing import changes_nothing, only_raises
+from .forcing import is_harmless
 from .paths import Path
 
 
@@ -27,11 +27,13 @@ def untried(path: Path, paths: Sequence[Path]) -> Iterator[Condition]:
     tried = {_first_difference(path, other) for other in paths if other is not path}
     for index, condition in enumerate(path.conditions):
         node = condition.node
-        is_a_choice = any(choice.args[0] in node.parents() for choice in path.trace.choices)
-        is_settled = node.operation is IS or is_constant(node) or is_of_dtypes(node) or is_a_choice
-        if is_settled or index in tried or _is_implied(condition, path.conditions[:index]):
+        if node.operation is IS or is_of_dtypes(node):
+            continue  # each path was varied in these
+        if is_constant(node) or path.trace.chosen_in(node):
+            continue  # these have guards of their own
+        if index in tried or _is_implied(condition, path.conditions[:index]):
             continue
-        if not (only_raises(path, condition) or changes_nothing(path, condition)):
+        if not is_harmless(path, condition):
             yield condition
 
 
@@ -48,12 +50,13 @@ def _first_difference(path: Path, other: Path) -> int | None:
 def _is_implied(condition: Condition, earlier: Sequence[Condition]) -> bool:
     """Say whether earlier tests of the same value decide it, as ``n > 2`` does ``n > 0``."""
     operand = _operand(condition.node)
-    same = [other for other in earlier if _formula(_operand(other.node)) == _formula(operand)]
-    same = [other for other in same if other.node.operation is not IS]
-    for value in _values_around([condition, *same], operand.value) if same else ():
-        if all(_holds(other, value) for other in same) and not _holds(condition, value):
-            return False
-    return bool(same)
+    tests = [other for other in earlier if other.node.operation is not IS]
+    same = [other for other in tests if described(_operand(other.node)) == described(operand)]
+    if not same:
+        return False
+    values = _values_around([condition, *same], operand.value)
+    possible = [value for value in values if all(_holds(other, value) for other in same)]
+    return all(_holds(condition, value) for value in possible)
 
 
 def _operand(test: Node) -> Node:
@@ -61,14 +64,6 @@ def _operand(test: Node) -> Node:
     is_a_comparison = test.operation.form == "operator" or test.operation.name == "__contains__"
     variables = [parent for parent in test.parents() if not is_constant(parent)]
     return variables[0] if is_a_comparison and len(variables) == 1 else test
-
-
-def _formula(node: Node) -> str:
-    """Describe a computation, so that two nodes which make it alike get the same text."""
-    nodes = ancestors(node)
-    numbers = {other: f"node {number}" for number, other in enumerate(nodes)}
-    steps = [(other.operation.spelling, other.args, other.kwargs) for other in nodes]
-    return repr(replaced(steps, Node, numbers.__getitem__))
 
 
 def _values_around(conditions: Sequence[Condition], present: Any) -> list[Any]:

@@ -37,8 +37,10 @@ def constants_behind(node: Node) -> list[Node]:
 
 def is_of_a_class(node: Node) -> bool:
     """Say whether it is an object's class, or a function from that, as with ``act = np.tanh``."""
+    if node.operation is CLASS_NAME:
+        return True
     if node.operation.form != "attribute" or not callable(node.value):
-        return node.operation is CLASS_NAME
+        return False
     return node.operation.name not in getattr(node.args[0].value, "__dict__", ())
 
 
@@ -57,7 +59,9 @@ def _as_overridden_method(value: Any, layer: Any) -> Iterator[str]:
     cls = type(layer)
     heirs = [other for other in _subclasses(cls) if other.backward is cls.backward]
     owner = cls.__qualname__
-    for name in dir(cls) if heirs and "<locals>" not in owner else ():
+    if "<locals>" in owner:  # the module has no name for the class
+        return
+    for name in dir(cls):
         if all(getattr_static(heir, name, 0) is getattr_static(cls, name, 0) for heir in heirs):
             continue
         member = getattr(cls, name, None)

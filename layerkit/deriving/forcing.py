@@ -7,13 +7,18 @@ Those name the other values to try.
 
 from collections.abc import Mapping
 
-import numpy as np
-
-from ..tracing.nodes import Node, ancestors, replaced
+from ..tracing.nodes import Node, described
 from ..tracing.operations import IS
 from ..tracing.sites import Untraceable
-from ..tracing.trace import Condition
+from ..tracing.trace import Condition, Trace
 from .paths import Path, skipping, traced
+
+
+def _forcing(path: Path, outcomes: Mapping[int, bool]) -> Trace:
+    """Return a new trace that gives the conditions with these numbers these outcomes."""
+    trace = skipping(path.trace.skipped)
+    trace.forced = outcomes
+    return trace
 
 
 def _forced(path: Path, outcomes: Mapping[int, bool]) -> tuple[list[Condition], bool]:
@@ -21,8 +26,7 @@ def _forced(path: Path, outcomes: Mapping[int, bool]) -> tuple[list[Condition], 
 
     That does not count after a setting that is None, which the branch may just need.
     """
-    trace = skipping(path.trace.skipped)
-    trace.forced = outcomes
+    trace = _forcing(path, outcomes)
     try:
         traced(path.point, trace)
         raises = False
@@ -42,8 +46,10 @@ def only_raises(path: Path, condition: Condition, earlier: Mapping[int, bool] = 
     return raises and all(only_raises(path, other, outcomes) for other in later)
 
 
-def changes_nothing(path: Path, condition: Condition) -> bool:
-    """Say whether the other branch gives the same results by the same steps, as logging does."""
+def is_harmless(path: Path, condition: Condition) -> bool:
+    """Say whether the other branch only raises, or gives the same results by the same steps."""
+    if only_raises(path, condition):
+        return True
     try:
         return _steps(path, {}) == _steps(path, {condition.number: not condition.outcome})
     except Untraceable:
@@ -52,17 +58,10 @@ def changes_nothing(path: Path, condition: Condition) -> bool:
 
 def _steps(path: Path, outcomes: Mapping[int, bool]) -> list[object]:
     """Describe the branches of a trace, and each step towards what it returns and stores."""
-    trace = skipping(path.trace.skipped)
-    trace.forced = outcomes
+    trace = _forcing(path, outcomes)
     _, outputs, stored = traced(path.point, trace)
-    nodes = ancestors([outputs, dict(stored)])
-    numbers = {node: f"node {number}" for number, node in enumerate(nodes)}
-    steps = [(n.operation.spelling, n.site, n.args, n.kwargs) for n in nodes]
-    constants = [
-        np.asarray(n.value).tolist() for n in nodes if not (n.args or n.operation.spelling)
-    ]
-    described = repr(replaced([steps, constants, outputs, dict(stored)], Node, numbers.__getitem__))
-    return [described, *(c.site for c in trace.conditions if c.node.operation is not IS)]
+    branches = [c.site for c in trace.conditions if c.node.operation is not IS]
+    return [described([outputs, dict(stored)]), *branches]
 
 
 def conditions_before_errors(path: Path) -> list[Node]:

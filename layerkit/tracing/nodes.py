@@ -8,6 +8,8 @@ from dataclasses import dataclass, field, replace
 from types import CodeType
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from .sites import Site
 
 _serial_numbers = itertools.count()
@@ -123,6 +125,16 @@ def ancestors(nest: Any, parents: Callable[[Node], Iterable[Node]] = Node.parent
             seen.add(node)
             waiting.extend(parents(node))
     return sorted(seen, key=lambda node: node.serial)
+
+
+def described(nest: Any) -> str:
+    """Return a text that is the same for two nests if the same steps compute them."""
+    nodes = ancestors(nest)
+    numbers = {node: f"node {number}" for number, node in enumerate(nodes)}
+    steps = [(n.operation.name, n.operation.spelling, n.args, n.kwargs) for n in nodes]
+    unnamed = [node for node in nodes if not (node.args or node.operation.spelling)]
+    literals = [np.asarray(node.value).tolist() for node in unnamed]
+    return repr(replaced([steps, literals, nest], Node, numbers.__getitem__))
 
 
 def rebuilt(

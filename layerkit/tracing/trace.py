@@ -144,6 +144,11 @@ class Trace:
                 self.decide(self.choices[-1])
         return node.value
 
+    def chosen_in(self, condition: Node) -> list[Node]:
+        """List the strings in a condition that :meth:`choose` has given away."""
+        strings = [choice.args[0] for choice in self.choices]
+        return [parent for parent in condition.parents() if parent in strings]
+
     def note_whether_none(self, node: Node) -> None:
         """Python's ``is None`` cannot be overloaded, so take it that the code has asked."""
         self.decide(self.add(IS, (node, None), {}))

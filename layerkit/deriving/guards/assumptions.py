@@ -9,7 +9,7 @@ from ...tracing.rules.elementwise import ELEMENTWISE
 from ...tracing.sequences import ITEM
 from ..bytecode import untraced_tests
 from ..constants import constants_behind, is_constant, is_of_a_class
-from ..forcing import changes_nothing, only_raises
+from ..forcing import is_harmless
 from ..paths import Path
 from .guard import Guard, against_change, text_of, unless_as_long, unless_as_traced, unless_the_same
 
@@ -25,7 +25,6 @@ def against_other_constants(path: Path) -> Iterator[Guard]:
 
 def _for_branches(path: Path) -> Iterator[Guard]:
     """Stop the other outcome of a condition, unless forward then only logs or raises."""
-    chosen = [choice.args[0] for choice in path.trace.choices]
     for condition in path.conditions:
         node = condition.node
         if not is_constant(node):
@@ -33,9 +32,9 @@ def _for_branches(path: Path) -> Iterator[Guard]:
         if node.operation is IS:
             if condition.outcome:
                 yield from unless_the_same(node.args[0], path)
-        elif strings := [parent for parent in node.parents() if parent in chosen]:
+        elif strings := path.trace.chosen_in(node):
             yield from unless_the_same(strings[0], path)
-        elif not (only_raises(path, condition) or changes_nothing(path, condition)):
+        elif not is_harmless(path, condition):
             yield unless_as_traced(text_of(node), condition.outcome)
 
 

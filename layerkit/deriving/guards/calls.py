@@ -26,12 +26,12 @@ def against_other_calls(
     """
     yield from _against_other_strings(path, paths)
     yield from _against_other_integers(path, paths)
-    yield from _against_other_lengths(path, inputs)
+    yield from _against_axis_lengths(path, inputs)
     for point in faults:
         if any(point in other.unserved for other in paths):
             yield from _against_rank(point, paths, inputs)
         if point in path.unserved:
-            yield from _against_length(point, path)
+            yield from _against_item_count(point, path)
 
 
 def _against_other_strings(path: Path, paths: Sequence[Path]) -> Iterator[Guard]:
@@ -54,7 +54,7 @@ def _against_other_integers(path: Path, paths: Sequence[Path]) -> Iterator[Guard
                 yield from unless_the_same(node, path)
 
 
-def _against_other_lengths(path: Path, names: Sequence[str]) -> Iterator[Guard]:
+def _against_axis_lengths(path: Path, names: Sequence[str]) -> Iterator[Guard]:
     """Stop another length of an axis that no probe could change, if plain Python has taken it."""
     pinned = [node for node, _ in path.trace.pinned if type(node.value) in (int, tuple)]
     point = path.variations.point
@@ -92,7 +92,7 @@ def _against_rank(point: Point, paths: Sequence[Path], names: Sequence[str]) -> 
     return []
 
 
-def _against_length(point: Point, path: Path) -> Iterator[Guard]:
+def _against_item_count(point: Point, path: Path) -> Iterator[Guard]:
     """Stop a sequence of another length than at the probes, as for ``f(x, *self.arguments)``."""
     for node in path.trace.settings:
         if address_of(node) and type(node.value) in (tuple, list):

@@ -13,7 +13,7 @@ from ..constants import names_of
 from ..paths import Path
 
 text_of = Expressions({}, uses_xp=False).text
-#: An order has none: for NaN, both ``a < b`` and ``a >= b`` are false.
+#: ``<`` and its kin have no opposite: for NaN, both ``a < b`` and ``a >= b`` are false.
 _OPPOSITES: dict[type, type[ast.cmpop]] = {ast.Eq: ast.NotEq, ast.NotEq: ast.Eq, ast.In: ast.NotIn}
 
 
