@@ -43,6 +43,10 @@ def pytest_collection_finish():
     gc.freeze()  # or each full collection would go through all of PyTorch and JAX again
 
 
+def pytest_unconfigure():
+    gc.unfreeze()  # or Triton reports its objects as leaked
+
+
 def pytest_terminal_summary(terminalreporter):
     if PASSED:
         with open(PASSED, "a", encoding="utf-8") as file:
